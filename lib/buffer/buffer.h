@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The write buffer: partitions of the key space, whose runs are both the log and the data. */
+
+#ifndef LWCKV_BUFFER_BUFFER_H
+#define LWCKV_BUFFER_BUFFER_H
+
+#include "buffer/radix.h"
+#include "buffer/run.h"
+
+#define BUFFER_PARTITIONS_MAX 512U
+#define BUFFER_RUNS_PER_PARTITION 4U
+/* Writers stay this close to the durable sequence number, which bounds what recovery sorts out. */
+#define BUFFER_SEQ_WINDOW (1U << 20)
+
+struct partition {
+	/* The newest of `runs` if that takes writes, or NULL. */
+	struct run *active;
+	/* Those that may hold its keys, oldest first. */
+	struct run **runs;
+	uint32_t run_count;
+	struct key_buf lower;
+};
+
+struct buffer {
+	struct pm *pm;
+	struct chunk_pool *chunks;
+	struct run_pool pool;
+	/* Oldest first. */
+	TAILQ_HEAD(run_list, run) runs;
+
+	struct radix radix;
+	/* Indexed like the radix tree's bounds. */
+	struct partition **partitions;
+	struct pool partition_pool;
+	struct partition **partitions_scratch;
+	struct run **run_lists;
+
+	/* A run is frozen at this size. */
+	uint64_t run_bytes_max;
+	uint8_t *staging;
+	/* What all runs count for against the capacity, and their tombstones. */
+	uint64_t charge;
+	uint64_t tombstones;
+
+	/* The last record written, the last that a sync in progress covers, and the last durable.
+	 */
+	struct pm_mark written;
+	struct pm_mark syncing;
+	struct pm_mark durable;
+	uint64_t sync_ticket;
+	/* Somebody waits for this to become durable. */
+	uint64_t wanted_seq;
+};
+
+void buffer_init(struct buffer *buffer, struct chunk_pool *chunks, uint64_t run_bytes_max,
+		 struct arena *arena);
+
+/* The most chunks that a batch of these records and bytes, of keys and values, can take. */
+uint32_t buffer_chunks_for(const struct buffer *buffer, uint32_t records, uint64_t bytes);
+
+/* Whether the batch can be appended now, and leave `spare_chunks` free. */
+bool buffer_has_room(const struct buffer *buffer, uint32_t records, uint64_t bytes,
+		     uint32_t spare_chunks);
+
+/*
+ * Appends a record under the next sequence number. A batch is appended in one turn, after
+ * buffer_has_room(). Readers may still need versions up to `keep_seq`. Fails only on damage to PM.
+ */
+int buffer_append(struct buffer *buffer, struct record *record, const struct iovec *value,
+		  int value_count, bool batch_goes_on, uint64_t keep_seq);
+
+/* Like leaf_find(). */
+int buffer_find(const struct buffer *buffer, struct key key, uint64_t hash, uint64_t *offset,
+		struct record *record);
+
+static inline void
+buffer_want_durable(struct buffer *buffer, uint64_t seq)
+{
+	buffer->wanted_seq = spdk_max(buffer->wanted_seq, seq);
+}
+
+/* Moves `durable` on, between batches. Fails once a sync has. */
+int buffer_persist(struct buffer *buffer);
+
+/* Ends the run's writes, if it still takes them. */
+int buffer_freeze(struct buffer *buffer, struct run *run);
+
+/* Takes in a frozen run from recovery. They come oldest first. */
+int buffer_adopt(struct buffer *buffer, struct run *run);
+
+/* Forgets a run that is on the device. */
+void buffer_retire(struct buffer *buffer, struct run *run);
+
+/* Gives the partitions these bounds, which begin with the empty key. No record moves. */
+int buffer_repartition(struct buffer *buffer, const struct key *bounds, uint32_t count);
+
+/* Runs that begin later have this id or a greater one. */
+static inline uint64_t
+buffer_run_horizon(const struct buffer *buffer)
+{
+	return buffer->chunks->next_generation;
+}
+
+static inline bool
+buffer_has_runs_before(const struct buffer *buffer, uint64_t horizon)
+{
+	return !TAILQ_EMPTY(&buffer->runs) && TAILQ_FIRST(&buffer->runs)->tail.run_id < horizon;
+}
+
+#endif

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The RH-Tree's inner nodes: a path-compressed radix tree over the partitions' lower bounds. */
+
+#ifndef LWCKV_BUFFER_RADIX_H
+#define LWCKV_BUFFER_RADIX_H
+
+#include "util/key.h"
+
+/* The end of a key, and the 256 bytes. */
+#define RADIX_SYMBOLS 257U
+
+struct radix_node {
+	/* All its bounds share this many bytes, and differ in the next. */
+	uint16_t depth;
+	/* The bounds with each symbol there begin at this index. */
+	uint16_t starts[RADIX_SYMBOLS + 1];
+	/* For a symbol with several bounds. */
+	uint16_t children[RADIX_SYMBOLS];
+};
+
+struct radix {
+	/* Ascending, and the first is the empty key. */
+	struct key *bounds;
+	uint32_t count;
+	/* As many as there can be bounds. */
+	struct radix_node *nodes;
+};
+
+/* Builds the nodes anew from the bounds. */
+void radix_build(struct radix *radix);
+
+/* The index of the last bound that is not above the key. */
+uint32_t radix_find(const struct radix *radix, struct key key);
+
+#endif

@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "buffer/record.h"
+
+#include "util/crc.h"
+
+static uint32_t
+record_seed(const struct chunk_pool *chunks, uint64_t offset)
+{
+	return crc_word(chunks->chunks[chunk_of(chunks, offset)].seed, offset);
+}
+
+static uint32_t
+record_room(const struct chunk_pool *chunks, uint64_t offset)
+{
+	return chunks->chunk_bytes -
+	       (uint32_t)((offset - chunks->base) & (chunks->chunk_bytes - 1));
+}
+
+static void
+record_tail_grow(struct record_tail *tail, struct chunk_pool *chunks)
+{
+	struct chunk_label label = {
+		.kind = CHUNK_RECORDS,
+		.run_id = tail->run_id,
+		.ordinal = tail->chunk_count++,
+		.previous_end = tail->used_bytes,
+	};
+	uint32_t chunk = chunk_take(chunks, &label);
+
+	if (label.ordinal == 0) {
+		tail->first_chunk = chunk;
+	} else {
+		chunks->chunks[tail->chunk].next = chunk;
+	}
+	tail->chunk = chunk;
+	tail->used_bytes = 0;
+}
+
+void
+record_tail_init(struct record_tail *tail, struct chunk_pool *chunks)
+{
+	*tail = (struct record_tail){.run_id = chunks->next_generation};
+	record_tail_grow(tail, chunks);
+}
+
+uint64_t
+record_append(struct record_tail *tail, struct chunk_pool *chunks, uint8_t *staging,
+	      const struct record *record, uint8_t flags, const struct iovec *value,
+	      int value_count)
+{
+	uint32_t head_bytes = sizeof(struct record_header) + record->key.len;
+
+	if (head_bytes > chunks->chunk_bytes - tail->used_bytes) {
+		record_tail_grow(tail, chunks);
+	}
+
+	uint64_t offset = chunk_offset(chunks, tail->chunk) + tail->used_bytes;
+	uint32_t seed = record_seed(chunks, offset);
+	uint32_t lead = tail->used_bytes % PM_LINE_BYTES;
+	struct record_header *header = (struct record_header *)(staging + lead);
+	uint8_t *at = staging + lead + head_bytes;
+
+	/* Earlier records' bytes in the first line are rewritten as they are, so cannot tear. */
+	memcpy(staging, tail->line, PM_LINE_BYTES);
+	memcpy(header + 1, record->key.bytes, record->key.len);
+	for (int i = 0; i < value_count; i++) {
+		if (value[i].iov_len > 0) {
+			at = mempcpy(at, value[i].iov_base, value[i].iov_len);
+		}
+	}
+	memset(at, 0, PM_LINE_BYTES);
+	*header = (struct record_header){
+		.value_crc = crc_bytes(seed, at - record->value_bytes, record->value_bytes),
+		.seq = record->seq,
+		.value_bytes = record->value_bytes,
+		.key_bytes = (uint16_t)record->key.len,
+		.kind = (uint8_t)record->kind,
+		.flags = flags,
+	};
+	crc_seal(seed, header, head_bytes);
+
+	uint32_t total = lead + record_span(record->key.len, record->value_bytes);
+
+	memcpy(tail->line, staging + round_down(total, PM_LINE_BYTES), PM_LINE_BYTES);
+	tail->used_bytes -= lead;
+	for (uint32_t done = 0;;) {
+		uint32_t piece = spdk_min(total - done, chunks->chunk_bytes - tail->used_bytes);
+
+		pm_write(chunks->pm, chunk_offset(chunks, tail->chunk) + tail->used_bytes,
+			 staging + done, round_up(piece, PM_LINE_BYTES));
+		tail->used_bytes += piece;
+		done += piece;
+		if (done == total) {
+			return offset;
+		}
+		record_tail_grow(tail, chunks);
+	}
+}
+
+const struct record_header *
+record_check(const struct chunk_pool *chunks, uint64_t offset, struct record *record)
+{
+	const struct record_header *header = pm_at(chunks->pm, offset);
+	uint32_t room = record_room(chunks, offset);
+
+	if (room < sizeof(*header) || header->key_bytes == 0 || header->key_bytes > KEY_BYTES_MAX ||
+	    header->key_bytes > room - sizeof(*header) || header->value_bytes > VALUE_BYTES_MAX ||
+	    header->kind >= RECORD_KINDS ||
+	    !crc_holds(record_seed(chunks, offset), header, sizeof(*header) + header->key_bytes)) {
+		return NULL;
+	}
+	*record = (struct record){
+		.key = {(const uint8_t *)(header + 1), header->key_bytes},
+		.seq = header->seq,
+		.value_bytes = header->value_bytes,
+		.kind = header->kind,
+	};
+	return header;
+}
+
+static int
+record_damaged(uint64_t offset)
+{
+	return fail(-EBADMSG, "the record at byte %" PRIu64 " of the PM file is damaged", offset);
+}
+
+int
+record_load(const struct chunk_pool *chunks, uint64_t offset, struct record *record)
+{
+	return record_check(chunks, offset, record) != NULL ? 0 : record_damaged(offset);
+}
+
+int
+record_copy_value(const struct chunk_pool *chunks, uint64_t offset, void *to)
+{
+	const struct record_header *header = pm_at(chunks->pm, offset);
+	uint32_t head_bytes = sizeof(*header) + header->key_bytes;
+	const uint8_t *from = (const uint8_t *)header + head_bytes;
+	uint32_t room = record_room(chunks, offset) - head_bytes;
+	uint32_t chunk = chunk_of(chunks, offset);
+	uint32_t crc = record_seed(chunks, offset);
+
+	for (uint32_t done = 0;;) {
+		uint32_t piece = spdk_min(header->value_bytes - done, room);
+
+		/* Check the copy: it is in cache, and it is what the caller gets. */
+		crc = crc_bytes(crc, to != NULL ? memcpy((uint8_t *)to + done, from, piece) : from,
+				piece);
+		done += piece;
+		if (done == header->value_bytes) {
+			return crc == header->value_crc ? 0 : record_damaged(offset);
+		}
+		chunk = chunks->chunks[chunk].next;
+		if (chunk == CHUNK_NONE) {
+			return record_damaged(offset);
+		}
+		from = pm_at(chunks->pm, chunk_offset(chunks, chunk));
+		room = chunks->chunk_bytes;
+	}
+}
+
+void
+record_erase(struct chunk_pool *chunks, uint64_t offset)
+{
+	/* A key of no bytes is never valid, and its length is changed by one atomic store. */
+	uint64_t field = offset + offsetof(struct record_header, key_bytes);
+	uint64_t start = round_down(field, PM_LINE_BYTES);
+	uint8_t line[PM_LINE_BYTES];
+
+	memcpy(line, pm_at(chunks->pm, start), sizeof(line));
+	memset(line + (field - start), 0, sizeof(uint16_t));
+	pm_write(chunks->pm, start, line, sizeof(line));
+}

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Cleaning: blocks are addressed within their segment, so moving one is a plain copy. */
+
+#include "compact/job.h"
+
+#define CLEAN_SEGMENTS_PER_STEP 1024U
+
+/* Chooses the extents to copy: from the first to the last that is in the zone. */
+static bool
+clean_choose(struct job *job, const struct segment_info *info)
+{
+	uint32_t offset = 0;
+
+	job->first_extent = UINT32_MAX;
+	for (uint32_t i = 0; i < info->extent_count; i++) {
+		if (info->extents[i].zone == job->plan.zone) {
+			job->first_extent = spdk_min(job->first_extent, i);
+			job->last_extent = i;
+		}
+	}
+	if (job->first_extent == UINT32_MAX) {
+		return false;
+	}
+	/* The copy may come out in two pieces. If those would be too many, all is put together. */
+	if (info->extent_count - (job->last_extent - job->first_extent) + 1 > STREAM_EXTENTS_MAX) {
+		job->first_extent = 0;
+		job->last_extent = info->extent_count - 1;
+	}
+	for (uint32_t i = 0; i <= job->last_extent; i++) {
+		if (i == job->first_extent) {
+			job->copy_offset = offset;
+		}
+		offset += info->extents[i].pages * PAGE_BYTES;
+	}
+	job->copy_end = offset;
+	job->copy_bytes = 0;
+	return true;
+}
+
+static int
+clean_find_segment(struct job *job)
+{
+	const struct shape *shape = job->compactor->shape;
+
+	/* What does not fit in one edit is left for the next job. */
+	for (uint32_t i = 0; job->next_segment < shape->segments.fresh &&
+			     job->extent_count < shape->geometry->tables_max;
+	     i++) {
+		if (i == CLEAN_SEGMENTS_PER_STEP) {
+			return STEP_AGAIN;
+		}
+
+		struct segment *segment = pool_object(&shape->segments, job->next_segment++);
+
+		if (segment->in_table && clean_choose(job, &segment->info)) {
+			segment_ref(segment);
+			job->segment = segment;
+			stream_begin(&job->writer, STREAM_NONE, job_shared_stream(job));
+			return STEP_AGAIN;
+		}
+	}
+	return STEP_NEXT;
+}
+
+static int
+clean_end_segment(struct job *job)
+{
+	const struct segment_info *old = &job->segment->info;
+	const struct stream_writer *writer = &job->writer;
+	uint32_t after = old->extent_count - job->last_extent - 1;
+	struct segment_info moved = *old;
+
+	moved.extent_count = job->first_extent + writer->extent_count + after;
+	if (moved.extent_count > STREAM_EXTENTS_MAX) {
+		return fail(-ENOSPC, "the free space on the device is in too small pieces");
+	}
+	memcpy(moved.extents + job->first_extent, writer->extents,
+	       writer->extent_count * sizeof(struct extent));
+	memcpy(moved.extents + moved.extent_count - after, old->extents + job->last_extent + 1,
+	       after * sizeof(struct extent));
+	edit_move(&job->edit, &moved);
+	job_keep_extents(job);
+	segment_unref(job->compactor->shape, job->segment);
+	job->segment = NULL;
+	return STEP_AGAIN;
+}
+
+/* Reads into one of the builder's buffers while the other is written. */
+static int
+clean_copy(struct job *job)
+{
+	uint8_t **buffers = job->builder.buffers;
+	int rc = job->copy_bytes > 0 ? segment_read_result(&job->read) : 0;
+
+	if (rc != 0 || (rc = stream_progress(&job->writer)) != 0) {
+		return rc;
+	}
+	if (job->copy_bytes == 0 && job->copy_offset == job->copy_end) {
+		return clean_end_segment(job);
+	}
+	if (job->copy_bytes > 0) {
+		uint8_t *full = buffers[0];
+
+		buffers[0] = buffers[1];
+		buffers[1] = full;
+		stream_write(&job->writer, full, job->copy_bytes);
+	}
+	job->copy_bytes = spdk_min(job->copy_end - job->copy_offset, BUILDER_WRITE_BYTES);
+	if (job->copy_bytes > 0) {
+		segment_read(&job->read, job->writer.zones, &job->flow, job->segment,
+			     job->copy_offset, job->copy_bytes, buffers[0]);
+		job->copy_offset += job->copy_bytes;
+	}
+	return STEP_BLOCKED;
+}
+
+int
+clean_zone(struct flow *flow)
+{
+	struct job *job = job_of(flow);
+
+	return job->segment == NULL ? clean_find_segment(job) : clean_copy(job);
+}

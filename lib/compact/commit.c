@@ -1,0 +1,234 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The order in which a job's work becomes durable, and only then visible. */
+
+#include "compact/job.h"
+
+SPDK_STATIC_ASSERT(BUFFER_PARTITIONS_MAX *BUFFER_RUNS_PER_PARTITION <= MANIFEST_RUNS_MAX,
+		   "the manifest lists every run");
+
+static struct compactor *
+compactor_of(struct flow *flow)
+{
+	return SPDK_CONTAINEROF(flow, struct compactor, commit.flow);
+}
+
+/* The device must never hold a record that PM could lose the predecessors of. */
+static int
+commit_sync_runs(struct flow *flow)
+{
+	struct compactor *compactor = compactor_of(flow);
+	struct buffer *buffer = compactor->buffer;
+	uint64_t last_seq = 0;
+	struct job *job;
+
+	if (compactor->rc != 0) {
+		return fail(compactor->rc, "%s", compactor->cause);
+	}
+	STAILQ_FOREACH(job, &compactor->commit.jobs, link) {
+		for (uint32_t i = 0; i < job->plan.run_count; i++) {
+			job->plan.runs[i]->retiring = true;
+			last_seq = spdk_max(last_seq, job->plan.runs[i]->last_seq);
+		}
+	}
+	buffer_want_durable(buffer, last_seq);
+	return buffer->durable.seq >= last_seq ? STEP_NEXT : STEP_BLOCKED;
+}
+
+static int
+commit_write(struct flow *flow)
+{
+	struct compactor *compactor = compactor_of(flow);
+	struct manifest_state *state = &compactor->manifest->state;
+	struct commit *commit = &compactor->commit;
+	const struct buffer *buffer = compactor->buffer;
+	const struct run *run;
+
+	state->commit++;
+	state->flags = commit->flags;
+	state->durable_seq = buffer->durable.seq;
+	state->durable_records = buffer->durable.records;
+	state->run_horizon = buffer_run_horizon(buffer);
+	state->run_count = 0;
+	TAILQ_FOREACH(run, &buffer->runs, link) {
+		if (run->retiring) {
+			state->retired_records += run->records;
+		} else {
+			state->runs[state->run_count++] = run->tail.run_id;
+		}
+	}
+	edit_state(&commit->edit, state);
+	manifest_commit(compactor->manifest, &commit->edit, flow);
+	return STEP_NEXT;
+}
+
+/* With this, a manifest that has lost its tail is refused, and does not roll the store back. */
+static int
+commit_note_in_pm(struct flow *flow)
+{
+	struct compactor *compactor = compactor_of(flow);
+	struct pm *pm = compactor->buffer->pm;
+
+	pm->state.commit = compactor->manifest->state.commit;
+	pm_save_state_twice(pm);
+	compactor->commit.sync_ticket = pm_sync(pm);
+	return STEP_NEXT;
+}
+
+static int
+commit_await_pm(struct flow *flow)
+{
+	struct compactor *compactor = compactor_of(flow);
+
+	return pm_sync_result(compactor->buffer->pm, compactor->commit.sync_ticket);
+}
+
+/* In one turn, so that readers see each record in PM or in a segment. */
+static int
+commit_apply(struct flow *flow)
+{
+	struct compactor *compactor = compactor_of(flow);
+	struct edit_reader reader = edit_read(&compactor->commit.edit);
+	struct job *job;
+
+	STAILQ_FOREACH(job, &compactor->commit.jobs, link) {
+		job_release_tables(job);
+	}
+
+	int rc = edit_apply(&reader, compactor->shape, &compactor->manifest->state, UINT32_MAX);
+
+	if (rc != 0) {
+		return rc;
+	}
+	STAILQ_FOREACH(job, &compactor->commit.jobs, link) {
+		for (uint32_t i = 0; i < job->plan.run_count; i++) {
+			buffer_retire(compactor->buffer, job->plan.runs[i]);
+		}
+		job_unreserve_shape(job);
+	}
+	compactor->counters.commits++;
+	return compactor_repartition(compactor);
+}
+
+static const struct step g_commit_steps[] = {
+	{"make the runs durable in PM", commit_sync_runs},
+	{"flush, write the manifest, flush", commit_write},
+	{"note the manifest's position in PM", commit_note_in_pm},
+	{"wait for PM", commit_await_pm},
+	{"apply the edit and retire the runs", commit_apply},
+	{},
+};
+
+static void commit_start(struct compactor *compactor);
+
+static void
+commit_done(struct flow *flow, int rc)
+{
+	struct compactor *compactor = compactor_of(flow);
+	struct commit *commit = &compactor->commit;
+
+	compactor_fail(compactor, rc);
+	while (!STAILQ_EMPTY(&commit->jobs)) {
+		struct job *job = STAILQ_FIRST(&commit->jobs);
+
+		STAILQ_REMOVE_HEAD(&commit->jobs, link);
+		flow_io_end(&job->flow, rc);
+	}
+	if (commit->caller != NULL) {
+		flow_io_end(commit->caller, rc);
+	}
+	commit->caller = NULL;
+	commit->flags = 0;
+	commit->running = false;
+	if (!STAILQ_EMPTY(&commit->waiting)) {
+		commit_start(compactor);
+	}
+}
+
+static void
+commit_start(struct compactor *compactor)
+{
+	struct commit *commit = &compactor->commit;
+	size_t room = commit->edit.capacity - EDIT_STATE_BYTES_MAX;
+	struct job *job;
+
+	commit->running = true;
+	commit->edit.len = 0;
+	while ((job = STAILQ_FIRST(&commit->waiting)) != NULL &&
+	       commit->edit.len + job->edit.len <= room) {
+		STAILQ_REMOVE_HEAD(&commit->waiting, link);
+		STAILQ_INSERT_TAIL(&commit->jobs, job, link);
+		edit_append(&commit->edit, job->edit.bytes, job->edit.len);
+	}
+	flow_start(&commit->flow, compactor->queue, g_commit_steps, commit_done);
+}
+
+int
+commit_job(struct flow *flow)
+{
+	struct job *job = job_of(flow);
+	struct commit *commit = &job->compactor->commit;
+
+	flow_io_begin(flow);
+	STAILQ_INSERT_TAIL(&commit->waiting, job, link);
+	if (!commit->running) {
+		commit_start(job->compactor);
+	}
+	return STEP_NEXT;
+}
+
+void
+compactor_commit_state(struct compactor *compactor, uint32_t flags, struct flow *caller)
+{
+	assert(compactor_is_idle(compactor));
+	flow_io_begin(caller);
+	compactor->commit.caller = caller;
+	compactor->commit.flags = flags;
+	commit_start(compactor);
+}
+
+int
+compactor_repartition(struct compactor *compactor)
+{
+	const struct level *level = &compactor->shape->levels[0];
+	struct buffer *buffer = compactor->buffer;
+	const struct radix *radix = &buffer->radix;
+	struct key *bounds = compactor->commit.bounds;
+	uint32_t count = 0;
+
+	if (compactor->level1_reshapes == level->reshapes) {
+		return 0;
+	}
+	compactor->level1_reshapes = level->reshapes;
+
+	/* Bounds stay where they can, since moving one freezes runs. New ones are spread evenly. */
+	uint64_t spare = buffer->partition_pool.count - radix->count;
+	uint64_t candidates = level->count - spdk_min(level->count, radix->count);
+	uint64_t credit = 0;
+
+	for (uint32_t i = 0; i < level->count; i++) {
+		struct key bound = level->tables[i]->lower;
+
+		if (key_equal(radix->bounds[radix_find(radix, bound)], bound)) {
+			bounds[count++] = bound;
+		} else if ((credit += buffer->partition_pool.count - radix->count) >= candidates &&
+			   spare > 0) {
+			credit -= candidates;
+			spare--;
+			bounds[count++] = bound;
+		}
+	}
+	return buffer_repartition(buffer, bounds, count);
+}
+
+void
+commit_init(struct compactor *compactor, struct arena *arena)
+{
+	struct commit *commit = &compactor->commit;
+
+	STAILQ_INIT(&commit->waiting);
+	STAILQ_INIT(&commit->jobs);
+	edit_init(&commit->edit,
+		  geometry_edit_bytes(compactor->shape->geometry) + EDIT_STATE_BYTES_MAX, arena);
+	ARENA_ARRAY(arena, commit->bounds, compactor->buffer->partition_pool.count);
+}

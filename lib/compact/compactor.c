@@ -1,0 +1,282 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "compact/job.h"
+
+#define COMPACTOR_CRAMPED_MAX (2 * COMPACTOR_JOBS)
+
+static int
+job_join(struct flow *flow)
+{
+	struct job *job = job_of(flow);
+
+	edit_select(&job->edit, job->plan.target->level, job->plan.target->lower);
+	edit_join(&job->edit);
+	return STEP_NEXT;
+}
+
+static const struct step g_merge_steps[] = {
+	{"open the inputs", pipeline_open},
+	{"merge them into segments", pipeline_merge},
+	{"balance the emptied table", balance_source},
+	{"commit", commit_job},
+	{},
+};
+
+static const struct step g_join_steps[] = {
+	{"join the tables", job_join},
+	{"commit", commit_job},
+	{},
+};
+
+static const struct step g_clean_steps[] = {
+	{"copy the live segments", clean_zone},
+	{"commit", commit_job},
+	{},
+};
+
+static const struct step *const g_job_steps[JOB_KINDS] = {
+	[JOB_FLUSH] = g_merge_steps, [JOB_PUSH_DOWN] = g_merge_steps, [JOB_REWRITE] = g_merge_steps,
+	[JOB_JOIN] = g_join_steps,   [JOB_CLEAN] = g_clean_steps,
+};
+
+uint64_t
+job_shared_stream(const struct job *job)
+{
+	/* Data of like lifetime: what is appended to each level, what is rewritten, what is
+	 * cleaned. */
+	switch (job->plan.kind) {
+	case JOB_REWRITE:
+		return LEVELS_MAX + 1;
+	case JOB_CLEAN:
+		return LEVELS_MAX + 2;
+	default:
+		return job->plan.target->level + 1;
+	}
+}
+
+void
+job_keep_extents(struct job *job)
+{
+	struct stream_writer *writer = &job->writer;
+
+	stream_end(writer);
+	for (uint32_t i = 0; i < writer->extent_count; i++) {
+		job->extents[job->extent_count++] = writer->extents[i];
+		job->compactor->counters.written_bytes[job->plan.kind] +=
+			(uint64_t)writer->extents[i].pages * PAGE_BYTES;
+	}
+	writer->extent_count = 0;
+}
+
+static void
+job_mark_tables(struct job *job, bool busy)
+{
+	struct table *others[] = {job->plan.source, job->borrowed[0], job->borrowed[1]};
+	struct table *table = job->plan.target;
+
+	for (uint32_t i = 0; i < job->plan.target_count; i++, table = table->next) {
+		table->busy = busy;
+	}
+	for (size_t i = 0; i < SPDK_COUNTOF(others); i++) {
+		if (others[i] != NULL) {
+			others[i]->busy = busy;
+		}
+	}
+	job->has_tables = busy;
+}
+
+void
+job_release_tables(struct job *job)
+{
+	if (job->has_tables) {
+		job_mark_tables(job, false);
+	}
+}
+
+void
+job_unreserve_shape(struct job *job)
+{
+	job->compactor->inputs.tables_reserved -= job->plan.cuts;
+	job->compactor->inputs.segments_reserved -= job->plan.segments;
+	job->plan.cuts = job->plan.segments = 0;
+}
+
+static void
+job_done(struct flow *flow, int rc)
+{
+	struct job *job = job_of(flow);
+	struct compactor *compactor = job->compactor;
+
+	/* Reserving cannot be exact. A job that ran out has lost nothing, and its inputs stay. */
+	if (rc == -ENOSPC && compactor->rc == 0) {
+		compactor->cramped++;
+	} else if (rc != 0) {
+		compactor_fail(compactor, rc);
+	} else {
+		compactor->cramped = 0;
+		compactor->counters.jobs[job->plan.kind]++;
+		compactor->counters.divisions += job->divisions;
+		compactor->counters.balances += job->balanced;
+	}
+	pipeline_close(job);
+	if (job->segment != NULL) {
+		segment_unref(compactor->shape, job->segment);
+	}
+	job_keep_extents(job);
+	stream_fini(&job->writer);
+	for (uint32_t i = 0; i < job->extent_count; i++) {
+		zones_release(compactor->shape->zones, &job->extents[i]);
+	}
+	for (uint32_t i = 0; i < job->plan.run_count; i++) {
+		job->plan.runs[i]->busy = false;
+		run_unref(&compactor->buffer->pool, job->plan.runs[i]);
+	}
+	job_release_tables(job);
+	job_unreserve_shape(job);
+	compactor->inputs.running[job->plan.kind]--;
+	compactor->inputs.chunks_flushing -= job->chunks;
+	compactor->events++;
+	pool_put(&compactor->jobs, job);
+}
+
+static void
+job_start(struct compactor *compactor, const struct plan *plan)
+{
+	struct job *job = pool_take(&compactor->jobs);
+	struct zones *zones = compactor->shape->zones;
+
+	job->plan = *plan;
+	job->edit.len = 0;
+	job->chunks = job->extent_count = job->divisions = job->next_segment = 0;
+	job->borrowed[0] = job->borrowed[1] = NULL;
+	job->segment = NULL;
+	job->balanced = false;
+	for (uint32_t i = 0; i < plan->run_count; i++) {
+		plan->runs[i]->busy = true;
+		plan->runs[i]->refs++;
+		job->chunks += run_chunks(plan->runs[i]);
+		compactor_fail(compactor, buffer_freeze(compactor->buffer, plan->runs[i]));
+	}
+	if (plan->kind == JOB_CLEAN) {
+		zones_set_state(zones, &zones->zones[plan->zone], ZONE_CLOSED);
+	}
+	job_mark_tables(job, true);
+	compactor->inputs.running[plan->kind]++;
+	compactor->inputs.chunks_flushing += job->chunks;
+	compactor->inputs.tables_reserved += plan->cuts;
+	compactor->inputs.segments_reserved += plan->segments;
+	compactor->events++;
+	stream_init(&job->writer, zones, &job->flow, plan->zones);
+	flow_start(&job->flow, compactor->queue, g_job_steps[plan->kind], job_done);
+}
+
+static void
+job_init(struct job *job, struct compactor *compactor, struct arena *arena)
+{
+	const struct geometry *geometry = compactor->shape->geometry;
+	uint32_t pmtables = compactor->buffer->pool.pmtables.count;
+
+	job->compactor = compactor;
+	edit_init(&job->edit, geometry_edit_bytes(geometry), arena);
+	ARENA_ARRAY(arena, job->extents, (size_t)(geometry->tables_max + 64) * STREAM_EXTENTS_MAX);
+	ARENA_ARRAY(arena, job->pmtable_cursors, pmtables);
+	job->sources = arena_take(arena, pmtables + TABLE_SEGMENTS_MAX, sizeof(void *));
+	builder_init(&job->builder, &job->writer, &compactor->dtables->metadata,
+		     geometry->table_bytes, arena);
+}
+
+void
+compactor_init(struct compactor *compactor, struct flow_queue *queue, struct manifest *manifest,
+	       struct buffer *buffer, struct dtables *dtables, struct arena *arena)
+{
+	*compactor = (struct compactor){
+		.queue = queue,
+		.manifest = manifest,
+		.shape = &manifest->shape,
+		.buffer = buffer,
+		.dtables = dtables,
+		.inputs = {.shape = &manifest->shape, .buffer = buffer},
+		.paused = true,
+	};
+	commit_init(compactor, arena);
+	pool_init(&compactor->jobs, arena, COMPACTOR_JOBS, sizeof(struct job));
+	for (uint32_t i = 0; i < COMPACTOR_JOBS && arena->rc == 0; i++) {
+		job_init(pool_object(&compactor->jobs, i), compactor, arena);
+	}
+}
+
+/* Changes whenever something happens that the planner must see. */
+static uint64_t
+compactor_situation(const struct compactor *compactor)
+{
+	const struct buffer *buffer = compactor->buffer;
+	const struct chunk_pool *chunks = buffer->chunks;
+	/* Chunks are taken all the time, so only each 256th of PM counts. */
+	uint64_t free = chunks->free / (chunks->count / 256 + 1);
+
+	return compactor->events + compactor->shape->zones->releases + (free << 32) +
+	       ((uint64_t)(compactor->inputs.chunks_wanted > 0) << 42) +
+	       ((uint64_t)buffer->pool.runs.free << 43) + (buffer->pool.seals / 64 << 56);
+}
+
+bool
+compactor_poll(struct compactor *compactor)
+{
+	uint64_t situation = compactor_situation(compactor);
+	struct plan plan;
+
+	if (compactor->paused || compactor->rc != 0 || compactor->jobs.free == 0 ||
+	    situation == compactor->planned_for ||
+	    (compactor->cramped && !compactor_is_idle(compactor))) {
+		return false;
+	}
+	compactor->planned_for = situation;
+
+	enum plan_result result = compactor->cramped < COMPACTOR_CRAMPED_MAX
+					  ? plan_next(&compactor->inputs, &plan)
+					  : PLAN_FULL;
+
+	compactor->full = result == PLAN_FULL;
+	if (result == PLAN_READY) {
+		job_start(compactor, &plan);
+	}
+	return result == PLAN_READY;
+}
+
+uint64_t
+compactor_drain(struct compactor *compactor)
+{
+	compactor->inputs.drain_horizon = buffer_run_horizon(compactor->buffer);
+	compactor->full = false;
+	compactor->cramped = 0;
+	compactor->events++;
+	return compactor->inputs.drain_horizon;
+}
+
+void
+compactor_fail(struct compactor *compactor, int rc)
+{
+	if (compactor->rc == 0 && rc != 0) {
+		compactor->rc = rc;
+		snprintf(compactor->cause, sizeof(compactor->cause), "%s", cause_get());
+	}
+}
+
+void
+views_add(struct views *views, uint64_t seq)
+{
+	assert(views->count < VIEWS_MAX && seq >= views_newest(views));
+	views->seqs[views->count++] = seq;
+}
+
+void
+views_remove(struct views *views, uint64_t seq)
+{
+	uint32_t at = 0;
+
+	while (views->seqs[at] != seq) {
+		at++;
+	}
+	views->count--;
+	memmove(&views->seqs[at], &views->seqs[at + 1], (views->count - at) * sizeof(seq));
+}

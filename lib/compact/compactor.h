@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Runs the jobs that the planner picks, several at once, and commits them. */
+
+#ifndef LWCKV_COMPACT_COMPACTOR_H
+#define LWCKV_COMPACT_COMPACTOR_H
+
+#include "compact/plan.h"
+#include "dtable/seek.h"
+#include "manifest/log.h"
+
+#define COMPACTOR_JOBS 8U
+#define VIEWS_MAX 8U
+
+/* The sequence numbers that scans in progress read at. The versions that they see are kept. */
+struct views {
+	uint32_t count;
+	/* Ascending. */
+	uint64_t seqs[VIEWS_MAX];
+};
+
+struct compactor_counters {
+	uint64_t jobs[JOB_KINDS];
+	uint64_t written_bytes[JOB_KINDS];
+	uint64_t divisions;
+	uint64_t balances;
+	uint64_t commits;
+};
+
+struct job;
+
+/* One commit is in progress at a time, and takes all the jobs that were waiting for it. */
+struct commit {
+	struct flow flow;
+	bool running;
+	STAILQ_HEAD(job_list, job) waiting;
+	struct job_list jobs;
+	/* Waits for a commit of its own, which need not hold a job. */
+	struct flow *caller;
+	uint32_t flags;
+	struct edit edit;
+	uint64_t sync_ticket;
+	struct key *bounds;
+};
+
+struct compactor {
+	struct flow_queue *queue;
+	struct manifest *manifest;
+	struct shape *shape;
+	struct buffer *buffer;
+	struct dtables *dtables;
+	struct views views;
+
+	struct plan_inputs inputs;
+	struct pool jobs;
+	struct commit commit;
+	uint64_t next_segment_id;
+	/* What the last plan was made for. While it stays the same, so does the plan. */
+	uint64_t planned_for;
+	uint64_t events;
+	/* What the partitions follow. */
+	uint64_t level1_reshapes;
+
+	/* No new job starts. */
+	bool paused;
+	/* Jobs in a row that ran out of space. After one, they run one at a time. */
+	uint32_t cramped;
+	/* The planner found no room for what is due. */
+	bool full;
+	/* The error that stopped all writing. */
+	int rc;
+	char cause[CAUSE_BYTES];
+	struct compactor_counters counters;
+};
+
+/* It starts paused. */
+void compactor_init(struct compactor *compactor, struct flow_queue *queue,
+		    struct manifest *manifest, struct buffer *buffer, struct dtables *dtables,
+		    struct arena *arena);
+
+/* Starts a job, if one is due. */
+bool compactor_poll(struct compactor *compactor);
+
+/* Has all runs that exist now flushed. They are gone when none is before the returned horizon. */
+uint64_t compactor_drain(struct compactor *compactor);
+
+/* Keeps the first error, with the current cause. Nothing is committed after it. */
+void compactor_fail(struct compactor *compactor, int rc);
+
+static inline bool
+compactor_is_idle(const struct compactor *compactor)
+{
+	return compactor->jobs.free == compactor->jobs.count && !compactor->commit.running;
+}
+
+/* As I/O of the caller: commits the manifest's state with these flags, while no job runs. */
+void compactor_commit_state(struct compactor *compactor, uint32_t flags, struct flow *caller);
+
+/* Gives the buffer's partitions the bounds of the level-1 tables, as far as there are partitions.
+ */
+int compactor_repartition(struct compactor *compactor);
+
+void views_add(struct views *views, uint64_t seq);
+void views_remove(struct views *views, uint64_t seq);
+
+static inline uint64_t
+views_newest(const struct views *views)
+{
+	return views->count > 0 ? views->seqs[views->count - 1] : 0;
+}
+
+#endif

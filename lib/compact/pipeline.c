@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The one pipeline of flush, push-down and rewrite: merge the inputs, keep what is needed, write
+ * it. */
+
+#include "compact/job.h"
+
+/* The work of one turn, in bytes, with each record counting for more than its own. */
+#define PIPELINE_TURN_BYTES (128U << 10)
+#define PIPELINE_RECORD_BYTES 256U
+
+int
+pipeline_open(struct flow *flow)
+{
+	struct job *job = job_of(flow);
+	struct compactor *compactor = job->compactor;
+	const struct table *source = job->plan.source;
+	uint32_t segments = source != NULL ? source->segment_count : 0;
+	struct pmtable_cursor *cursors = job->pmtable_cursors;
+
+	if (segments > 0 && !pool_admit(&compactor->dtables->windows, job, segments)) {
+		return STEP_BLOCKED;
+	}
+	/* A later view sees only the newest of the versions here, which is kept anyway. */
+	job->views = compactor->views;
+	merge_init(&job->merge, job->sources);
+	for (uint32_t i = 0; i < job->plan.run_count; i++) {
+		cursors += run_add_sources(&compactor->buffer->pool, job->plan.runs[i], KEY_LOWEST,
+					   cursors, &job->merge);
+	}
+	for (uint32_t i = 0; i < segments; i++) {
+		struct segment_cursor *cursor = &job->segment_cursors[job->segment_cursor_count++];
+
+		segment_cursor_open(cursor, compactor->dtables, flow, source->segments[i],
+				    KEY_LOWEST, WINDOW_DATA_BYTES);
+		merge_add(&job->merge, &cursor->source);
+	}
+	job->building = job->finishing = false;
+	job->output_weight = job->quartile_count = 0;
+	route_begin(job);
+	return STEP_NEXT;
+}
+
+void
+pipeline_close(struct job *job)
+{
+	while (job->segment_cursor_count > 0) {
+		segment_cursor_close(&job->segment_cursors[--job->segment_cursor_count],
+				     job->compactor->shape);
+	}
+}
+
+static bool
+pipeline_keeps(const struct job *job, const struct record *record)
+{
+	const struct views *views = &job->views;
+	bool seen = job->merge.first_of_key;
+
+	for (uint32_t i = 0; i < views->count && !seen; i++) {
+		seen = record->seq <= views->seqs[i] && views->seqs[i] < job->merge.newer_seq;
+	}
+	if (record->kind != RECORD_DELETE || !seen) {
+		return seen;
+	}
+	/* A tombstone goes when nothing older can remain, below it or for a view. */
+	return !shape_is_last(job->compactor->shape, job->table->level) || !route_is_blank(job) ||
+	       (views->count > 0 && views->seqs[0] < record->seq);
+}
+
+static int
+pipeline_begin_segment(struct job *job)
+{
+	struct compactor *compactor = job->compactor;
+	/* A table that this job makes or empties gets its stream from the zone, once it is
+	 * committed. */
+	uint64_t own = job->table_is_new ? compactor->shape->next_stream++ : job->table->stream;
+
+	if (job->segments_left == 0) {
+		return fail(-ENOSPC, "the store has too many segments");
+	}
+	job->segments_left--;
+	stream_begin(&job->writer, own, job_shared_stream(job));
+	builder_begin(&job->builder, compactor->next_segment_id++, compactor->shape->salt);
+	job->builder.info.flags = job->plan.kind == JOB_REWRITE ? SEGMENT_REWRITTEN : 0;
+	job->unsampled_records = 0;
+	job->unsampled_bytes = 0;
+	job->building = true;
+	return 0;
+}
+
+static int
+pipeline_end_segment(struct job *job)
+{
+	if (!job->finishing) {
+		estimate_finish(job);
+		job->part_weight += builder_weight(&job->builder);
+		job->output_weight += builder_weight(&job->builder);
+		job->finishing = true;
+	}
+
+	int rc = builder_finish(&job->builder);
+
+	if (rc == 0) {
+		edit_add(&job->edit, &job->builder.info);
+		job_keep_extents(job);
+		job->building = job->finishing = false;
+	}
+	return rc;
+}
+
+static void
+pipeline_note_quartile(struct job *job, struct key key)
+{
+	uint64_t done = job->output_weight + (job->building ? builder_weight(&job->builder) : 0);
+	uint64_t all = job->plan.weight *
+		       (1000 - plan_dead_permille(job->compactor->shape, job->plan.source)) / 1000;
+
+	if (job->quartile_count < JOB_QUARTILES && job->merge.previous.len > 0 &&
+	    done > all * (job->quartile_count + 1) / 4) {
+		key_copy(&job->quartiles[job->quartile_count++],
+			 key_separator(key_of(&job->merge.previous), key));
+	}
+}
+
+/* Returns 0 once the record is dealt with. */
+static int
+pipeline_record(struct job *job, struct source *source)
+{
+	const struct record *record = &source->record;
+	int rc;
+
+	if (job->merge.first_of_key) {
+		if (job->building && (job->finishing || route_ends_segment(job, record)) &&
+		    (rc = pipeline_end_segment(job)) != 0) {
+			return rc;
+		}
+		if (!job->building) {
+			route_to(job, record->key);
+		}
+	}
+	if (!pipeline_keeps(job, record)) {
+		return 0;
+	}
+	if (!job->building && (rc = pipeline_begin_segment(job)) != 0) {
+		return rc;
+	}
+	rc = builder_add(&job->builder, source);
+	if (rc == 0 && job->merge.first_of_key) {
+		estimate_record(job, record);
+		if (job->plan.kind == JOB_PUSH_DOWN && job->unsampled_records == 0) {
+			pipeline_note_quartile(job, record->key);
+		}
+	}
+	return rc;
+}
+
+int
+pipeline_merge(struct flow *flow)
+{
+	struct job *job = job_of(flow);
+	struct source *source;
+	int rc = 0;
+
+	if (job->compactor->rc != 0) {
+		return fail(job->compactor->rc, "%s", job->compactor->cause);
+	}
+	for (uint32_t work = 0; work < PIPELINE_TURN_BYTES;) {
+		rc = merge_peek(&job->merge, &source);
+		if (rc != 0 || (rc = pipeline_record(job, source)) != 0) {
+			break;
+		}
+		work += source->record.value_bytes + PIPELINE_RECORD_BYTES;
+		merge_consume(&job->merge);
+	}
+	if (rc == 0) {
+		/* There is more to do even if a write is in flight. */
+		return STEP_YIELD;
+	}
+	if (rc != SOURCE_END || (job->building && (rc = pipeline_end_segment(job)) != 0)) {
+		return rc;
+	}
+	route_end(job);
+	pipeline_close(job);
+	return STEP_NEXT;
+}

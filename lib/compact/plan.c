@@ -1,0 +1,246 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "compact/plan.h"
+
+/* Each reads through many windows. */
+#define PLAN_MERGES_MAX 2U
+/* Kept free so that a division, and a rewrite that frees segments, can always run. */
+#define PLAN_TABLES_SPARE 8U
+#define PLAN_SEGMENTS_SPARE 32U
+/* Space is reclaimed ahead of need below this many empty zones. */
+#define PLAN_ZONES_LOW (PLAN_ZONES_AFTER_FLUSH + 2)
+
+uint32_t
+plan_dead_permille(const struct shape *shape, const struct table *table)
+{
+	uint64_t tombstones = table->tombstones * RECORD_CHARGE_BYTES;
+	uint64_t dead = table->covers + (shape_is_last(shape, table->level) ? tombstones : 0);
+
+	return (uint32_t)spdk_min(dead * 1000 / (table->charge + tombstones + 1), 1000U);
+}
+
+static uint32_t
+plan_tables_free(const struct plan_inputs *inputs)
+{
+	return inputs->shape->tables.free - inputs->tables_reserved;
+}
+
+uint32_t
+plan_level_room(const struct plan_inputs *inputs, uint32_t level)
+{
+	uint32_t wanted = geometry_level_tables(inputs->shape->geometry, level);
+	uint32_t count = inputs->shape->levels[level].count + inputs->tables_reserved;
+	uint32_t free = plan_tables_free(inputs);
+
+	return spdk_min(wanted - spdk_min(wanted, count),
+			free - spdk_min(free, 2 * PLAN_TABLES_SPARE));
+}
+
+void
+plan_targets(const struct level *level, struct key lower, const struct key *upper,
+	     struct plan *plan)
+{
+	uint32_t first = level_find(level, lower);
+	uint32_t last = level->count - 1;
+
+	if (upper != NULL) {
+		last = level_find(level, *upper);
+		last -= key_equal(level->tables[last]->lower, *upper);
+	}
+	plan->target = level->tables[first];
+	plan->target_count = last - first + 1;
+}
+
+static bool
+plan_fits(const struct geometry *geometry, const struct table *table, uint64_t weight)
+{
+	/* Relieving the last two would gain nothing, so they take a segment of any size. */
+	return table->segment_count < PLAN_SEGMENTS_FULL &&
+	       (table->weight + weight <= geometry->table_bytes || table->segment_count <= 1 ||
+		table_is_rewritten(table));
+}
+
+enum plan_attempt
+plan_admit(const struct plan_inputs *inputs, struct plan *plan, struct table **full)
+{
+	const struct shape *shape = inputs->shape;
+	const struct geometry *geometry = shape->geometry;
+	struct table *table = plan->target;
+	bool rewrite = plan->kind == JOB_REWRITE;
+
+	*full = NULL;
+	if (plan->source != NULL && plan->source->busy) {
+		return ATTEMPT_WAIT;
+	}
+	for (uint32_t i = 0; i < plan->target_count; i++, table = table->next) {
+		if (table->busy) {
+			return ATTEMPT_WAIT;
+		}
+		if (table != plan->source &&
+		    !plan_fits(geometry, table, plan->weight / plan->target_count)) {
+			*full = table;
+			return ATTEMPT_WAIT;
+		}
+	}
+	if (plan->kind != JOB_FLUSH &&
+	    inputs->running[JOB_PUSH_DOWN] + inputs->running[JOB_REWRITE] >= PLAN_MERGES_MAX) {
+		return ATTEMPT_WAIT;
+	}
+
+	uint64_t zone_bytes = (uint64_t)shape->zones->zones[0].capacity_pages * PAGE_BYTES;
+	uint32_t zones_after =
+		plan->kind == JOB_FLUSH ? PLAN_ZONES_AFTER_FLUSH : PLAN_ZONES_AFTER_REWRITE;
+	uint32_t outputs = plan->target_count + plan->cuts;
+
+	plan->zones = (uint32_t)spdk_divide_round_up(plan->weight + (uint64_t)outputs * PAGE_BYTES,
+						     zone_bytes);
+	plan->segments = outputs + (uint32_t)(plan->weight / geometry->table_bytes) + 2;
+	if (inputs->segments_reserved + plan->segments + (rewrite ? 0 : PLAN_SEGMENTS_SPARE) >
+	    shape->segments.free) {
+		return ATTEMPT_NO_SEGMENTS;
+	}
+	return zones_available(shape->zones) >= plan->zones + zones_after ? ATTEMPT_READY
+									  : ATTEMPT_NO_ZONES;
+}
+
+static void
+plan_rewrite(const struct plan_inputs *inputs, struct table *table, struct plan *plan)
+{
+	const struct shape *shape = inputs->shape;
+	uint64_t most = shape->geometry->table_bytes * 7 / 10;
+	uint64_t live = table->weight * (1000 - plan_dead_permille(shape, table)) / 1000;
+	uint64_t parts = spdk_max(spdk_divide_round_up(live, most), 1U);
+
+	*plan = (struct plan){
+		.kind = JOB_REWRITE,
+		.source = table,
+		.target = table,
+		.target_count = 1,
+		/* Slightly more than a share, so that the estimate's error leaves no sliver at the
+		   end. */
+		.part_weight = parts > 1 ? live * 21 / 20 / parts : most * 5 / 4,
+		.cuts = (uint32_t)spdk_min(spdk_max(parts - 1, 1U), plan_tables_free(inputs)),
+		.weight = spdk_min(table->weight, live * 9 / 8),
+	};
+}
+
+static void
+plan_push_down(const struct plan_inputs *inputs, struct table *table, struct plan *plan)
+{
+	const struct shape *shape = inputs->shape;
+	uint32_t below = table->level + 1;
+	uint32_t fan_out = (uint32_t)spdk_divide_round_up(
+		geometry_level_tables(shape->geometry, below), shape->levels[table->level].count);
+
+	fan_out = (uint32_t)clamp(fan_out, 1, LEVEL_FAN_OUT);
+	*plan = (struct plan){
+		.kind = JOB_PUSH_DOWN,
+		.source = table,
+		/* Ranges that are divided before they fill never have to be rewritten for it. */
+		.part_weight =
+			table->weight * (1000 - plan_dead_permille(shape, table)) / 950 / fan_out +
+			1,
+		.cuts = spdk_min(fan_out + 1, plan_level_room(inputs, below)),
+		.weight = table->weight,
+	};
+	plan_targets(&shape->levels[below], table->lower,
+		     table->next != NULL ? &table->next->lower : NULL, plan);
+}
+
+enum plan_attempt
+plan_relieve(const struct plan_inputs *inputs, struct table *table, struct plan *plan)
+{
+	enum plan_attempt attempt;
+
+	do {
+		if (shape_is_last(inputs->shape, table->level)) {
+			plan_rewrite(inputs, table, plan);
+		} else {
+			plan_push_down(inputs, table, plan);
+		}
+		attempt = plan_admit(inputs, plan, &table);
+	} while (table != NULL);
+	return attempt;
+}
+
+struct table *
+plan_lightest_pair(const struct level *level)
+{
+	struct table *lightest = NULL;
+
+	for (uint32_t i = 0; i + 1 < level->count; i++) {
+		struct table *table = level->tables[i];
+
+		if (!table->busy && !table->next->busy &&
+		    table->segment_count + table->next->segment_count <= PLAN_SEGMENTS_FULL &&
+		    (lightest == NULL || table->weight + table->next->weight <
+						 lightest->weight + lightest->next->weight)) {
+			lightest = table;
+		}
+	}
+	return lightest;
+}
+
+static enum plan_attempt
+plan_join(const struct plan_inputs *inputs, struct plan *plan)
+{
+	const struct geometry *geometry = inputs->shape->geometry;
+
+	if (inputs->shape->tables.free >= PLAN_TABLES_SPARE || inputs->running[JOB_JOIN] > 0) {
+		return ATTEMPT_NOTHING;
+	}
+
+	struct table *table = plan_lightest_pair(&inputs->shape->levels[geometry->levels - 1]);
+
+	if (table == NULL || table->weight + table->next->weight > geometry->table_bytes) {
+		return ATTEMPT_NOTHING;
+	}
+	*plan = (struct plan){.kind = JOB_JOIN, .target = table, .target_count = 2};
+	return ATTEMPT_READY;
+}
+
+static enum plan_attempt
+plan_fewer_segments(const struct plan_inputs *inputs, struct plan *plan)
+{
+	const struct shape *shape = inputs->shape;
+	struct table *most = shape->levels[0].tables[0];
+
+	for (const struct level *level = shape->levels; level < shape->levels + LEVELS_MAX;
+	     level++) {
+		for (uint32_t i = 0; i < level->count; i++) {
+			most = level->tables[i]->segment_count > most->segment_count
+				       ? level->tables[i]
+				       : most;
+		}
+	}
+	if (most->segment_count < 2) {
+		return ATTEMPT_WAIT;
+	}
+	/* In its place whatever its level: a push-down would need more segments first. */
+	plan_rewrite(inputs, most, plan);
+	return plan_admit(inputs, plan, &most);
+}
+
+enum plan_result
+plan_next(const struct plan_inputs *inputs, struct plan *plan)
+{
+	const struct zones *zones = inputs->shape->zones;
+	enum plan_attempt attempt = plan_join(inputs, plan);
+
+	if (attempt != ATTEMPT_READY && zones->empty_count + zones->dead_count < PLAN_ZONES_LOW) {
+		attempt = plan_reclaim(inputs, false, plan);
+	}
+	if (attempt != ATTEMPT_READY) {
+		attempt = plan_flush(inputs, plan);
+	}
+	if (attempt == ATTEMPT_NO_SEGMENTS) {
+		attempt = plan_fewer_segments(inputs, plan);
+	}
+	if (attempt == ATTEMPT_NO_ZONES) {
+		attempt = plan_reclaim(inputs, true, plan);
+	}
+	if (attempt == ATTEMPT_READY) {
+		return PLAN_READY;
+	}
+	return attempt == ATTEMPT_NO_ZONES && plan_running(inputs) == 0 ? PLAN_FULL : PLAN_NOTHING;
+}

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What to rewrite next. It reads the store's state, changes nothing and does no I/O. */
+
+#ifndef LWCKV_COMPACT_PLAN_H
+#define LWCKV_COMPACT_PLAN_H
+
+#include "buffer/buffer.h"
+#include "manifest/shape.h"
+
+#define PLAN_RUNS_MAX 64U
+
+enum job_kind {
+	/* Runs become segments of their level-1 tables. */
+	JOB_FLUSH,
+	/* A full table's records become segments of the tables below, which are not read. */
+	JOB_PUSH_DOWN,
+	/* A last-level table is merged in its place, and divided equally if it is large. */
+	JOB_REWRITE,
+	/* Two light neighbours become one table. No data moves. */
+	JOB_JOIN,
+	/* A zone's live segments are copied elsewhere. */
+	JOB_CLEAN,
+	JOB_KINDS,
+};
+
+struct plan {
+	enum job_kind kind;
+	/* The inputs: runs, oldest first, and a table that is emptied. Either may be missing. */
+	struct run *runs[PLAN_RUNS_MAX];
+	uint32_t run_count;
+	struct table *source;
+	/* The neighbouring tables that take the output. The source may be the one of them. */
+	struct table *target;
+	uint32_t target_count;
+	/* A target that is empty, or the source, is divided into parts of this weight. */
+	uint64_t part_weight;
+	uint32_t cuts;
+	/* The zone to clean. */
+	uint32_t zone;
+
+	/* An estimate of the output, and what must be set aside for it. */
+	uint64_t weight;
+	uint32_t zones;
+	uint32_t segments;
+};
+
+struct plan_inputs {
+	const struct shape *shape;
+	const struct buffer *buffer;
+	/* Runs below this id must go to the device. */
+	uint64_t drain_horizon;
+	/* A waiting writer needs this many free chunks. */
+	uint32_t chunks_wanted;
+	/* What running jobs are doing, will free, and may take. */
+	uint32_t running[JOB_KINDS];
+	uint32_t chunks_flushing;
+	uint32_t tables_reserved;
+	uint32_t segments_reserved;
+};
+
+enum plan_result {
+	PLAN_READY,
+	/* Nothing is due, or what is due waits for a running job. */
+	PLAN_NOTHING,
+	/* Something is due that has no room, and no job would make any. */
+	PLAN_FULL,
+};
+
+enum plan_result plan_next(const struct plan_inputs *inputs, struct plan *plan);
+
+/* Of the neighbours that no job has, the first of the two that weigh least together, or NULL. */
+struct table *plan_lightest_pair(const struct level *level);
+
+/* A table is full at this many segments. One job adds no more than a few. */
+#define PLAN_SEGMENTS_FULL (TABLE_SEGMENTS_MAX - 8)
+
+/* The rest is shared by the planner's files. */
+
+enum plan_attempt {
+	ATTEMPT_READY,
+	ATTEMPT_NOTHING,
+	ATTEMPT_WAIT,
+	ATTEMPT_NO_ZONES,
+	ATTEMPT_NO_SEGMENTS,
+};
+
+/* Empty zones that a flush leaves for a rewrite, and that a rewrite leaves for cleaning. */
+#define PLAN_ZONES_AFTER_FLUSH 4U
+#define PLAN_ZONES_AFTER_REWRITE 2U
+
+/* Plans the job that empties or shrinks the table, or else one that must come before it. */
+enum plan_attempt plan_relieve(const struct plan_inputs *inputs, struct table *table,
+			       struct plan *plan);
+
+/* Sets the plan's targets to the level's tables that overlap the range; `upper` may be NULL. */
+void plan_targets(const struct level *level, struct key lower, const struct key *upper,
+		  struct plan *plan);
+
+/* Checks that the targets are idle and that there is room. A full target is left in `full`. */
+enum plan_attempt plan_admit(const struct plan_inputs *inputs, struct plan *plan,
+			     struct table **full);
+
+/* How many tables the level can gain ahead of need. */
+uint32_t plan_level_room(const struct plan_inputs *inputs, uint32_t level);
+
+enum plan_attempt plan_flush(const struct plan_inputs *inputs, struct plan *plan);
+enum plan_attempt plan_reclaim(const struct plan_inputs *inputs, bool urgent, struct plan *plan);
+
+/* The share of the table that is estimated to be dead, in thousandths. */
+uint32_t plan_dead_permille(const struct shape *shape, const struct table *table);
+
+static inline uint32_t
+plan_running(const struct plan_inputs *inputs)
+{
+	uint32_t count = 0;
+
+	for (int kind = 0; kind < JOB_KINDS; kind++) {
+		count += inputs->running[kind];
+	}
+	return count;
+}
+
+#endif

@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Which runs leave PM next. */
+
+#include "compact/plan.h"
+
+/* Flushing starts when less of PM than this is free, or about to be. */
+#define FLUSH_FREE_PERCENT 20U
+/* Past these, gets in a partition slow down, whatever room PM has. */
+#define FLUSH_PARTITION_RUNS_MAX 48U
+#define FLUSH_PARTITION_PMTABLES_MAX 384U
+/* A part of a range that is divided ahead of need has at least this many records as its sample. */
+#define SPREAD_RECORDS_MIN 16U
+/* About what a record takes in a segment besides its key and value. */
+#define SEGMENT_RECORD_BYTES 14U
+
+struct partition_load {
+	uint32_t chunks;
+	uint32_t pmtables;
+	uint32_t runs;
+};
+
+static struct partition_load
+flush_load(const struct partition *partition)
+{
+	struct partition_load load = {};
+
+	for (uint32_t i = 0; i < partition->run_count; i++) {
+		const struct run *run = partition->runs[i];
+
+		load.chunks += run_chunks(run) / (run->last_partition - run->first_partition + 1);
+		load.pmtables += run->pmtable_count;
+		load.runs++;
+	}
+	return load;
+}
+
+static uint64_t
+flush_weight(const struct run *run)
+{
+	return weight_of(run->bytes + run->records * SEGMENT_RECORD_BYTES, run->records);
+}
+
+/* Whether the run is at this place in all its partitions, so that no older one overlaps it. */
+static bool
+flush_is_next(const struct buffer *buffer, const struct run *run, uint32_t place)
+{
+	for (uint32_t i = run->first_partition; i <= run->last_partition; i++) {
+		const struct partition *partition = buffer->partitions[i];
+
+		if (place >= partition->run_count || partition->runs[place] != run) {
+			return false;
+		}
+	}
+	return !run->busy;
+}
+
+/* Takes the partition's oldest runs, as long as they span the same partitions. */
+static void
+flush_take_runs(const struct buffer *buffer, const struct partition *partition, uint64_t weight_max,
+		struct plan *plan)
+{
+	const struct run *first = partition->runs[0];
+
+	plan->run_count = 0;
+	plan->weight = 0;
+	for (uint32_t i = 0; i < spdk_min(partition->run_count, PLAN_RUNS_MAX); i++) {
+		struct run *run = partition->runs[i];
+
+		if (run->first_partition != first->first_partition ||
+		    run->last_partition != first->last_partition ||
+		    !flush_is_next(buffer, run, i) ||
+		    (i > 0 && plan->weight + flush_weight(run) > weight_max)) {
+			break;
+		}
+		plan->runs[plan->run_count++] = run;
+		plan->weight += flush_weight(run);
+	}
+}
+
+/*
+ * While level 1 has fewer tables than it should, a flush divides its table at the quantiles of the
+ * keys, into as many parts as its share of the buffer earns. The partitions then follow.
+ */
+static bool
+flush_spread(const struct plan_inputs *inputs, const struct partition *partition, struct plan *plan)
+{
+	const struct geometry *geometry = inputs->shape->geometry;
+	const struct buffer *buffer = inputs->buffer;
+	uint64_t pm_bytes = buffer->pm->superblock.layout.bytes;
+	uint64_t records = 0, charge = 0;
+
+	if (plan->target_count > 1 || plan->target->weight > geometry->table_bytes / 4) {
+		return false;
+	}
+	flush_take_runs(buffer, partition, UINT64_MAX, plan);
+	for (uint32_t i = 0; i < plan->run_count; i++) {
+		records += plan->runs[i]->records;
+		charge += run_charge(plan->runs[i]);
+	}
+
+	/* What was overwritten in a leaf never reaches the output, so a part may come out short. */
+	uint64_t earned = (geometry->level1_tables * charge + buffer->charge / 2) / buffer->charge;
+	uint64_t parts = spdk_min(spdk_min(earned, records / SPREAD_RECORDS_MIN),
+				  plan_level_room(inputs, 0) + 1);
+
+	if (parts < 2 || charge < spdk_min(pm_bytes / 32, geometry->table_bytes / 2)) {
+		return false;
+	}
+	plan->source = plan->target;
+	plan->weight += plan->source->weight;
+	plan->cuts = (uint32_t)parts - 1;
+	plan->part_weight = plan->weight / parts;
+	return true;
+}
+
+static enum plan_attempt
+flush_partition(const struct plan_inputs *inputs, const struct partition *partition,
+		struct plan *plan)
+{
+	const struct buffer *buffer = inputs->buffer;
+	const struct radix *radix = &buffer->radix;
+	const struct run *run = partition->runs[0];
+	enum plan_attempt attempt = ATTEMPT_NO_ZONES;
+	struct table *full = NULL;
+
+	if (!flush_is_next(buffer, run, 0)) {
+		return ATTEMPT_WAIT;
+	}
+	*plan = (struct plan){.kind = JOB_FLUSH};
+	plan_targets(&inputs->shape->levels[0], radix->bounds[run->first_partition],
+		     run->last_partition + 1 < radix->count
+			     ? &radix->bounds[run->last_partition + 1]
+			     : NULL,
+		     plan);
+	if (flush_spread(inputs, partition, plan)) {
+		attempt = plan_admit(inputs, plan, &full);
+	}
+	if (attempt == ATTEMPT_NO_ZONES) {
+		uint64_t zones = zones_available(inputs->shape->zones) > 4 * PLAN_ZONES_AFTER_FLUSH
+					 ? plan->target_count
+					 : 1;
+
+		plan->source = NULL;
+		plan->cuts = 0;
+		flush_take_runs(buffer, partition, zones * inputs->shape->geometry->table_bytes / 2,
+				plan);
+		attempt = plan_admit(inputs, plan, &full);
+	}
+	return full != NULL ? plan_relieve(inputs, full, plan) : attempt;
+}
+
+/* How much the partition should be flushed: 0 for not at all. */
+static uint32_t
+flush_urge(const struct plan_inputs *inputs, const struct partition *partition, bool filling)
+{
+	const struct buffer *buffer = inputs->buffer;
+	const struct chunk_pool *chunks = buffer->chunks;
+
+	if (partition->run_count == 0 || partition->runs[0]->busy) {
+		return 0;
+	}
+
+	const struct run *oldest = partition->runs[0];
+	struct partition_load load = flush_load(partition);
+	/* A run from before a split holds up all its partitions, so it goes before they have to. */
+	bool shared = oldest->first_partition < oldest->last_partition &&
+		      chunks->free < chunks->count / 2;
+	/* One that has a quarter of PM is a good sample of the keys, or a hot spot. */
+	bool large = load.chunks > chunks->count / 4 && plan_level_room(inputs, 0) > 0;
+
+	if (filling || shared || large || oldest->tail.run_id < inputs->drain_horizon ||
+	    load.runs > FLUSH_PARTITION_RUNS_MAX || load.pmtables > FLUSH_PARTITION_PMTABLES_MAX) {
+		return load.chunks + 1;
+	}
+	return 0;
+}
+
+enum plan_attempt
+plan_flush(const struct plan_inputs *inputs, struct plan *plan)
+{
+	const struct buffer *buffer = inputs->buffer;
+	const struct chunk_pool *chunks = buffer->chunks;
+	uint32_t wanted = spdk_max(chunks->count * FLUSH_FREE_PERCENT / 100, inputs->chunks_wanted);
+	bool filling = chunks->free + inputs->chunks_flushing < wanted ||
+		       buffer->pool.runs.free < buffer->partition_pool.count;
+	enum plan_attempt result = ATTEMPT_NOTHING;
+	uint32_t urges[BUFFER_PARTITIONS_MAX];
+	uint32_t least = 1;
+
+	for (uint32_t i = 0; i < buffer->radix.count; i++) {
+		urges[i] = flush_urge(inputs, buffer->partitions[i], filling);
+	}
+	for (;;) {
+		uint32_t best = 0;
+
+		for (uint32_t i = 1; i < buffer->radix.count; i++) {
+			best = urges[i] > urges[best] ? i : best;
+		}
+		if (urges[best] < least) {
+			return result;
+		}
+		result = flush_partition(inputs, buffer->partitions[best], plan);
+		if (result != ATTEMPT_WAIT) {
+			return result;
+		}
+		/* Small segments are not worth writing just because a large one has to wait. */
+		if (plan_running(inputs) > 0 &&
+		    !buffer_has_runs_before(buffer, inputs->drain_horizon)) {
+			least = spdk_max(least, urges[best] / 2);
+		}
+		urges[best] = 0;
+	}
+}

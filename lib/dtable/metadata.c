@@ -1,0 +1,264 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "dtable/metadata.h"
+
+#include "dtable/block.h"
+
+#define METADATA_PM_PERCENT 40U
+#define METADATA_PAGE_BYTES_MIN 1024U
+#define METADATA_SLOTS_PER_STEP 512U
+
+/* The line before a page in PM. */
+struct metadata_tag {
+	uint32_t crc;
+	uint32_t page;
+	uint64_t segment_id;
+	uint8_t padding[48];
+};
+
+static uint32_t *
+metadata_bucket(const struct metadata *metadata, uint64_t segment_id, uint32_t page)
+{
+	/* The pages of a segment get neighbouring buckets. */
+	return &metadata->buckets[(crc_word(0, segment_id) + page) & metadata->bucket_mask];
+}
+
+/* The link that leads to the page's slot, or else one that is 0. */
+static uint32_t *
+metadata_link(const struct metadata *metadata, uint64_t segment_id, uint32_t page)
+{
+	uint32_t *link = metadata_bucket(metadata, segment_id, page);
+
+	while (*link != 0 && (metadata->slots[*link].segment_id != segment_id ||
+			      metadata->slots[*link].page != page)) {
+		link = &metadata->slots[*link].next;
+	}
+	return link;
+}
+
+static void
+metadata_free(struct metadata *metadata, uint32_t index)
+{
+	metadata->slots[index].segment_id = 0;
+	metadata->slots[index].next = metadata->free_slot;
+	metadata->free_slot = index;
+}
+
+static void
+metadata_drop(struct metadata *metadata, uint64_t segment_id, uint32_t page)
+{
+	uint32_t *link = metadata_link(metadata, segment_id, page);
+	uint32_t index = *link;
+
+	if (index != 0) {
+		*link = metadata->slots[index].next;
+		metadata_free(metadata, index);
+	}
+}
+
+static void
+metadata_assign(struct metadata *metadata, uint32_t index, uint64_t segment_id, uint32_t page)
+{
+	struct metadata_slot *slot = &metadata->slots[index];
+	uint32_t *bucket = metadata_bucket(metadata, segment_id, page);
+
+	*slot = (struct metadata_slot){segment_id, slot->offset, page, *bucket, true};
+	*bucket = index;
+}
+
+/* With a shape, the slots keep the pages that they hold of its segments. */
+static void
+metadata_add_chunk(struct metadata *metadata, uint32_t chunk, struct shape *shape)
+{
+	struct pm *pm = metadata->chunks->pm;
+	uint64_t offset = chunk_offset(metadata->chunks, chunk);
+
+	metadata->chunk_count++;
+	for (uint32_t i = 0; i < metadata->slots_per_chunk; i++) {
+		const struct metadata_tag *tag = pm_at(pm, offset);
+		uint32_t index = ++metadata->slot_count;
+
+		metadata->slots[index].offset = offset + sizeof(*tag);
+		offset += sizeof(*tag) + metadata->page_bytes;
+		if (shape != NULL && crc_holds(pm->salt, tag, sizeof(*tag)) &&
+		    shape_segment(shape, tag->segment_id) != NULL &&
+		    *metadata_link(metadata, tag->segment_id, tag->page) == 0) {
+			metadata_assign(metadata, index, tag->segment_id, tag->page);
+		} else {
+			metadata_free(metadata, index);
+		}
+	}
+}
+
+void
+metadata_init(struct metadata *metadata, struct chunk_pool *chunks, uint32_t spare_chunks,
+	      struct arena *arena)
+{
+	uint32_t page_bytes =
+		(uint32_t)clamp(chunks->chunk_bytes / 128, METADATA_PAGE_BYTES_MIN, PAGE_BYTES);
+
+	*metadata = (struct metadata){
+		.chunks = chunks,
+		.page_bytes = page_bytes,
+		.page_shift = spdk_u32log2(page_bytes),
+		.slots_per_chunk = chunks->chunk_bytes / (page_bytes + sizeof(struct metadata_tag)),
+		.chunks_max = chunks->count * METADATA_PM_PERCENT / 100,
+		.spare_chunks = spare_chunks,
+	};
+
+	uint32_t slots = metadata->chunks_max * metadata->slots_per_chunk;
+
+	metadata->bucket_mask = spdk_align32pow2(slots) - 1;
+	ARENA_ARRAY(arena, metadata->slots, slots + 1);
+	ARENA_ARRAY(arena, metadata->buckets, metadata->bucket_mask + 1);
+}
+
+int
+metadata_recover(struct metadata *metadata, struct shape *shape)
+{
+	struct chunk_pool *chunks = metadata->chunks;
+	uint32_t stop = metadata->slot_count + METADATA_SLOTS_PER_STEP;
+
+	while (metadata->recovered_chunks < chunks->count &&
+	       metadata->chunk_count < metadata->chunks_max) {
+		if (metadata->slot_count >= stop) {
+			return STEP_AGAIN;
+		}
+
+		uint32_t chunk = metadata->recovered_chunks++;
+		const struct chunk_label *label = chunk_label(chunks, chunk);
+
+		if (label != NULL && label->kind == CHUNK_METADATA) {
+			chunk_claim(chunks, chunk);
+			metadata_add_chunk(metadata, chunk, shape);
+		}
+	}
+	return STEP_NEXT;
+}
+
+/* Returns 0 only while the cache has no chunk at all. */
+static uint32_t
+metadata_take_slot(struct metadata *metadata)
+{
+	struct chunk_pool *chunks = metadata->chunks;
+
+	if (metadata->free_slot == 0 && metadata->chunk_count < metadata->chunks_max &&
+	    chunks->free > metadata->spare_chunks) {
+		struct chunk_label label = {.kind = CHUNK_METADATA};
+
+		metadata_add_chunk(metadata, chunk_take(chunks, &label), NULL);
+	}
+	while (metadata->free_slot == 0 && metadata->slot_count > 0) {
+		metadata->clock_hand = metadata->clock_hand % metadata->slot_count + 1;
+
+		struct metadata_slot *slot = &metadata->slots[metadata->clock_hand];
+
+		if (!slot->referenced) {
+			metadata_drop(metadata, slot->segment_id, slot->page);
+		}
+		slot->referenced = false;
+	}
+
+	uint32_t index = metadata->free_slot;
+
+	metadata->free_slot = metadata->slots[index].next;
+	return index;
+}
+
+static void
+metadata_insert_page(struct metadata *metadata, uint64_t segment_id, uint32_t page,
+		     const uint8_t *bytes, uint32_t count)
+{
+	struct pm *pm = metadata->chunks->pm;
+	struct metadata_tag tag = {.page = page, .segment_id = segment_id};
+
+	metadata_drop(metadata, segment_id, page);
+
+	uint32_t index = metadata_take_slot(metadata);
+
+	if (index != 0) {
+		crc_seal(pm->salt, &tag, sizeof(tag));
+		pm_write(pm, metadata->slots[index].offset - sizeof(tag), &tag, sizeof(tag));
+		pm_write(pm, metadata->slots[index].offset, bytes, count);
+		metadata_assign(metadata, index, segment_id, page);
+	}
+}
+
+void
+metadata_insert(struct metadata *metadata, const struct segment_info *info, uint32_t offset,
+		const uint8_t *bytes, uint32_t count)
+{
+	uint32_t from = spdk_max(offset, info->data_bytes);
+	uint32_t end = metadata_end(info);
+
+	for (uint32_t at = metadata_page_start(metadata, info, from + metadata->page_bytes - 1);
+	     at < end && spdk_min(at + metadata->page_bytes, end) <= offset + count;
+	     at += metadata->page_bytes) {
+		metadata_insert_page(
+			metadata, info->id, (at - info->data_bytes) >> metadata->page_shift,
+			bytes + (at - offset), spdk_min(metadata->page_bytes, end - at));
+	}
+}
+
+/* Valid to the end of its page, and until the next insert. */
+static const uint8_t *
+metadata_at(struct metadata *metadata, const struct segment_info *info, uint32_t offset)
+{
+	uint32_t at = offset - info->data_bytes;
+	uint32_t index = *metadata_link(metadata, info->id, at >> metadata->page_shift);
+
+	if (index == 0) {
+		return NULL;
+	}
+	metadata->slots[index].referenced = true;
+	return pm_at(metadata->chunks->pm,
+		     metadata->slots[index].offset + (at & (metadata->page_bytes - 1)));
+}
+
+bool
+metadata_read(struct metadata *metadata, const struct segment_info *info, uint32_t offset,
+	      uint8_t *to, uint32_t count)
+{
+	for (uint32_t end = offset + count; offset < end;) {
+		const uint8_t *from = metadata_at(metadata, info, offset);
+		uint32_t stop = spdk_min(end, metadata_page_start(metadata, info, offset) +
+						      metadata->page_bytes);
+
+		if (from == NULL) {
+			return false;
+		}
+		to = mempcpy(to, from, stop - offset);
+		offset = stop;
+	}
+	return true;
+}
+
+void
+metadata_forget(struct metadata *metadata, const struct segment_info *info)
+{
+	for (uint32_t at = 0; at < metadata_end(info) - info->data_bytes;
+	     at += metadata->page_bytes) {
+		metadata_drop(metadata, info->id, at >> metadata->page_shift);
+	}
+}
+
+const uint8_t *
+metadata_filter_line(struct metadata *metadata, const struct segment *segment, uint64_t hash)
+{
+	const struct segment_info *info = &segment->info;
+	const uint8_t *line = metadata_at(
+		metadata, info, info->filter_offset + filter_offset(hash, info->filter_lines));
+
+	__builtin_prefetch(line);
+	return line;
+}
+
+enum filter_answer
+segment_probe(const struct segment *segment, const uint8_t *line, uint64_t hash)
+{
+	uint32_t offset =
+		segment->info.filter_offset + filter_offset(hash, segment->info.filter_lines);
+
+	return line == NULL ? FILTER_UNKNOWN
+			    : filter_probe(line, block_seed(segment->seed, offset), hash);
+}

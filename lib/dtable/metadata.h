@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Aggregated metadata: the segments' indexes and filters, gathered in PM, so that a get reads the
+ * device once. It is a cache of pages. Their contents check themselves when they are used, so they
+ * are written with no ordering, and are found again after a crash.
+ */
+
+#ifndef LWCKV_DTABLE_METADATA_H
+#define LWCKV_DTABLE_METADATA_H
+
+#include "manifest/shape.h"
+#include "pm/chunk.h"
+#include "util/filter.h"
+
+struct metadata_slot {
+	/* 0 if the slot is free. */
+	uint64_t segment_id;
+	uint64_t offset;
+	uint32_t page;
+	/* In its bucket, or in the free list. Slots count from 1. */
+	uint32_t next;
+	bool referenced;
+};
+
+struct metadata {
+	struct chunk_pool *chunks;
+	uint32_t page_bytes;
+	uint32_t page_shift;
+	uint32_t slots_per_chunk;
+	uint32_t chunk_count;
+	uint32_t chunks_max;
+	/* It grows only while more chunks than this are free. */
+	uint32_t spare_chunks;
+
+	struct metadata_slot *slots;
+	uint32_t slot_count;
+	uint32_t free_slot;
+	uint32_t clock_hand;
+	uint32_t *buckets;
+	uint32_t bucket_mask;
+
+	uint32_t recovered_chunks;
+	uint64_t misses;
+};
+
+void metadata_init(struct metadata *metadata, struct chunk_pool *chunks, uint32_t spare_chunks,
+		   struct arena *arena);
+
+/* A step, before the chunk pool starts: claims the cache's chunks and keeps what is still of use.
+ */
+int metadata_recover(struct metadata *metadata, struct shape *shape);
+
+/* The end of a segment's metadata, which starts at `data_bytes`. */
+static inline uint32_t
+metadata_end(const struct segment_info *info)
+{
+	return info->filter_offset + info->filter_lines * FILTER_LINE_BYTES;
+}
+
+/* The offset at which the page that holds this one starts. */
+static inline uint32_t
+metadata_page_start(const struct metadata *metadata, const struct segment_info *info,
+		    uint32_t offset)
+{
+	return info->data_bytes +
+	       (uint32_t)round_down(offset - info->data_bytes, metadata->page_bytes);
+}
+
+/* Offers a piece of a segment. It keeps the whole pages of metadata in it. */
+void metadata_insert(struct metadata *metadata, const struct segment_info *info, uint32_t offset,
+		     const uint8_t *bytes, uint32_t count);
+
+/* Copies a piece out, unchecked. Returns false if some of it is not here. */
+bool metadata_read(struct metadata *metadata, const struct segment_info *info, uint32_t offset,
+		   uint8_t *to, uint32_t count);
+
+void metadata_forget(struct metadata *metadata, const struct segment_info *info);
+
+/* Finds the hash's line of the filter and starts to fetch it. Returns NULL if it is not here. */
+const uint8_t *metadata_filter_line(struct metadata *metadata, const struct segment *segment,
+				    uint64_t hash);
+
+/* Probes that line, which may be NULL. */
+enum filter_answer segment_probe(const struct segment *segment, const uint8_t *line, uint64_t hash);
+
+#endif

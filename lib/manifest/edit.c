@@ -1,0 +1,307 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "manifest/edit.h"
+
+#include "util/filter.h"
+
+/* Stored. A change is its type, the length of its body in two bytes, and the body. */
+enum change {
+	CHANGE_SELECT = 1,
+	CHANGE_NEXT = 2,
+	CHANGE_CUT = 3,
+	CHANGE_JOIN = 4,
+	CHANGE_CLEAR = 5,
+	CHANGE_ADD = 6,
+	CHANGE_MOVE = 7,
+	CHANGE_STATE = 8,
+};
+
+#define CHANGE_HEADER_BYTES 3U
+#define SEGMENT_BYTES_MAX (1U << 30)
+#define CHARGE_MAX (1ULL << 42)
+
+void
+edit_init(struct edit *edit, size_t capacity, struct arena *arena)
+{
+	*edit = (struct edit){.bytes = arena_take(arena, capacity, 1), .capacity = capacity};
+}
+
+void
+edit_append(struct edit *edit, const void *bytes, size_t len)
+{
+	assert(len <= edit->capacity - edit->len);
+	memcpy(edit->bytes + edit->len, bytes, len);
+	edit->len += len;
+}
+
+static void
+edit_number(struct edit *edit, uint64_t value)
+{
+	uint8_t bytes[VARINT_BYTES_MAX];
+
+	edit_append(edit, bytes, (size_t)(varint_put(bytes, value) - bytes));
+}
+
+static void
+edit_key(struct edit *edit, struct key key)
+{
+	edit_number(edit, key.len);
+	edit_append(edit, key.bytes, key.len);
+}
+
+/* Returns where the body starts. */
+static size_t
+edit_begin(struct edit *edit, enum change type)
+{
+	uint8_t header[CHANGE_HEADER_BYTES] = {type};
+
+	edit_append(edit, header, sizeof(header));
+	return edit->len;
+}
+
+static void
+edit_end(struct edit *edit, size_t body)
+{
+	uint16_t len = (uint16_t)(edit->len - body);
+
+	memcpy(edit->bytes + body - sizeof(len), &len, sizeof(len));
+}
+
+void
+edit_select(struct edit *edit, uint32_t level, struct key key)
+{
+	size_t body = edit_begin(edit, CHANGE_SELECT);
+
+	edit_number(edit, level);
+	edit_key(edit, key);
+	edit_end(edit, body);
+}
+
+void
+edit_next(struct edit *edit)
+{
+	edit_begin(edit, CHANGE_NEXT);
+}
+
+void
+edit_cut(struct edit *edit, struct key key)
+{
+	size_t body = edit_begin(edit, CHANGE_CUT);
+
+	edit_key(edit, key);
+	edit_end(edit, body);
+}
+
+void
+edit_join(struct edit *edit)
+{
+	edit_begin(edit, CHANGE_JOIN);
+}
+
+void
+edit_clear(struct edit *edit)
+{
+	edit_begin(edit, CHANGE_CLEAR);
+}
+
+static void
+edit_place(struct edit *edit, const struct segment_info *info)
+{
+	edit_number(edit, info->id);
+	edit_number(edit, info->extent_count);
+	for (uint32_t i = 0; i < info->extent_count; i++) {
+		edit_number(edit, 0); /* The device: there is one. */
+		edit_number(edit, info->extents[i].zone);
+		edit_number(edit, info->extents[i].page);
+		edit_number(edit, info->extents[i].pages);
+	}
+}
+
+static void
+decode_place(struct decoder *in, struct segment_info *info)
+{
+	info->id = decode_varint(in);
+	info->extent_count = (uint32_t)decode_bounded(in, STREAM_EXTENTS_MAX);
+	for (uint32_t i = 0; i < info->extent_count; i++) {
+		decode_bounded(in, 0);
+		info->extents[i].zone = (uint32_t)decode_bounded(in, UINT32_MAX);
+		info->extents[i].page = (uint32_t)decode_bounded(in, UINT32_MAX);
+		info->extents[i].pages =
+			(uint32_t)decode_bounded(in, SEGMENT_BYTES_MAX / PAGE_BYTES);
+	}
+}
+
+void
+edit_add(struct edit *edit, const struct segment_info *info)
+{
+	size_t body = edit_begin(edit, CHANGE_ADD);
+
+	edit_place(edit, info);
+	edit_number(edit, info->flags);
+	edit_number(edit, info->data_bytes);
+	edit_number(edit, info->root_offset);
+	edit_number(edit, info->root_bytes);
+	edit_number(edit, info->index_depth);
+	edit_number(edit, info->filter_offset);
+	edit_number(edit, info->filter_lines);
+	edit_number(edit, info->records);
+	edit_number(edit, info->tombstones);
+	edit_number(edit, info->charge);
+	edit_number(edit, info->covers);
+	edit_number(edit, info->covers_below);
+	edit_end(edit, body);
+}
+
+static bool
+decode_segment(struct decoder *in, struct segment_info *info)
+{
+	decode_place(in, info);
+	info->flags = (uint32_t)decode_bounded(in, UINT32_MAX);
+	info->data_bytes = (uint32_t)decode_bounded(in, SEGMENT_BYTES_MAX);
+	info->root_offset = (uint32_t)decode_bounded(in, SEGMENT_BYTES_MAX);
+	info->root_bytes = (uint32_t)decode_bounded(in, SEGMENT_BYTES_MAX);
+	info->index_depth = (uint32_t)decode_bounded(in, SEGMENT_INDEX_DEPTH_MAX);
+	info->filter_offset = (uint32_t)decode_bounded(in, SEGMENT_BYTES_MAX);
+	info->filter_lines = (uint32_t)decode_bounded(in, SEGMENT_BYTES_MAX / FILTER_LINE_BYTES);
+	info->records = (uint32_t)decode_bounded(in, UINT32_MAX);
+	info->tombstones = (uint32_t)decode_bounded(in, info->records);
+	info->charge = decode_bounded(in, CHARGE_MAX);
+	info->covers = decode_bounded(in, CHARGE_MAX);
+	info->covers_below = decode_bounded(in, CHARGE_MAX);
+
+	return !in->bad && info->records > 0 && info->index_depth > 0 && info->filter_lines > 0 &&
+	       info->data_bytes <= info->root_offset &&
+	       info->root_offset + info->root_bytes <= info->filter_offset &&
+	       (info->filter_offset - info->data_bytes) % FILTER_LINE_BYTES == 0 &&
+	       info->filter_offset + info->filter_lines * FILTER_LINE_BYTES <=
+		       (uint64_t)segment_pages(info) * PAGE_BYTES;
+}
+
+void
+edit_move(struct edit *edit, const struct segment_info *info)
+{
+	size_t body = edit_begin(edit, CHANGE_MOVE);
+
+	edit_place(edit, info);
+	edit_end(edit, body);
+}
+
+void
+edit_state(struct edit *edit, const struct manifest_state *state)
+{
+	size_t body = edit_begin(edit, CHANGE_STATE);
+
+	edit_number(edit, state->epoch);
+	edit_number(edit, state->commit);
+	edit_number(edit, state->pm_id);
+	edit_number(edit, state->flags);
+	edit_number(edit, state->durable_seq);
+	edit_number(edit, state->durable_records);
+	edit_number(edit, state->retired_records);
+	edit_number(edit, state->run_horizon);
+	edit_number(edit, state->run_count);
+	for (uint32_t i = 0; i < state->run_count; i++) {
+		edit_number(edit, state->runs[i] - (i > 0 ? state->runs[i - 1] : 0));
+	}
+	edit_end(edit, body);
+}
+
+static void
+decode_state(struct decoder *in, struct manifest_state *state)
+{
+	state->epoch = decode_varint(in);
+	state->commit = decode_varint(in);
+	state->pm_id = decode_varint(in);
+	state->flags = (uint32_t)decode_bounded(in, UINT32_MAX);
+	state->durable_seq = decode_varint(in);
+	state->durable_records = decode_varint(in);
+	state->retired_records = decode_varint(in);
+	state->run_horizon = decode_varint(in);
+	state->run_count = (uint32_t)decode_bounded(in, MANIFEST_RUNS_MAX);
+	for (uint32_t i = 0; i < state->run_count; i++) {
+		state->runs[i] = decode_varint(in) + (i > 0 ? state->runs[i - 1] : 0);
+	}
+}
+
+static bool
+decode_key(struct decoder *in, struct key *key)
+{
+	key->len = (uint32_t)decode_bounded(in, KEY_BYTES_MAX);
+	key->bytes = decode_bytes(in, key->len);
+	return !in->bad;
+}
+
+static bool
+edit_apply_to_table(enum change type, struct decoder *body, struct shape *shape,
+		    struct table **table)
+{
+	struct segment_info info = {};
+	struct key key;
+
+	switch (type) {
+	case CHANGE_NEXT:
+		*table = (*table)->next;
+		return *table != NULL;
+	case CHANGE_CUT:
+		*table = decode_key(body, &key) ? shape_cut(shape, *table, key) : NULL;
+		return *table != NULL;
+	case CHANGE_JOIN:
+		return shape_join(shape, *table);
+	case CHANGE_CLEAR:
+		shape_clear(shape, *table);
+		return true;
+	case CHANGE_ADD:
+		return decode_segment(body, &info) && shape_add(shape, *table, &info);
+	default:
+		return false;
+	}
+}
+
+/* Whatever follows the fields that we know in a body is ignored: later versions may add some. */
+static bool
+edit_apply_one(struct edit_reader *reader, struct shape *shape, struct manifest_state *state)
+{
+	const uint8_t *header = decode_bytes(&reader->in, CHANGE_HEADER_BYTES);
+	uint32_t len = reader->in.bad ? 0 : header[1] | (uint32_t)header[2] << 8;
+	const uint8_t *bytes = decode_bytes(&reader->in, len);
+
+	if (reader->in.bad) {
+		return false;
+	}
+
+	struct decoder body = {bytes, bytes + len};
+	struct segment_info info = {};
+	struct key key;
+	uint32_t level;
+
+	switch (header[0]) {
+	case CHANGE_SELECT:
+		level = (uint32_t)decode_bounded(&body, shape->geometry->levels - 1);
+		reader->table = decode_key(&body, &key) ? shape_table(shape, level, key) : NULL;
+		return reader->table != NULL;
+	case CHANGE_MOVE:
+		decode_place(&body, &info);
+		return !body.bad && shape_move(shape, &info);
+	case CHANGE_STATE:
+		decode_state(&body, state);
+		return !body.bad;
+	default:
+		return reader->table != NULL &&
+		       edit_apply_to_table(header[0], &body, shape, &reader->table);
+	}
+}
+
+int
+edit_apply(struct edit_reader *reader, struct shape *shape, struct manifest_state *state,
+	   uint32_t count)
+{
+	for (; reader->in.at < reader->in.end; count--) {
+		if (count == 0) {
+			return STEP_AGAIN;
+		}
+		if (!edit_apply_one(reader, shape, state)) {
+			return fail(-EBADMSG, "the manifest holds a change that makes no sense");
+		}
+	}
+	return STEP_NEXT;
+}

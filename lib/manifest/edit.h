@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * An edit is a list of small changes to the shape, as bytes. The running store and recovery apply
+ * the same bytes with the same code, and a checkpoint is just an edit that builds the whole shape.
+ * Changes work on a current table, chosen by key, so edits of different jobs commute.
+ */
+
+#ifndef LWCKV_MANIFEST_EDIT_H
+#define LWCKV_MANIFEST_EDIT_H
+
+#include "manifest/shape.h"
+
+#define MANIFEST_RUNS_MAX 4096U
+
+/* The device holds every write: the store was closed with a flush. */
+#define MANIFEST_WHOLE 1U
+
+/* All that the manifest holds besides the shape. Every commit ends with it. */
+struct manifest_state {
+	uint64_t epoch;
+	uint64_t commit;
+	uint64_t pm_id;
+	uint32_t flags;
+	/* PM's mark at the commit, and how many of its records have left PM. */
+	uint64_t durable_seq;
+	uint64_t durable_records;
+	uint64_t retired_records;
+	/* Of the runs below the horizon, only those listed, in ascending order, are not retired. */
+	uint64_t run_horizon;
+	uint32_t run_count;
+	uint64_t runs[MANIFEST_RUNS_MAX];
+};
+
+struct edit {
+	uint8_t *bytes;
+	size_t len;
+	size_t capacity;
+};
+
+void edit_init(struct edit *edit, size_t capacity, struct arena *arena);
+
+/* These choose the current table. edit_cut() leaves the new one current. */
+void edit_select(struct edit *edit, uint32_t level, struct key key);
+void edit_next(struct edit *edit);
+void edit_cut(struct edit *edit, struct key key);
+
+void edit_join(struct edit *edit);
+void edit_clear(struct edit *edit);
+void edit_add(struct edit *edit, const struct segment_info *info);
+void edit_move(struct edit *edit, const struct segment_info *info);
+void edit_state(struct edit *edit, const struct manifest_state *state);
+
+/* Appends bytes that are an edit, or a part of one. */
+void edit_append(struct edit *edit, const void *bytes, size_t len);
+
+struct edit_reader {
+	struct decoder in;
+	struct table *table;
+};
+
+static inline struct edit_reader
+edit_read(const struct edit *edit)
+{
+	return (struct edit_reader){.in = {edit->bytes, edit->bytes + edit->len}};
+}
+
+/* Applies up to `count` changes. Returns STEP_NEXT at the end, STEP_AGAIN or -EBADMSG. */
+int edit_apply(struct edit_reader *reader, struct shape *shape, struct manifest_state *state,
+	       uint32_t count);
+
+#endif

@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "manifest/load.h"
+
+#define LOADER_CHANGES_PER_STEP 256U
+
+static void
+loader_start_side(struct loader *loader)
+{
+	const struct superblock *superblock = loader->probe->superblocks[loader->candidate];
+
+	loader->manifest->superblock = *superblock;
+	loader->chain = manifest_chain_seed(superblock);
+	loader->commit.len = 0;
+	loader->count = loader->next = 0;
+	for (uint32_t copy = 0; copy < MANIFEST_COPIES; copy++) {
+		loader->copies[copy].place = (struct manifest_place){
+			.zone = manifest_anchor(superblock->generation, copy),
+			.page = 1,
+		};
+	}
+}
+
+int
+loader_init(struct loader *loader, struct manifest *manifest, const struct probe *probe,
+	    struct arena *arena)
+{
+	const struct geometry *geometry = &manifest->superblock.geometry;
+
+	*loader = (struct loader){.manifest = manifest, .probe = probe};
+	edit_init(&loader->commit,
+		  geometry_checkpoint_bytes(geometry) + geometry_edit_bytes(geometry) +
+			  EDIT_STATE_BYTES_MAX,
+		  arena);
+	for (uint32_t copy = 0; copy < MANIFEST_COPIES; copy++) {
+		loader->copies[copy].pages =
+			arena_take_dma(arena, (size_t)MANIFEST_IO_PAGES * PAGE_BYTES);
+	}
+	loader_start_side(loader);
+	return arena->rc;
+}
+
+/* Reads the same pages of both copies. Returns false at the end of the side. */
+static bool
+loader_read(struct loader *loader, struct flow *flow)
+{
+	struct zones *zones = loader->manifest->zones;
+	const struct geometry *geometry = &loader->manifest->superblock.geometry;
+
+	loader->next = 0;
+	loader->count = MANIFEST_IO_PAGES;
+	for (uint32_t i = 0; i < MANIFEST_COPIES; i++) {
+		uint32_t room = manifest_place_room(&loader->copies[i].place, zones, geometry);
+
+		loader->count = spdk_min(loader->count, room);
+	}
+	for (uint32_t i = 0; i < MANIFEST_COPIES && loader->count > 0; i++) {
+		struct loader_copy *copy = &loader->copies[i];
+		struct manifest_place *place = &copy->place;
+		uint32_t written = zones->zones[place->zone].written_pages;
+
+		copy->count = loader->count;
+		if (zones->device->zone_bytes != 0) {
+			copy->count =
+				spdk_min(copy->count, written - spdk_min(written, place->page));
+		}
+		probe_read(&copy->read, zones->device, flow, copy->pages,
+			   zone_offset(zones, place->zone, place->page),
+			   (uint64_t)copy->count * PAGE_BYTES);
+		place->page += loader->count;
+	}
+	return loader->count > 0;
+}
+
+/* The next page from whichever copy has it whole, or NULL where the chain ends. */
+static const struct manifest_page *
+loader_next_page(struct loader *loader)
+{
+	for (uint32_t i = 0; i < MANIFEST_COPIES; i++) {
+		const struct loader_copy *copy = &loader->copies[i];
+		const struct manifest_page *page = &copy->pages[loader->next];
+
+		if (copy->read.rc == 0 && loader->next < copy->count &&
+		    crc_holds(loader->chain, page, sizeof(*page))) {
+			loader->chain = page->crc;
+			loader->next++;
+			return page;
+		}
+	}
+	return NULL;
+}
+
+static int
+loader_end_side(struct loader *loader)
+{
+	const char *name = loader->manifest->zones->device->name;
+
+	if (loader->copies[0].read.rc != 0 && loader->copies[1].read.rc != 0) {
+		return fail(-EIO, "cannot read either copy of the manifest on bdev '%s'", name);
+	}
+	if (loader->commits > 0) {
+		return STEP_NEXT;
+	}
+	/* A crash cut this side's start short, so the one before it still counts. */
+	if (++loader->candidate == loader->probe->found) {
+		return fail(-EBADMSG, "bdev '%s' has a store's superblock but no whole manifest",
+			    name);
+	}
+	loader_start_side(loader);
+	return STEP_AGAIN;
+}
+
+int
+loader_run(struct loader *loader, struct flow *flow)
+{
+	struct manifest *manifest = loader->manifest;
+
+	if (loader->applying) {
+		int rc = edit_apply(&loader->reader, &manifest->shape, &manifest->state,
+				    LOADER_CHANGES_PER_STEP);
+
+		if (rc != STEP_NEXT) {
+			return rc;
+		}
+		loader->applying = false;
+		loader->commit.len = 0;
+		loader->commits++;
+	}
+	if (loader->next == loader->count) {
+		return loader_read(loader, flow) ? STEP_AGAIN : loader_end_side(loader);
+	}
+
+	const struct manifest_page *page = loader_next_page(loader);
+
+	if (page == NULL) {
+		return loader_end_side(loader);
+	}
+	if (page->len > sizeof(page->payload) ||
+	    page->len > loader->commit.capacity - loader->commit.len) {
+		return fail(-EBADMSG, "the manifest holds a commit that is too long");
+	}
+	edit_append(&loader->commit, page->payload, page->len);
+	if (page->flags & MANIFEST_PAGE_LAST) {
+		loader->reader = edit_read(&loader->commit);
+		loader->applying = true;
+	}
+	return STEP_AGAIN;
+}

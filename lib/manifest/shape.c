@@ -1,0 +1,295 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "manifest/shape.h"
+
+#include "util/crc.h"
+
+static int
+segment_order(const struct segment *a, const struct segment *b)
+{
+	return (a->info.id > b->info.id) - (a->info.id < b->info.id);
+}
+
+RB_GENERATE_STATIC(segment_tree, segment, node, segment_order);
+
+static int64_t
+segment_net_charge(const struct segment_info *info)
+{
+	return (int64_t)(info->charge - info->covers - info->covers_below);
+}
+
+static void
+table_reset(struct shape *shape, struct table *table)
+{
+	table->segment_count = 0;
+	table->weight = table->charge = table->covers = table->tombstones = 0;
+	table->stream = shape->next_stream++;
+	table->emptied_at = shape->levels[table->level].received;
+}
+
+static struct table *
+table_insert(struct shape *shape, uint32_t level_index, uint32_t index, struct key lower)
+{
+	struct level *level = &shape->levels[level_index];
+	struct table *table = pool_take(&shape->tables);
+	uint8_t *key = table->inline_key;
+
+	if (lower.len > sizeof(table->inline_key)) {
+		key = shape->long_keys + (size_t)pool_index(&shape->tables, table) * KEY_BYTES_MAX;
+	}
+	memcpy(key, lower.bytes, lower.len);
+	table->lower = (struct key){key, lower.len};
+	table->level = level_index;
+	table->busy = false;
+	table->next = index < level->count ? level->tables[index] : NULL;
+	table_reset(shape, table);
+	memmove(&level->tables[index + 1], &level->tables[index],
+		(level->count - index) * sizeof(struct table *));
+	level->tables[index] = table;
+	level->count++;
+	level->reshapes++;
+	return table;
+}
+
+void
+shape_init(struct shape *shape, const struct geometry *geometry, struct zones *zones, uint32_t salt,
+	   struct arena *arena)
+{
+	*shape = (struct shape){
+		.geometry = geometry,
+		.zones = zones,
+		.salt = salt,
+		.next_stream = STREAM_OWN_MIN,
+	};
+	pool_init(&shape->tables, arena, geometry->tables_max, sizeof(struct table));
+	pool_init(&shape->segments, arena, geometry->segments_max, sizeof(struct segment));
+	shape->long_keys = arena_take(arena, geometry->tables_max, KEY_BYTES_MAX);
+	for (uint32_t level = 0; level < geometry->levels; level++) {
+		shape->levels[level].tables =
+			arena_take(arena, geometry->tables_max, sizeof(void *));
+		if (arena->rc == 0) {
+			table_insert(shape, level, 0, KEY_LOWEST);
+		}
+	}
+}
+
+static int
+table_start(struct shape *shape, struct table *table)
+{
+	int rc = 0;
+
+	table->emptied_at = 0;
+	for (uint32_t i = 0; i < table->segment_count; i++) {
+		const struct segment_info *info = &table->segments[i]->info;
+
+		for (uint32_t e = 0; e < info->extent_count && rc == 0; e++) {
+			rc = zones_recover(shape->zones, &info->extents[e], table->stream);
+		}
+	}
+	return rc;
+}
+
+int
+shape_start(struct shape *shape)
+{
+	const struct geometry *geometry = shape->geometry;
+
+	for (struct level *level = shape->levels; level < &shape->levels[geometry->levels];
+	     level++) {
+		level->received = level->weight;
+		for (uint32_t i = 0; i < level->count; i++) {
+			int rc = table_start(shape, level->tables[i]);
+
+			if (rc != 0) {
+				return rc;
+			}
+		}
+	}
+	zones_start(shape->zones, geometry_first_data_zone(geometry), geometry->zone_count);
+	return 0;
+}
+
+uint32_t
+level_find(const struct level *level, struct key key)
+{
+	uint32_t low = 0;
+
+	for (uint32_t count = level->count; count > 1;) {
+		uint32_t half = count / 2;
+
+		low += key_compare(level->tables[low + half]->lower, key) <= 0 ? half : 0;
+		count -= half;
+	}
+	return low;
+}
+
+struct segment *
+shape_segment(struct shape *shape, uint64_t id)
+{
+	struct segment wanted;
+
+	wanted.info.id = id;
+	return RB_FIND(segment_tree, &shape->by_id, &wanted);
+}
+
+static bool
+shape_hold(struct shape *shape, const struct segment_info *info)
+{
+	for (uint32_t i = 0; i < info->extent_count; i++) {
+		const struct extent *extent = &info->extents[i];
+
+		if (!zones_contain(shape->zones, extent) ||
+		    extent->zone < geometry_first_data_zone(shape->geometry)) {
+			return false;
+		}
+		zones_hold(shape->zones, extent);
+	}
+	return true;
+}
+
+static void
+shape_unlist(struct shape *shape, const struct segment_info *info)
+{
+	for (uint32_t i = 0; i < info->extent_count; i++) {
+		zones_unlist(shape->zones, &info->extents[i]);
+	}
+}
+
+static void
+shape_release(struct shape *shape, const struct segment_info *info)
+{
+	for (uint32_t i = 0; i < info->extent_count; i++) {
+		zones_release(shape->zones, &info->extents[i]);
+	}
+}
+
+void
+segment_unref(struct shape *shape, struct segment *segment)
+{
+	if (--segment->refs > 0) {
+		return;
+	}
+	if (shape->on_free != NULL) {
+		shape->on_free(shape->on_free_arg, segment);
+	}
+	shape_release(shape, &segment->info);
+	pool_put(&shape->segments, segment);
+}
+
+struct table *
+shape_cut(struct shape *shape, struct table *table, struct key key)
+{
+	if (shape->tables.free == 0 || key_compare(key, table->lower) <= 0 ||
+	    (table->next != NULL && key_compare(key, table->next->lower) >= 0)) {
+		return NULL;
+	}
+
+	uint32_t index = level_find(&shape->levels[table->level], key);
+
+	table->next = table_insert(shape, table->level, index + 1, key);
+	return table->next;
+}
+
+bool
+shape_join(struct shape *shape, struct table *table)
+{
+	struct level *level = &shape->levels[table->level];
+	struct table *next = table->next;
+
+	if (next == NULL || table->segment_count + next->segment_count > TABLE_SEGMENTS_MAX) {
+		return false;
+	}
+	if (next->weight > table->weight) {
+		table->stream = next->stream;
+		table->emptied_at = next->emptied_at;
+	}
+	/* Their keys are disjoint, so the order between the two lists does not matter. */
+	for (uint32_t i = 0; i < next->segment_count; i++) {
+		table->segments[table->segment_count++] = next->segments[i];
+	}
+	table->weight += next->weight;
+	table->charge += next->charge;
+	table->covers += next->covers;
+	table->tombstones += next->tombstones;
+	table->next = next->next;
+
+	uint32_t index = level_find(level, next->lower);
+
+	level->count--;
+	level->reshapes++;
+	memmove(&level->tables[index], &level->tables[index + 1],
+		(level->count - index) * sizeof(struct table *));
+	pool_put(&shape->tables, next);
+	return true;
+}
+
+void
+shape_clear(struct shape *shape, struct table *table)
+{
+	for (uint32_t i = 0; i < table->segment_count; i++) {
+		struct segment *segment = table->segments[i];
+
+		shape->live_charge -= segment_net_charge(&segment->info);
+		segment->in_table = false;
+		shape_unlist(shape, &segment->info);
+		RB_REMOVE(segment_tree, &shape->by_id, segment);
+		segment_unref(shape, segment);
+	}
+	shape->levels[table->level].weight -= table->weight;
+	table_reset(shape, table);
+}
+
+bool
+shape_add(struct shape *shape, struct table *table, const struct segment_info *info)
+{
+	if (table->segment_count == TABLE_SEGMENTS_MAX || shape->segments.free == 0 ||
+	    shape_segment(shape, info->id) != NULL || !shape_hold(shape, info)) {
+		return false;
+	}
+
+	struct segment *segment = pool_take(&shape->segments);
+	struct level *level = &shape->levels[table->level];
+	uint64_t weight = weight_of((uint64_t)segment_pages(info) * PAGE_BYTES, info->records);
+
+	*segment = (struct segment){
+		.info = *info,
+		.seed = crc_word(shape->salt, info->id),
+		.refs = 1,
+		.in_table = true,
+	};
+	RB_INSERT(segment_tree, &shape->by_id, segment);
+	table->segments[table->segment_count++] = segment;
+
+	/* A new table's first segment was written before the table was there to own its zone. */
+	uint64_t stream = shape->zones->zones[info->extents[info->extent_count - 1].zone].stream;
+
+	if (table->segment_count == 1 && stream >= STREAM_OWN_MIN) {
+		table->stream = stream;
+	}
+	table->weight += weight;
+	table->charge += info->charge;
+	table->covers += info->covers;
+	table->tombstones += info->tombstones;
+	level->weight += weight;
+	level->received += weight;
+	shape->live_charge += segment_net_charge(info);
+	return true;
+}
+
+bool
+shape_move(struct shape *shape, const struct segment_info *moved)
+{
+	struct segment *segment = shape_segment(shape, moved->id);
+
+	if (segment == NULL) {
+		return true;
+	}
+	if (segment_pages(moved) != segment_pages(&segment->info) || !shape_hold(shape, moved)) {
+		return false;
+	}
+	shape_unlist(shape, &segment->info);
+	shape_release(shape, &segment->info);
+	segment->info.extent_count = moved->extent_count;
+	memcpy(segment->info.extents, moved->extents, sizeof(moved->extents));
+	return true;
+}

@@ -1,0 +1,179 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The store's shape: levels of DTables, and their segments. Only an edit changes it. */
+
+#ifndef LWCKV_MANIFEST_SHAPE_H
+#define LWCKV_MANIFEST_SHAPE_H
+
+#include "spdk/tree.h"
+
+#include "manifest/geometry.h"
+#include "util/key.h"
+#include "util/pool.h"
+#include "zone/stream.h"
+
+#define TABLE_SEGMENTS_MAX 40U
+#define TABLE_INLINE_KEY_BYTES 48U
+#define SEGMENT_INDEX_DEPTH_MAX 32U
+
+/* The segment was merged from all that its table held. */
+#define SEGMENT_REWRITTEN 1U
+
+/* What the manifest says of a segment. Offsets count from the segment's start. */
+struct segment_info {
+	uint64_t id;
+	uint32_t flags;
+	uint32_t data_bytes;
+	uint32_t root_offset;
+	uint32_t root_bytes;
+	uint32_t index_depth;
+	uint32_t filter_offset;
+	uint32_t filter_lines;
+	uint32_t records;
+	uint32_t tombstones;
+	/* What its puts count for against the capacity. */
+	uint64_t charge;
+	/* Estimates of the charge that it makes dead: in its own table, and in the levels below. */
+	uint64_t covers;
+	uint64_t covers_below;
+	uint32_t extent_count;
+	struct extent extents[STREAM_EXTENTS_MAX];
+};
+
+struct segment {
+	struct segment_info info;
+	/* Seeds the checksums of its blocks, together with their offsets. */
+	uint32_t seed;
+	/* One for its table, and one for each reader. */
+	uint32_t refs;
+	bool in_table;
+	RB_ENTRY(segment) node;
+};
+
+struct table {
+	/* It holds the keys from `lower` to below next->lower. */
+	struct key lower;
+	uint8_t inline_key[TABLE_INLINE_KEY_BYTES];
+	struct table *next;
+	uint32_t level;
+	/* Oldest first. */
+	uint32_t segment_count;
+	struct segment *segments[TABLE_SEGMENTS_MAX];
+
+	/* Sums over the segments. */
+	uint64_t weight;
+	uint64_t charge;
+	uint64_t covers;
+	uint64_t tombstones;
+
+	/* A job has it. */
+	bool busy;
+	/* Renewed, like `emptied_at`, whenever it is emptied. */
+	uint64_t stream;
+	/* The level's `received` then. */
+	uint64_t emptied_at;
+};
+
+struct level {
+	/* In key order. There is always one, and the first begins at the empty key. */
+	struct table **tables;
+	uint32_t count;
+	uint64_t weight;
+	/* All the weight that was ever added. */
+	uint64_t received;
+	/* Grows when a boundary changes. */
+	uint64_t reshapes;
+};
+
+struct shape {
+	const struct geometry *geometry;
+	struct zones *zones;
+	uint32_t salt;
+	struct level levels[LEVELS_MAX];
+	struct pool tables;
+	struct pool segments;
+	uint8_t *long_keys;
+	RB_HEAD(segment_tree, segment) by_id;
+	uint64_t next_stream;
+	/* An estimate of the charge of all live records. */
+	int64_t live_charge;
+	/* Called before a segment that nobody refers to is freed. */
+	void (*on_free)(void *arg, const struct segment *segment);
+	void *on_free_arg;
+};
+
+void shape_init(struct shape *shape, const struct geometry *geometry, struct zones *zones,
+		uint32_t salt, struct arena *arena);
+
+/* After the manifest is loaded: tells the zones what they hold. */
+int shape_start(struct shape *shape);
+
+/* The index of the table whose range holds the key. */
+uint32_t level_find(const struct level *level, struct key key);
+
+static inline struct table *
+shape_table(const struct shape *shape, uint32_t level, struct key key)
+{
+	return shape->levels[level].tables[level_find(&shape->levels[level], key)];
+}
+
+static inline bool
+shape_is_last(const struct shape *shape, uint32_t level)
+{
+	return level + 1 == shape->geometry->levels;
+}
+
+/* Returns NULL unless a table has it. */
+struct segment *shape_segment(struct shape *shape, uint64_t id);
+
+static inline uint32_t
+segment_pages(const struct segment_info *info)
+{
+	uint32_t pages = 0;
+
+	for (uint32_t i = 0; i < info->extent_count; i++) {
+		pages += info->extents[i].pages;
+	}
+	return pages;
+}
+
+/* Nothing was added since the table was rewritten. */
+static inline bool
+table_is_rewritten(const struct table *table)
+{
+	for (uint32_t i = table->segment_count; i-- > 0;) {
+		if (!(table->segments[i]->info.flags & SEGMENT_REWRITTEN)) {
+			return false;
+		}
+	}
+	return true;
+}
+
+/* How full records make a table: by their bytes, or by their number where they are tiny. */
+static inline uint64_t
+weight_of(uint64_t bytes, uint64_t records)
+{
+	return spdk_max(bytes, records * RECORD_CHARGE_BYTES);
+}
+
+static inline void
+segment_ref(struct segment *segment)
+{
+	segment->refs++;
+}
+
+/* The last reference gives the segment's space back. */
+void segment_unref(struct shape *shape, struct segment *segment);
+
+/* The changes that edits are made of. Those that can fail do so only for a malformed edit. */
+
+/* Gives the keys from `key` on to a new, empty table. */
+struct table *shape_cut(struct shape *shape, struct table *table, struct key key);
+/* The table takes the next one's range and segments. */
+bool shape_join(struct shape *shape, struct table *table);
+void shape_clear(struct shape *shape, struct table *table);
+bool shape_add(struct shape *shape, struct table *table, const struct segment_info *info);
+/* `moved` gives a segment's id and new extents. One that no table has any more is ignored. */
+bool shape_move(struct shape *shape, const struct segment_info *moved);
+
+#endif

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The mapped PM file: the only caller of libpmem. */
+
+#ifndef LWCKV_PM_FILE_H
+#define LWCKV_PM_FILE_H
+
+#include "spdk/stdinc.h"
+
+#define PM_LINE_BYTES 64U
+
+enum pm_kind {
+	/* Real persistent memory: a fence makes writes durable. */
+	PM_DAX,
+	/* An ordinary file: only a sync does. */
+	PM_FILE,
+	/* tmpfs: written like DAX, but gone at a reboot. */
+	PM_VOLATILE,
+};
+
+struct pm_file {
+	/* For reading. Writes go through pm_file_write(). */
+	uint8_t *base;
+	uint64_t bytes;
+	enum pm_kind kind;
+	int fd;
+};
+
+#define PM_FILE_CLOSED ((struct pm_file){.fd = -1})
+
+/* These four block, and run off the reactor. */
+
+/* Locks and maps a file that exists. An empty one has no `base`. */
+int pm_file_open(struct pm_file *file, const char *path);
+/* Gives the file, open or absent, this size and its blocks, and maps it. */
+int pm_file_create(struct pm_file *file, const char *path, uint64_t bytes);
+/* Makes all earlier writes to an ordinary file durable. */
+int pm_file_sync(struct pm_file *file);
+void pm_file_close(struct pm_file *file);
+
+/* Writes whole lines. They may become durable at any time and in any order. */
+void pm_file_write(struct pm_file *file, uint64_t offset, const void *lines, size_t bytes);
+
+/* Makes all earlier writes durable, unless the file is ordinary. */
+void pm_file_fence(struct pm_file *file);
+
+#endif

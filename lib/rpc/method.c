@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "rpc/method.h"
+
+/* A message may quote the caller, be cut inside a character, and end up on a terminal. */
+static void
+rpc_make_printable(struct rpc_error *to, const char *message)
+{
+	uint8_t *text = (uint8_t *)to->message;
+
+	rpc_error_set(to, "%s", message);
+	for (size_t at = 0, len = strlen(to->message); at < len; at++) {
+		if (text[at] < ' ' || text[at] == 0x7f ||
+		    (text[at] == 0xc2 && text[at + 1] < 0xa0)) {
+			text[at] = '?';
+		}
+	}
+	for (size_t at = 0, len = strlen(to->message);
+	     (at += utf8_prefix(text + at, len - at)) < len;) {
+		text[at] = '?';
+	}
+}
+
+void
+rpc_send_error(struct spdk_jsonrpc_request *request, int rc, const char *message)
+{
+	struct rpc_error printable;
+
+	rpc_make_printable(&printable, message);
+	spdk_jsonrpc_send_error_response(request, rc, printable.message);
+}
+
+void
+rpc_write_message(struct spdk_json_write_ctx *w, const char *name, const char *message)
+{
+	struct rpc_error printable;
+
+	rpc_make_printable(&printable, message);
+	spdk_json_write_named_string(w, name, printable.message);
+}
+
+void
+rpc_run(rpc_method_fn method, struct spdk_jsonrpc_request *request,
+	const struct spdk_json_val *params)
+{
+	struct rpc_error error;
+	int rc = method(request, params, &error);
+
+	if (rc != 0) {
+		rpc_send_error(request, rc, error.message);
+	}
+}
+
+void
+rpc_send_true(void *request, int rc)
+{
+	if (rc != 0) {
+		rpc_send_error(request, rc, lwckv_last_error());
+	} else {
+		spdk_jsonrpc_send_bool_response(request, true);
+	}
+}
+
+void
+rpc_send_version(void *request, int rc, const struct lwckv_result *result)
+{
+	if (rc != 0) {
+		rpc_send_error(request, rc, lwckv_last_error());
+		return;
+	}
+
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
+
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_uint64(w, "version", result->version);
+	spdk_json_write_object_end(w);
+	spdk_jsonrpc_end_result(request, w);
+}
+
+int
+rpc_find_store(const char *name, struct lwckv_store **store, struct rpc_error *error)
+{
+	*store = lwckv_find_store(name);
+	if (*store == NULL) {
+		return rpc_fail(error, -ENODEV,
+				"there is no store '%.100s': lwckv_get_stores lists them", name);
+	}
+	return 0;
+}
+
+int
+rpc_find_serving(const char *name, struct lwckv_store **store, struct lwckv_store_info *info,
+		 struct rpc_error *error)
+{
+	struct lwckv_stats stats;
+	int rc = rpc_find_store(name, store, error);
+
+	if (rc != 0) {
+		return rc;
+	}
+	lwckv_get_info(*store, info, sizeof(*info));
+	return info->state == LWCKV_STATE_ONLINE
+		       ? 0
+		       : rpc_called(lwckv_get_stats(*store, &stats, sizeof(stats)), error);
+}

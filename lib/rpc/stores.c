@@ -1,0 +1,300 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The methods that create, open, close and describe stores. */
+
+#include "rpc/method.h"
+
+#include "spdk/util.h"
+
+#define MIB_SHIFT 20
+
+struct open_params {
+	char name[PATH_MAX];
+	char bdev_name[PATH_MAX];
+	char pm_path[PATH_MAX];
+	char uuid[PATH_MAX];
+	uint64_t pm_size_mb;
+	uint64_t zone_size_mb;
+	bool force;
+	bool wait;
+};
+
+static const struct param g_create_params[] = {
+	PARAM_REQUIRED(struct open_params, name, NAME),
+	PARAM_REQUIRED(struct open_params, bdev_name, NAME),
+	PARAM_REQUIRED(struct open_params, pm_path, NAME),
+	PARAM_REQUIRED(struct open_params, pm_size_mb, UINT64),
+	PARAM(struct open_params, zone_size_mb, UINT64),
+	PARAM(struct open_params, force, BOOL),
+	{},
+};
+
+static const struct param g_open_params[] = {
+	PARAM_REQUIRED(struct open_params, name, NAME),
+	PARAM_REQUIRED(struct open_params, bdev_name, NAME),
+	PARAM_REQUIRED(struct open_params, pm_path, NAME),
+	PARAM(struct open_params, uuid, NAME),
+	PARAM(struct open_params, wait, BOOL),
+	{},
+};
+
+static void
+rpc_write_store(struct spdk_json_write_ctx *w, struct lwckv_store *store)
+{
+	struct lwckv_store_info info;
+
+	lwckv_get_info(store, &info, sizeof(info));
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_string(w, "name", info.name);
+	spdk_json_write_named_string(w, "uuid", info.uuid);
+	spdk_json_write_named_string(w, "state", lwckv_state_name(info.state));
+	rpc_write_message(w, "reason", info.reason);
+	spdk_json_write_named_string(w, "bdev_name", info.bdev_name);
+	spdk_json_write_named_string(w, "pm_path", info.pm_path);
+	spdk_json_write_named_string(w, "pm_kind", lwckv_pm_kind_name(info.pm_kind));
+	spdk_json_write_named_uint64(w, "pm_size_bytes", info.pm_size_bytes);
+	spdk_json_write_named_uint64(w, "zone_size_bytes", info.zone_size_bytes);
+	spdk_json_write_named_uint64(w, "capacity_bytes", info.capacity_bytes);
+	spdk_json_write_named_uint64(w, "used_bytes", info.used_bytes);
+	spdk_json_write_named_uint64(w, "max_value_bytes", info.max_value_bytes);
+	spdk_json_write_named_uint64(w, "max_batch_bytes", info.max_batch_bytes);
+	spdk_json_write_object_end(w);
+}
+
+static void
+rpc_opened(void *request, struct lwckv_store *store, int rc)
+{
+	if (rc != 0) {
+		rpc_send_error(request, rc, lwckv_last_error());
+		return;
+	}
+
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
+
+	rpc_write_store(w, store);
+	spdk_jsonrpc_end_result(request, w);
+}
+
+/* A size too large for bytes stays too large. */
+static uint64_t
+rpc_mib_to_bytes(uint64_t mib)
+{
+	return spdk_min(mib, UINT64_MAX >> MIB_SHIFT) << MIB_SHIFT;
+}
+
+static int
+rpc_open(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json, bool create,
+	 struct rpc_error *error)
+{
+	struct open_params params = {.wait = true};
+	struct lwckv_store_opts opts;
+	int rc = params_decode(json, create ? g_create_params : g_open_params, &params, error);
+
+	if (rc != 0) {
+		return rc;
+	}
+	lwckv_store_opts_init(&opts, sizeof(opts));
+	opts.name = params.name;
+	opts.bdev_name = params.bdev_name;
+	opts.pm_path = params.pm_path;
+	opts.uuid = params.uuid[0] != '\0' ? params.uuid : NULL;
+	opts.pm_size_bytes = rpc_mib_to_bytes(params.pm_size_mb);
+	opts.zone_size_bytes = rpc_mib_to_bytes(params.zone_size_mb);
+	opts.force = params.force;
+	opts.wait = params.wait;
+	return rpc_called(
+		(create ? lwckv_create_store : lwckv_open_store)(&opts, rpc_opened, request),
+		error);
+}
+
+static int
+rpc_create_store(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+		 struct rpc_error *error)
+{
+	return rpc_open(request, json, true, error);
+}
+RPC_METHOD(create_store)
+
+static int
+rpc_open_store(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+	       struct rpc_error *error)
+{
+	return rpc_open(request, json, false, error);
+}
+RPC_METHOD(open_store)
+
+struct store_params {
+	char name[PATH_MAX];
+	bool flush;
+};
+
+static int
+rpc_close_store(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+		struct rpc_error *error)
+{
+	static const struct param table[] = {
+		PARAM_REQUIRED(struct store_params, name, NAME),
+		PARAM(struct store_params, flush, BOOL),
+		{},
+	};
+	struct store_params params = {.flush = true};
+	struct lwckv_close_opts opts;
+	struct lwckv_store *store;
+	int rc = params_decode(json, table, &params, error);
+
+	if (rc != 0 || (rc = rpc_find_store(params.name, &store, error)) != 0) {
+		return rc;
+	}
+	lwckv_close_opts_init(&opts, sizeof(opts));
+	opts.flush = params.flush;
+	return rpc_called(lwckv_close_store(store, &opts, rpc_send_true, request), error);
+}
+RPC_METHOD(close_store)
+
+static int
+rpc_get_stores(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+	       struct rpc_error *error)
+{
+	static const struct param table[] = {PARAM(struct store_params, name, NAME), {}};
+	struct store_params params = {};
+	struct lwckv_store *only = NULL;
+	int rc = params_decode(json, table, &params, error);
+
+	if (rc != 0 ||
+	    (params.name[0] != '\0' && (rc = rpc_find_store(params.name, &only, error)) != 0)) {
+		return rc;
+	}
+
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
+
+	spdk_json_write_array_begin(w);
+	for (struct lwckv_store *store = NULL; (store = lwckv_next_store(store)) != NULL;) {
+		if (only == NULL || store == only) {
+			rpc_write_store(w, store);
+		}
+	}
+	spdk_json_write_array_end(w);
+	spdk_jsonrpc_end_result(request, w);
+	return 0;
+}
+RPC_METHOD(get_stores)
+
+/* For the methods that take nothing but the store. */
+static int
+rpc_named_store(const struct spdk_json_val *json, struct lwckv_store **store,
+		struct rpc_error *error)
+{
+	static const struct param table[] = {PARAM_REQUIRED(struct store_params, name, NAME), {}};
+	struct store_params params;
+	int rc = params_decode(json, table, &params, error);
+
+	return rc != 0 ? rc : rpc_find_store(params.name, store, error);
+}
+
+static int
+rpc_await(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+	  int (*call)(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg),
+	  struct rpc_error *error)
+{
+	struct lwckv_store *store;
+	int rc = rpc_named_store(json, &store, error);
+
+	if (rc == 0) {
+		struct lwckv_channel *channel = lwckv_get_channel(store);
+
+		rc = rpc_called(call(channel, rpc_send_version, request), error);
+		lwckv_put_channel(channel);
+	}
+	return rc;
+}
+
+static int
+rpc_sync(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+	 struct rpc_error *error)
+{
+	return rpc_await(request, json, lwckv_sync, error);
+}
+RPC_METHOD(sync)
+
+static int
+rpc_flush(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+	  struct rpc_error *error)
+{
+	return rpc_await(request, json, lwckv_flush, error);
+}
+RPC_METHOD(flush)
+
+#define STAT(field) \
+	{ \
+#field, offsetof(struct lwckv_stats, field) \
+	}
+
+static const struct {
+	const char *name;
+	size_t offset;
+} g_stats[] = {
+	STAT(puts),
+	STAT(deletes),
+	STAT(gets),
+	STAT(scans),
+	STAT(user_bytes),
+	STAT(pm_hits),
+	STAT(write_waits),
+	STAT(device_reads),
+	STAT(device_read_bytes),
+	STAT(device_writes),
+	STAT(device_write_bytes),
+	STAT(device_flushes),
+	STAT(pm_write_bytes),
+	STAT(metadata_misses),
+	STAT(seals),
+	STAT(flushes),
+	STAT(push_downs),
+	STAT(rewrites),
+	STAT(divisions),
+	STAT(balances),
+	STAT(joins),
+	STAT(cleanings),
+	STAT(commits),
+	STAT(flush_bytes),
+	STAT(push_down_bytes),
+	STAT(rewrite_bytes),
+	STAT(cleaning_bytes),
+	STAT(jobs_running),
+	STAT(pm_used_bytes),
+	STAT(pm_metadata_bytes),
+	STAT(partitions),
+	STAT(levels),
+	STAT(tables),
+	STAT(segments),
+	STAT(zones),
+	STAT(empty_zones),
+};
+_Static_assert(SPDK_COUNTOF(g_stats) * sizeof(uint64_t) == sizeof(struct lwckv_stats),
+	       "list them all");
+
+static int
+rpc_get_stats(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+	      struct rpc_error *error)
+{
+	struct lwckv_store *store;
+	struct lwckv_stats stats;
+	int rc = rpc_named_store(json, &store, error);
+
+	if (rc != 0 ||
+	    (rc = rpc_called(lwckv_get_stats(store, &stats, sizeof(stats)), error)) != 0) {
+		return rc;
+	}
+
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
+
+	spdk_json_write_object_begin(w);
+	for (size_t i = 0; i < SPDK_COUNTOF(g_stats); i++) {
+		spdk_json_write_named_uint64(w, g_stats[i].name,
+					     *(uint64_t *)((char *)&stats + g_stats[i].offset));
+	}
+	spdk_json_write_object_end(w);
+	spdk_jsonrpc_end_result(request, w);
+	return 0;
+}
+RPC_METHOD(get_stats)

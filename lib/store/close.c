@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Closes a store, and lets go of the PM and bdev of one that has failed. */
+
+#include "store/store.h"
+
+static int
+close_await_ops(struct flow *flow)
+{
+	const struct lwckv_store *store = store_of(flow);
+
+	return store->ops.free == store->ops.count ? STEP_NEXT : STEP_BLOCKED;
+}
+
+static int
+close_sync(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+	struct buffer *buffer = &store->buffer;
+
+	if (buffer->durable.seq == buffer->written.seq) {
+		store->close_horizon =
+			store->close_flushes ? compactor_drain(&store->compactor) : 0;
+		return STEP_NEXT;
+	}
+	if (store->torn || store->pm.sync_rc != 0) {
+		return fail(-EIO, "the last writes are not durable: %s", store->compactor.cause);
+	}
+	buffer_want_durable(buffer, buffer->written.seq);
+	return STEP_BLOCKED;
+}
+
+static int
+close_drain(struct flow *flow)
+{
+	return store_await_drain(store_of(flow), store_of(flow)->close_horizon);
+}
+
+static int
+close_stop_jobs(struct flow *flow)
+{
+	struct compactor *compactor = &store_of(flow)->compactor;
+
+	compactor->paused = true;
+	return compactor_is_idle(compactor) ? STEP_NEXT : STEP_BLOCKED;
+}
+
+static int
+close_mark_whole(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+
+	if (TAILQ_EMPTY(&store->buffer.runs) && store->compactor.rc == 0) {
+		compactor_commit_state(&store->compactor, MANIFEST_WHOLE, flow);
+	}
+	return STEP_NEXT;
+}
+
+static const struct step g_close_steps[] = {
+	{"wait for the operations in flight", close_await_ops},
+	{"make every write durable", close_sync},
+	{"flush the buffer", close_drain},
+	{"let the jobs end", close_stop_jobs},
+	{"note that the device holds everything", close_mark_whole},
+	{},
+};
+
+static int
+release_pm(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+
+	store->serving = store->zones_started = false;
+	if (!zones_quiet(&store->zones)) {
+		return STEP_BLOCKED;
+	}
+	if (store->pm.helper != NULL) {
+		pm_close(&store->pm, flow);
+	}
+	return STEP_NEXT;
+}
+
+static const struct step g_release_steps[] = {
+	{"wait for the operations in flight", close_await_ops},
+	{"let the jobs end", close_stop_jobs},
+	{"unmap PM", release_pm},
+	{},
+};
+
+static void
+release_done(struct flow *flow, int rc)
+{
+	struct lwckv_store *store = store_of(flow);
+
+	pm_fini(&store->pm);
+	device_close(&store->device);
+	arena_free(&store->arena);
+	store->released = true;
+	store->lifecycle_running = false;
+}
+
+static void
+close_done(struct flow *flow, int rc)
+{
+	struct lwckv_store *store = store_of(flow);
+
+	store->lifecycle_rc = rc;
+	if (rc != 0) {
+		snprintf(store->reason, sizeof(store->reason), "the store is closed, but %s",
+			 cause_get());
+	}
+	flow_start(flow, &store->queue, g_release_steps, release_done);
+}
+
+/* The poller has the store's channel, so it outlasts this. */
+static void
+close_call_back(struct lwckv_store *store)
+{
+	store_free(store);
+	cause_set("%s", store->reason);
+	if (store->open_fn != NULL) {
+		store->open_fn(store->open_arg, NULL, store->lifecycle_rc);
+	}
+	if (store->close_fn != NULL) {
+		cause_set("%s", store->reason);
+		store->close_fn(store->close_arg, store->close_started ? store->lifecycle_rc : 0);
+	}
+}
+
+void
+store_wind_down(struct lwckv_store *store)
+{
+	if (store->lifecycle_running) {
+		return;
+	}
+	if (store->released) {
+		if (store->open_fn != NULL || store->close_fn != NULL) {
+			close_call_back(store);
+		}
+		return;
+	}
+	store->lifecycle_running = true;
+	store->close_started = store->serving && store->state == LWCKV_STATE_CLOSING;
+	if (store->close_started) {
+		flow_start(&store->lifecycle, &store->queue, g_close_steps, close_done);
+	} else {
+		flow_start(&store->lifecycle, &store->queue, g_release_steps, release_done);
+	}
+}
+
+int
+lwckv_close_store(struct lwckv_store *store, const struct lwckv_close_opts *their_opts,
+		  lwckv_close_fn cb_fn, void *cb_arg)
+{
+	struct lwckv_close_opts opts;
+
+	lwckv_close_opts_init(&opts, sizeof(opts));
+
+	int rc = opts_copy(&opts, sizeof(opts), their_opts);
+
+	if (rc != 0) {
+		return rc;
+	}
+	if (cb_fn == NULL || spdk_get_thread() != store->thread) {
+		return fail(-EINVAL, "a store is closed on its own thread, and with a callback");
+	}
+	if (store->state == LWCKV_STATE_CLOSING) {
+		return store_check(store, false);
+	}
+	store->close_fn = cb_fn;
+	store->close_arg = cb_arg;
+	store->close_flushes = opts.flush;
+	store->state = LWCKV_STATE_CLOSING;
+	return 0;
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What creating and opening have in common. */
+
+#ifndef LWCKV_STORE_OPEN_H
+#define LWCKV_STORE_OPEN_H
+
+#include "buffer/replay.h"
+#include "manifest/load.h"
+#include "store/store.h"
+
+/* Lives only as long as the opening does. */
+struct opener {
+	struct lwckv_store *store;
+	/* Recovery. */
+	struct flow flow;
+	struct arena arena;
+	struct probe probe;
+	struct loader loader;
+	struct replay replay;
+	struct device_io io;
+	uint64_t sync_ticket;
+	uint32_t claims;
+};
+
+/* Checks the options, and runs the steps as the store's lifecycle. */
+int open_start(const struct lwckv_store_opts *opts, const struct step *steps, lwckv_open_fn cb_fn,
+	       void *cb_arg);
+
+/* Steps that find out what is there, and write nothing. */
+int open_await_bdev(struct flow *flow);
+int open_claim(struct flow *flow);
+int open_report_zones(struct flow *flow);
+int open_probe(struct flow *flow);
+
+/* Lays zones out on an ordinary bdev. */
+int open_lay_out_zones(struct lwckv_store *store, uint64_t zone_bytes);
+
+/* Once the manifest's superblock is set. */
+int open_init_manifest(struct lwckv_store *store);
+
+/* A step. It needs the PM and the manifest loaded or formatted, and takes the store from there. */
+int open_recover(struct flow *flow);
+
+#endif

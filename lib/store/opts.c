@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The public structs, which may be shorter or longer in the caller's release than in ours. */
+
+#include "store/store.h"
+
+void
+struct_export(void *to, size_t to_size, const void *from, size_t from_size)
+{
+	memset(to, 0, to_size);
+	memcpy(to, from, spdk_min(to_size, from_size));
+}
+
+int
+opts_copy(void *to, size_t size, const void *from)
+{
+	if (from == NULL) {
+		return 0;
+	}
+
+	size_t their_size = *(const size_t *)from;
+
+	if (their_size < sizeof(size_t)) {
+		return fail(-EINVAL,
+			    "opts_size is not set: call the struct's _init function first");
+	}
+	memcpy(to, from, spdk_min(size, their_size));
+	return 0;
+}
+
+#define OPTS_INIT(type, ...) \
+	void type##_init(struct type *opts, size_t opts_size) \
+	{ \
+		struct type defaults = {.opts_size = opts_size, __VA_ARGS__}; \
+		struct_export(opts, opts_size, &defaults, sizeof(defaults)); \
+	}
+
+/* clang-format off */
+OPTS_INIT(lwckv_store_opts, .wait = true)
+OPTS_INIT(lwckv_close_opts, .flush = true)
+OPTS_INIT(lwckv_write_opts, .nosync = false)
+OPTS_INIT(lwckv_read_opts, .offset = 0)
+OPTS_INIT(lwckv_scan_opts, .keys_only = false)
+/* clang-format on */

@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* From a loaded manifest and PM to a store that takes writes, under a new epoch. */
+
+#include "store/op.h"
+#include "store/open.h"
+
+#define RECOVER_SEEK_BUFFERS 256U
+
+static struct lwckv_store *
+recovering(struct flow *flow)
+{
+	return SPDK_CONTAINEROF(flow, struct opener, flow)->store;
+}
+
+static void
+recover_forget_segment(void *metadata, const struct segment *segment)
+{
+	metadata_forget(metadata, &segment->info);
+}
+
+static int
+recover_allocate(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	struct shape *shape = &store->manifest.shape;
+	struct dtables *dtables = &store->dtables;
+	struct arena *arena = &store->arena;
+	uint64_t pm_bytes = store->pm.superblock.layout.bytes;
+
+	chunk_pool_init(&store->chunks, &store->pm, arena);
+	buffer_init(&store->buffer, &store->chunks,
+		    spdk_min(shape->geometry->table_bytes / 4, pm_bytes / 8), arena);
+	dtables->zones = &store->zones;
+	metadata_init(&dtables->metadata, &store->chunks, store_spare_chunks(store) / 2, arena);
+	pool_init_dma(&dtables->seek_buffers, arena, RECOVER_SEEK_BUFFERS, SEEK_BUFFER_BYTES);
+	/* Enough for a scan through every level beside a merge. */
+	pool_init_dma(&dtables->windows, arena, (shape->geometry->levels + 1) * TABLE_SEGMENTS_MAX,
+		      WINDOW_BYTES);
+	compactor_init(&store->compactor, &store->queue, &store->manifest, &store->buffer, dtables,
+		       arena);
+	pool_init(&store->ops, arena, LWCKV_QUEUE_DEPTH, sizeof(struct op));
+	scan_pool_init(store);
+	shape->on_free = recover_forget_segment;
+	shape->on_free_arg = &dtables->metadata;
+	return arena->rc;
+}
+
+static int
+recover_find_runs(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	const struct manifest_state *state = &store->manifest.state;
+	struct replay_facts facts = {
+		.mark = {state->durable_seq, state->durable_records},
+		.retired_records = state->retired_records,
+		.run_horizon = state->run_horizon,
+		.runs = state->runs,
+		.run_count = state->run_count,
+	};
+	int rc = shape_start(&store->manifest.shape);
+
+	if (rc != 0 || (rc = compactor_repartition(&store->compactor)) != 0) {
+		return rc;
+	}
+	if (store->pm.state.mark.seq > facts.mark.seq) {
+		facts.mark = store->pm.state.mark;
+	}
+	return replay_init(&store->opener->replay, &store->buffer, &facts, &store->opener->arena);
+}
+
+static int
+recover_survey(struct flow *flow)
+{
+	return replay_survey(&recovering(flow)->opener->replay);
+}
+
+static int
+recover_metadata(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	int rc = metadata_recover(&store->dtables.metadata, &store->manifest.shape);
+
+	if (rc == STEP_NEXT) {
+		uint64_t epoch = spdk_max(store->pm.state.epoch, store->manifest.state.epoch) + 1;
+
+		store->manifest.state.epoch = epoch;
+		store->compactor.next_segment_id = epoch << FORMAT_EPOCH_SHIFT;
+		chunk_pool_start(&store->chunks, epoch);
+	}
+	return rc;
+}
+
+static int
+recover_index(struct flow *flow)
+{
+	return replay_index(&recovering(flow)->opener->replay);
+}
+
+static int
+recover_sync_pm(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	struct opener *opener = store->opener;
+
+	if (opener->sync_ticket == 0) {
+		opener->sync_ticket = pm_sync(&store->pm);
+	}
+
+	int rc = pm_sync_result(&store->pm, opener->sync_ticket);
+
+	if (rc != STEP_BLOCKED) {
+		opener->sync_ticket = 0;
+	}
+	return rc;
+}
+
+static int
+recover_stamp_pm(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	const struct manifest_state *state = &store->manifest.state;
+	const struct replay *replay = &store->opener->replay;
+	struct buffer *buffer = &store->buffer;
+	struct pm_mark mark = replay->end;
+
+	/* After a crash, numbers that were issued to writes now lost are passed over. */
+	if (state->commit > 0 && !(state->flags & MANIFEST_WHOLE)) {
+		mark.seq = replay->facts.mark.seq + REPLAY_SEQ_WINDOW;
+	}
+	buffer->written = buffer->durable = mark;
+	store->pm.state = (struct pm_state){state->epoch, state->commit, mark};
+	pm_save_state_twice(&store->pm);
+	return STEP_NEXT;
+}
+
+/* What was read from the manifest may have been only in the drive's cache. */
+static int
+recover_flush_device(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+
+	device_flow_io(&store->device, &store->opener->io, flow, DEVICE_FLUSH, NULL, 0, 0);
+	return STEP_NEXT;
+}
+
+static int
+recover_reset_zones(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+
+	store->zones_started = true;
+	if (store->zones.rc != 0) {
+		return fail(store->zones.rc, "%s", store->zones.cause);
+	}
+	return store->zones.dead_count > 0 ? STEP_BLOCKED : STEP_NEXT;
+}
+
+static int
+recover_stamp_device(struct flow *flow)
+{
+	compactor_commit_state(&recovering(flow)->compactor, 0, flow);
+	return STEP_NEXT;
+}
+
+static const struct step g_recover_steps[] = {
+	{"take all memory", recover_allocate},
+	{"find the runs in PM", recover_find_runs},
+	{"find where their records end", recover_survey},
+	{"find the aggregated metadata", recover_metadata},
+	{"index the records, and erase the rest", recover_index},
+	{"make that durable", recover_sync_pm},
+	{"stamp the epoch on PM", recover_stamp_pm},
+	{"make that durable", recover_sync_pm},
+	{"flush the device", recover_flush_device},
+	{"reset the dead zones", recover_reset_zones},
+	{"stamp the epoch on the device", recover_stamp_device},
+	{},
+};
+
+static void
+recover_done(struct flow *flow, int rc)
+{
+	struct lwckv_store *store = recovering(flow);
+
+	store->serving = rc == 0;
+	flow_io_end(&store->lifecycle, rc);
+}
+
+int
+open_recover(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+
+	store->opener->store = store;
+	flow_io_begin(flow);
+	flow_start(&store->opener->flow, &store->queue, g_recover_steps, recover_done);
+	return STEP_NEXT;
+}

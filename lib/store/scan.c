@@ -1,0 +1,332 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * One page of a scan. It goes through the key space in slices, each within one partition and one
+ * table of each level, and holds only the current slice's runs and segments. Its view keeps the
+ * versions that it sees from being dropped in the slices ahead.
+ */
+
+#include "dtable/cursor.h"
+#include "store/op.h"
+
+#define SCAN_TURN_BYTES (128U << 10)
+#define SCAN_RECORD_BYTES 256U
+
+struct scan {
+	uint64_t view;
+	/* Where the slice starts and ends, and where the scan ends. A length of 0 is no end. */
+	struct key_buf position;
+	struct key_buf slice_end;
+	struct key_buf end;
+	bool in_slice;
+	/* The version of the current key that the view sees has gone by. */
+	bool key_decided;
+	size_t used_bytes;
+
+	struct merge merge;
+	struct source **sources;
+	struct run **runs;
+	uint32_t run_count;
+	struct pmtable_cursor *pmtable_cursors;
+	/* A sorted copy of the leaf. */
+	struct pmtable leaf;
+	uint8_t *leaf_image;
+	struct segment_cursor *cursors;
+	uint32_t cursor_count;
+};
+
+void
+scan_pool_init(struct lwckv_store *store)
+{
+	const struct run_pool *runs = &store->buffer.pool;
+	size_t segments = (size_t)store->manifest.shape.geometry->levels * TABLE_SEGMENTS_MAX;
+	struct arena *arena = &store->arena;
+
+	pool_init(&store->scans, arena, VIEWS_MAX, sizeof(struct scan));
+	for (uint32_t i = 0; i < VIEWS_MAX && arena->rc == 0; i++) {
+		struct scan *scan = pool_object(&store->scans, i);
+
+		scan->sources =
+			arena_take(arena, runs->pmtables.count + 1 + segments, sizeof(void *));
+		scan->runs = arena_take(arena, runs->runs.count, sizeof(void *));
+		ARENA_ARRAY(arena, scan->pmtable_cursors, runs->pmtables.count + 1);
+		ARENA_ARRAY(arena, scan->leaf_image, PMTABLE_BYTES_MAX);
+		ARENA_ARRAY(arena, scan->cursors, segments);
+	}
+}
+
+static void
+scan_raise(struct key_buf *start, const void *key, size_t len, bool exclusive)
+{
+	struct key bound = {key, (uint32_t)len};
+
+	if (len > 0 && key_compare(bound, key_of(start)) >= 0) {
+		key_copy(start, bound);
+		if (exclusive) {
+			start->bytes[start->len++] = 0;
+		}
+	}
+}
+
+static void
+scan_lower(struct key_buf *end, struct key bound)
+{
+	if (bound.len > 0 && (end->len == 0 || key_compare(bound, key_of(end)) < 0)) {
+		key_copy(end, bound);
+	}
+}
+
+static bool
+scan_reaches(const struct key_buf *end, struct key key)
+{
+	return end->len > 0 && key_compare(key, key_of(end)) >= 0;
+}
+
+static int
+scan_begin(struct flow *flow)
+{
+	struct op *op = op_of(flow);
+	struct lwckv_store *store = op->store;
+	const struct lwckv_scan_opts *opts = &op->scan.opts;
+
+	if (!pool_admit(&store->scans, op, 1)) {
+		return STEP_BLOCKED;
+	}
+
+	struct scan *scan = op->scan.scan = pool_take(&store->scans);
+
+	scan->position.len = scan->end.len = 0;
+	scan_raise(&scan->position, opts->start, opts->start_len, false);
+	scan_raise(&scan->position, opts->prefix, opts->prefix_len, false);
+	scan_raise(&scan->position, opts->after, opts->after_len, true);
+	/* The least key above all that have the prefix. */
+	scan_lower(&scan->end, (struct key){opts->prefix, (uint32_t)opts->prefix_len});
+	while (scan->end.len > 0 && ++scan->end.bytes[scan->end.len - 1] == 0) {
+		scan->end.len--;
+	}
+	scan_lower(&scan->end, (struct key){opts->end, (uint32_t)opts->end_len});
+	scan->used_bytes = 0;
+	scan->view = op->result.version = store->buffer.written.seq;
+	views_add(&store->compactor.views, scan->view);
+	op_await_writers(op, scan->view);
+	return STEP_NEXT;
+}
+
+static int
+scan_open_partition(struct scan *scan, struct buffer *buffer)
+{
+	struct key position = key_of(&scan->position);
+	uint32_t index = radix_find(&buffer->radix, position);
+	const struct partition *partition = buffer->partitions[index];
+	struct pmtable_cursor *cursors = scan->pmtable_cursors;
+
+	if (index + 1 < buffer->radix.count) {
+		scan_lower(&scan->slice_end, buffer->radix.bounds[index + 1]);
+	}
+	for (uint32_t i = 0; i < partition->run_count; i++) {
+		struct run *run = scan->runs[scan->run_count++] = partition->runs[i];
+
+		run->refs++;
+		cursors += run_add_sources(&buffer->pool, run, position, cursors, &scan->merge);
+	}
+	if (partition->active == NULL) {
+		return 0;
+	}
+	pmtable_cursor_init(cursors, &scan->leaf, buffer->chunks, position);
+	merge_add(&scan->merge, &cursors->source);
+	return pmtable_build(&scan->leaf, partition->active->leaf, buffer->chunks, 0,
+			     scan->leaf_image, buffer->pool.scratch);
+}
+
+static int
+scan_open_slice(struct op *op)
+{
+	struct lwckv_store *store = op->store;
+	const struct shape *shape = &store->manifest.shape;
+	struct scan *scan = op->scan.scan;
+	struct key position = key_of(&scan->position);
+	const struct table *tables[LEVELS_MAX];
+	uint32_t levels = shape->geometry->levels;
+	uint32_t segments = 0;
+	uint64_t weight = 1;
+
+	for (uint32_t level = 0; level < levels; level++) {
+		tables[level] = shape_table(shape, level, position);
+		segments += tables[level]->segment_count;
+		weight += tables[level]->weight;
+	}
+	if (!pool_admit(&store->dtables.windows, op, segments)) {
+		return STEP_BLOCKED;
+	}
+	scan->in_slice = true;
+	key_copy(&scan->slice_end, key_of(&scan->end));
+	merge_init(&scan->merge, scan->sources);
+	for (uint32_t level = 0; level < levels; level++) {
+		const struct table *table = tables[level];
+
+		if (table->next != NULL) {
+			scan_lower(&scan->slice_end, table->next->lower);
+		}
+		for (uint32_t i = 0; i < table->segment_count; i++) {
+			const struct segment_info *info = &table->segments[i]->info;
+			struct segment_cursor *cursor = &scan->cursors[scan->cursor_count++];
+			/* Half as much again as the segment's share of the page, to need one read.
+			 */
+			uint64_t share = (uint64_t)(op->scan.item_count - op->result.count) *
+					 (info->data_bytes / info->records) * 3 / 2;
+
+			share = spdk_min(share, op->scan.buffer_bytes) * (info->data_bytes >> 10) /
+				(weight / 1024 + 1);
+			segment_cursor_open(
+				cursor, &store->dtables, &op->flow, table->segments[i],
+				key_equal(position, table->lower) ? KEY_LOWEST : position,
+				(uint32_t)round_up(spdk_min(share, WINDOW_DATA_BYTES), PAGE_BYTES) +
+					2 * PAGE_BYTES);
+			merge_add(&scan->merge, &cursor->source);
+		}
+	}
+	return scan_open_partition(scan, &store->buffer);
+}
+
+static void
+scan_close_slice(struct op *op)
+{
+	struct scan *scan = op->scan.scan;
+
+	while (scan->cursor_count > 0) {
+		segment_cursor_close(&scan->cursors[--scan->cursor_count],
+				     &op->store->manifest.shape);
+	}
+	while (scan->run_count > 0) {
+		run_unref(&op->store->buffer.pool, scan->runs[--scan->run_count]);
+	}
+	scan->in_slice = false;
+}
+
+/* Adds the record to the page, or notes that the page is full. */
+static int
+scan_emit(struct op *op, struct source *source)
+{
+	const struct record *record = &source->record;
+	struct op_scan *page = &op->scan;
+	size_t bytes = record->key.len + (page->opts.keys_only ? 0 : record->value_bytes);
+	uint8_t *to = page->buffer + page->scan->used_bytes;
+
+	if (op->result.count == page->item_count ||
+	    bytes > page->buffer_bytes - page->scan->used_bytes) {
+		op->result.more = true;
+		return op->result.count > 0
+			       ? 0
+			       : fail(-E2BIG,
+				      "the next record has %zu bytes, and the scan's buffer %zu",
+				      bytes, page->buffer_bytes);
+	}
+	page->items[op->result.count++] = (struct lwckv_item){
+		.key = memcpy(to, record->key.bytes, record->key.len),
+		.key_len = record->key.len,
+		.value = page->opts.keys_only ? NULL : to + record->key.len,
+		.value_len = record->value_bytes,
+		.version = record->seq,
+	};
+	page->scan->used_bytes += bytes;
+	return page->opts.keys_only ? 0 : source->copy_value(source, to + record->key.len);
+}
+
+/* Returns SOURCE_END at the end of the slice or of the page, and 0 at the end of the turn. */
+static int
+scan_slice(struct op *op)
+{
+	struct scan *scan = op->scan.scan;
+
+	for (uint32_t work = 0; work < SCAN_TURN_BYTES;) {
+		struct source *source;
+		int rc = merge_peek(&scan->merge, &source);
+
+		if (rc != 0 || scan_reaches(&scan->slice_end, source->record.key)) {
+			return rc != 0 ? rc : SOURCE_END;
+		}
+		scan->key_decided &= !scan->merge.first_of_key;
+		if (!scan->key_decided && source->record.seq <= scan->view) {
+			scan->key_decided = true;
+			rc = source->record.kind == RECORD_PUT ? scan_emit(op, source) : 0;
+			if (rc != 0 || op->result.more) {
+				return rc != 0 ? rc : SOURCE_END;
+			}
+		}
+		work += source->record.value_bytes + SCAN_RECORD_BYTES;
+		merge_consume(&scan->merge);
+	}
+	return 0;
+}
+
+static int
+scan_fill(struct flow *flow)
+{
+	struct op *op = op_of(flow);
+	struct scan *scan = op->scan.scan;
+	int rc = 0;
+
+	if (scan_reaches(&scan->end, key_of(&scan->position))) {
+		return STEP_NEXT;
+	}
+	if (!scan->in_slice) {
+		rc = scan_open_slice(op);
+	}
+	if (rc != 0 || (rc = scan_slice(op)) != SOURCE_END) {
+		return rc != 0 ? rc : STEP_YIELD;
+	}
+	scan_close_slice(op);
+	key_copy(&scan->position, key_of(&scan->slice_end));
+	return op->result.more || scan->position.len == 0 ? STEP_NEXT : STEP_YIELD;
+}
+
+static const struct step g_scan_steps[] = {
+	{"take a view", scan_begin},
+	{"fill the page", scan_fill},
+	{},
+};
+
+static void
+scan_done(struct flow *flow, int rc)
+{
+	struct op *op = op_of(flow);
+	struct lwckv_store *store = op->store;
+
+	scan_close_slice(op);
+	views_remove(&store->compactor.views, op->scan.scan->view);
+	pool_put(&store->scans, op->scan.scan);
+	op_finish(op, rc);
+}
+
+static int
+scan_check_bound(const char *name, const void *key, size_t len)
+{
+	int rc = len > 0 ? op_check_key(key, len) : 0;
+
+	return rc != 0 ? fail(rc, "%s: %s", name, cause_get()) : 0;
+}
+
+int
+lwckv_scan(struct lwckv_channel *channel, struct lwckv_item *items, uint32_t item_count,
+	   void *buffer, size_t buffer_bytes, const struct lwckv_scan_opts *their_opts,
+	   lwckv_op_fn cb_fn, void *cb_arg)
+{
+	struct lwckv_scan_opts opts = {};
+	struct op *op;
+	int rc = opts_copy(&opts, sizeof(opts), their_opts);
+
+	if (items == NULL || item_count == 0 || buffer == NULL) {
+		return fail(-EINVAL, "a scan needs a buffer, and room for one item at least");
+	}
+	if (rc != 0 || (rc = scan_check_bound("start", opts.start, opts.start_len)) != 0 ||
+	    (rc = scan_check_bound("end", opts.end, opts.end_len)) != 0 ||
+	    (rc = scan_check_bound("prefix", opts.prefix, opts.prefix_len)) != 0 ||
+	    (rc = scan_check_bound("after", opts.after, opts.after_len)) != 0 ||
+	    (rc = op_begin(channel, false, cb_fn, cb_arg, &op)) != 0) {
+		return rc;
+	}
+	op->scan = (struct op_scan){opts, items, item_count, buffer, buffer_bytes};
+	op->store->counts.scans++;
+	flow_start(&op->flow, &op->store->queue, g_scan_steps, scan_done);
+	return 0;
+}

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "util/arena.h"
+
+#include "spdk/env.h"
+
+#include "util/cause.h"
+#include "util/coding.h"
+
+#define ARENA_PAGE_BYTES 4096U
+
+struct arena_block {
+	struct arena_block *next;
+	void *memory;
+	/* 0 for DMA memory. */
+	size_t mapped_bytes;
+};
+
+static void
+arena_release(void *memory, size_t mapped_bytes)
+{
+	if (mapped_bytes > 0) {
+		munmap(memory, mapped_bytes);
+	} else {
+		spdk_dma_free(memory);
+	}
+}
+
+static void *
+arena_keep(struct arena *arena, void *memory, size_t mapped_bytes)
+{
+	struct arena_block *block = malloc(sizeof(*block));
+
+	if (block == NULL) {
+		arena_release(memory, mapped_bytes);
+		arena->rc = fail(-ENOMEM, "the process is out of memory");
+		return NULL;
+	}
+	*block = (struct arena_block){arena->blocks, memory, mapped_bytes};
+	arena->blocks = block;
+	return memory;
+}
+
+void *
+arena_take(struct arena *arena, size_t count, size_t size)
+{
+	/* A guard page follows, so that running off an array faults. */
+	size_t bytes = round_up(count * size, ARENA_PAGE_BYTES);
+	uint8_t *memory = mmap(NULL, bytes + ARENA_PAGE_BYTES, PROT_READ | PROT_WRITE,
+			       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (memory == MAP_FAILED) {
+		arena->rc = fail(-ENOMEM, "cannot reserve %zu bytes of address space", bytes);
+		return NULL;
+	}
+	mprotect(memory + bytes, ARENA_PAGE_BYTES, PROT_NONE);
+	return arena_keep(arena, memory, bytes + ARENA_PAGE_BYTES);
+}
+
+void *
+arena_take_dma(struct arena *arena, size_t bytes)
+{
+	void *memory = spdk_dma_zmalloc(bytes, ARENA_PAGE_BYTES, NULL);
+
+	if (memory == NULL) {
+		arena->rc = fail(-ENOMEM, "SPDK's DMA memory is used up: raise it with -s");
+		return NULL;
+	}
+	arena->dma_bytes += bytes;
+	return arena_keep(arena, memory, 0);
+}
+
+void
+arena_free(struct arena *arena)
+{
+	while (arena->blocks != NULL) {
+		struct arena_block *block = arena->blocks;
+
+		arena->blocks = block->next;
+		arena_release(block->memory, block->mapped_bytes);
+		free(block);
+	}
+	*arena = (struct arena){};
+}

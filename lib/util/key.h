@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Keys: their order, their hash, and the records that carry them. */
+
+#ifndef LWCKV_UTIL_KEY_H
+#define LWCKV_UTIL_KEY_H
+
+#include "spdk/stdinc.h"
+#include "spdk/util.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "util/coding.h"
+
+#define KEY_BYTES_MAX 4096U
+#define VALUE_BYTES_MAX (128U << 10)
+/* What a record counts for against the capacity, besides its key and value. */
+#define RECORD_CHARGE_BYTES 48U
+
+/* Borrowed bytes. The empty key is below every real one. */
+struct key {
+	const uint8_t *bytes;
+	uint32_t len;
+};
+
+#define KEY_LOWEST ((struct key){(const uint8_t *)"", 0})
+
+/* A copy. One byte more than a key can have lets it hold the successor of any key. */
+struct key_buf {
+	uint32_t len;
+	uint8_t bytes[KEY_BYTES_MAX + 1];
+};
+
+/* Stored on both media, in three bits. */
+enum record_kind {
+	RECORD_PUT = 0,
+	RECORD_DELETE = 1,
+	RECORD_KINDS,
+};
+
+struct record {
+	struct key key;
+	uint64_t seq;
+	uint32_t value_bytes;
+	enum record_kind kind;
+};
+
+static inline struct key
+key_of(const struct key_buf *buf)
+{
+	return (struct key){buf->bytes, buf->len};
+}
+
+static inline void
+key_copy(struct key_buf *to, struct key key)
+{
+	memcpy(to->bytes, key.bytes, key.len);
+	to->len = key.len;
+}
+
+/* The length of the prefix that two keys share. */
+static inline uint32_t
+key_shared(struct key a, struct key b)
+{
+	uint32_t most = spdk_min(a.len, b.len);
+	uint32_t at = 0;
+
+	for (; at + 8 <= most; at += 8) {
+		uint64_t diff = load_u64(a.bytes + at) ^ load_u64(b.bytes + at);
+
+		if (diff != 0) {
+			return at + (uint32_t)__builtin_ctzll(diff) / 8;
+		}
+	}
+	while (at < most && a.bytes[at] == b.bytes[at]) {
+		at++;
+	}
+	return at;
+}
+
+/* The order of two keys whose shared length is known. */
+static inline int
+key_order(struct key a, struct key b, uint32_t shared)
+{
+	if (shared < a.len && shared < b.len) {
+		return a.bytes[shared] - b.bytes[shared];
+	}
+	return (int)a.len - (int)b.len;
+}
+
+static inline int
+key_compare(struct key a, struct key b)
+{
+	return key_order(a, b, key_shared(a, b));
+}
+
+static inline bool
+key_equal(struct key a, struct key b)
+{
+	return a.len == b.len && key_shared(a, b) == a.len;
+}
+
+/* The shortest key that is above `below` and not above `key`. */
+static inline struct key
+key_separator(struct key below, struct key key)
+{
+	return (struct key){key.bytes, key_shared(below, key) + 1};
+}
+
+/* Eight bytes from `skip` on, padded with zeros, as a number that sorts like them. */
+static inline uint64_t
+key_word(struct key key, uint32_t skip)
+{
+	uint64_t word = 0;
+
+	if (key.len >= skip + 8) {
+		return __builtin_bswap64(load_u64(key.bytes + skip));
+	}
+	for (uint32_t at = skip; at < key.len; at++) {
+		word |= (uint64_t)key.bytes[at] << (56 - 8 * (at - skip));
+	}
+	return word;
+}
+
+/* Part of the format: the filters of segments depend on it. */
+static inline uint64_t
+key_hash(struct key key)
+{
+	return XXH3_64bits(key.bytes, key.len);
+}
+
+/* Keys ascend, and the versions of one key descend. */
+static inline bool
+record_before(const struct record *a, const struct record *b)
+{
+	int order = key_compare(a->key, b->key);
+
+	return order < 0 || (order == 0 && a->seq > b->seq);
+}
+
+static inline uint64_t
+record_charge(const struct record *record)
+{
+	return record->key.len + (uint64_t)record->value_bytes + RECORD_CHARGE_BYTES;
+}
+
+#endif

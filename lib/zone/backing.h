@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The file behind an aio or uring bdev. The bdev's own flush and unmap block the reactor (aio) or
+ * do not exist (uring, zone_block), and nothing locks the file, so we do those three on it
+ * directly.
+ */
+
+#ifndef LWCKV_ZONE_BACKING_H
+#define LWCKV_ZONE_BACKING_H
+
+#include "spdk/stdinc.h"
+
+struct spdk_bdev;
+
+/* The bdev beneath zone_block, or else the bdev itself. */
+struct spdk_bdev *backing_bdev(struct spdk_bdev *bdev);
+
+/* Opens and locks the file. `fd` is -1 if the bdev has none. */
+int backing_open(struct spdk_bdev *bdev, int *fd);
+
+/* These block. */
+int backing_flush(int fd);
+int backing_unmap(int fd, uint64_t offset, uint64_t bytes);
+
+#endif

@@ -1,0 +1,304 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "zone/device.h"
+
+#include "spdk/bdev_module.h"
+#include "spdk/string.h"
+#include "spdk/thread.h"
+#include "spdk/util.h"
+
+#include "util/coding.h"
+#include "zone/backing.h"
+
+#define DEVICE_WRITE_BYTES_MAX (1U << 20)
+
+/* Claims are made in a module's name. This one is not registered, as it has no bdevs. */
+static struct spdk_bdev_module g_claimant = {.name = "lwckv"};
+
+static const char *const g_op_names[] = {
+	[DEVICE_READ] = "read",		 [DEVICE_WRITE] = "write",
+	[DEVICE_FLUSH] = "flush",	 [DEVICE_RESET] = "zone reset",
+	[DEVICE_FINISH] = "zone finish", [DEVICE_REPORT] = "zone report",
+};
+
+static struct spdk_bdev *
+device_bdev(const struct device *device)
+{
+	return spdk_bdev_desc_get_bdev(device->desc);
+}
+
+static bool
+device_can(const struct device *device, enum spdk_bdev_io_type type)
+{
+	return spdk_bdev_io_type_supported(device_bdev(device), type);
+}
+
+static void
+device_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev, void *arg)
+{
+	struct device *device = arg;
+
+	if (type == SPDK_BDEV_EVENT_REMOVE) {
+		device->removed = true;
+	}
+}
+
+static int
+device_learn(struct device *device)
+{
+	struct spdk_bdev *bdev = device_bdev(device);
+
+	device->block_bytes = spdk_bdev_get_block_size(bdev);
+	device->bytes = spdk_bdev_get_num_blocks(bdev) * device->block_bytes;
+	if (PAGE_BYTES % (device->block_bytes * spdk_bdev_get_write_unit_size(bdev)) != 0) {
+		return fail(-EINVAL, "bdev '%s' cannot write in units of %u bytes", device->name,
+			    PAGE_BYTES);
+	}
+	if (spdk_bdev_is_zoned(bdev)) {
+		uint32_t open = spdk_bdev_get_max_open_zones(bdev);
+		uint32_t active = spdk_bdev_get_max_active_zones(bdev);
+
+		device->zone_bytes = spdk_bdev_get_zone_size(bdev) * device->block_bytes;
+		device->active_zones_max = open && active ? spdk_min(open, active) : open + active;
+	}
+	/* A malloc bdev reports a cache, but is nothing else. */
+	if (device->backing_fd < 0 && spdk_bdev_has_write_cache(bdev) &&
+	    !device_can(device, SPDK_BDEV_IO_TYPE_FLUSH) &&
+	    strcmp(spdk_bdev_get_module_name(backing_bdev(bdev)), "malloc") != 0) {
+		return fail(-EINVAL, "bdev '%s' has a write cache that it cannot flush",
+			    device->name);
+	}
+	return 0;
+}
+
+bool
+device_exists(const char *name)
+{
+	return spdk_bdev_get_by_name(name) != NULL;
+}
+
+static void
+device_examined(void *flow)
+{
+	flow_io_end(flow, 0);
+}
+
+int
+device_await_examine(struct flow *flow)
+{
+	if (spdk_bdev_wait_for_examine(device_examined, flow) != 0) {
+		return fail(-ENOMEM, "the process is out of memory");
+	}
+	flow_io_begin(flow);
+	return 0;
+}
+
+int
+device_open(struct device *device, const char *name)
+{
+	*device = (struct device){.name = name, .backing_fd = -1};
+	if (!device_exists(name)) {
+		return fail(-ENODEV, "there is no bdev '%s': bdev_get_bdevs lists them", name);
+	}
+
+	int rc = spdk_bdev_open_ext(name, true, device_event, device, &device->desc);
+
+	if (rc == 0 && spdk_bdev_module_claim_bdev_desc(device->desc, SPDK_BDEV_CLAIM_READ_MANY_WRITE_ONE, NULL, &g_claimant) != 0) {
+		return fail(-EAGAIN, "bdev '%s' is open for writing elsewhere: close that first", name);
+	}
+	if (rc == -EPERM) {
+		return fail(-EBUSY, "bdev '%s' is in use by a store or a module: close that first",
+			    name);
+	}
+	if (rc != 0) {
+		return fail(rc == -ENODEV ? rc : -EIO, "cannot open bdev '%s': %s", name,
+			    spdk_strerror(-rc));
+	}
+	device->channel = spdk_bdev_get_io_channel(device->desc);
+	if (device->channel == NULL) {
+		return fail(-ENOMEM, "cannot get an I/O channel for bdev '%s'", name);
+	}
+	rc = backing_open(backing_bdev(device_bdev(device)), &device->backing_fd);
+	if (rc == 0 && device->backing_fd >= 0) {
+		rc = offload_create(&device->helper);
+	}
+	return rc != 0 ? rc : device_learn(device);
+}
+
+void
+device_close(struct device *device)
+{
+	if (device->desc == NULL) {
+		return;
+	}
+	offload_destroy(device->helper);
+	if (device->backing_fd >= 0) {
+		close(device->backing_fd);
+	}
+	if (device->channel != NULL) {
+		spdk_put_io_channel(device->channel);
+	}
+	spdk_bdev_close(device->desc);
+	*device = (struct device){};
+}
+
+uint32_t
+device_write_limit(const struct device *device, uint64_t offset)
+{
+	const struct spdk_bdev *bdev = device_bdev(device);
+	uint64_t limit = DEVICE_WRITE_BYTES_MAX;
+
+	if (bdev->max_rw_size != 0) {
+		limit = spdk_min(limit, (uint64_t)bdev->max_rw_size * device->block_bytes);
+	}
+	if (bdev->max_segment_size != 0) {
+		limit = spdk_min(limit, bdev->max_segment_size);
+	}
+	if (bdev->optimal_io_boundary != 0) {
+		uint64_t boundary = (uint64_t)bdev->optimal_io_boundary * device->block_bytes;
+
+		limit = spdk_min(limit, boundary - offset % boundary);
+	}
+	return (uint32_t)spdk_max(round_down(limit, PAGE_BYTES), PAGE_BYTES);
+}
+
+static int
+device_io_error(const struct device_io *io)
+{
+	return fail(-EIO, "bdev '%s' failed a %s at byte %" PRIu64, io->device->name,
+		    g_op_names[io->op], io->offset);
+}
+
+static void
+device_bdev_done(struct spdk_bdev_io *bdev_io, bool success, void *arg)
+{
+	struct device_io *io = arg;
+
+	spdk_bdev_free_io(bdev_io);
+	io->done(io, success ? 0 : device_io_error(io));
+}
+
+static int
+device_call_bdev(struct device_io *io)
+{
+	struct device *device = io->device;
+	struct spdk_bdev_desc *desc = device->desc;
+	struct spdk_io_channel *ch = device->channel;
+	uint64_t zone_id = io->offset / device->block_bytes;
+
+	switch (io->op) {
+	case DEVICE_READ:
+		return spdk_bdev_read(desc, ch, io->buf, io->offset, io->bytes, device_bdev_done,
+				      io);
+	case DEVICE_WRITE:
+		return spdk_bdev_write(desc, ch, io->buf, io->offset, io->bytes, device_bdev_done,
+				       io);
+	case DEVICE_FLUSH:
+		return spdk_bdev_flush(desc, ch, 0, device->bytes, device_bdev_done, io);
+	case DEVICE_RESET:
+		if (device->zone_bytes == 0) {
+			return spdk_bdev_unmap(desc, ch, io->offset, io->bytes, device_bdev_done,
+					       io);
+		}
+		return spdk_bdev_zone_management(desc, ch, zone_id, SPDK_BDEV_ZONE_RESET,
+						 device_bdev_done, io);
+	case DEVICE_FINISH:
+		return spdk_bdev_zone_management(desc, ch, zone_id, SPDK_BDEV_ZONE_FINISH,
+						 device_bdev_done, io);
+	case DEVICE_REPORT:
+		return spdk_bdev_get_zone_info(desc, ch, zone_id,
+					       io->bytes / sizeof(struct spdk_bdev_zone_info),
+					       io->buf, device_bdev_done, io);
+	}
+	return -EINVAL;
+}
+
+static void
+device_send(void *arg)
+{
+	struct device_io *io = arg;
+	int rc = device_call_bdev(io);
+
+	if (rc == -ENOMEM) {
+		io->wait = (struct spdk_bdev_io_wait_entry){
+			.bdev = device_bdev(io->device),
+			.cb_fn = device_send,
+			.cb_arg = io,
+		};
+		rc = spdk_bdev_queue_io_wait(io->wait.bdev, io->device->channel, &io->wait);
+	}
+	if (rc != 0) {
+		io->done(io, device_io_error(io));
+	}
+}
+
+static int
+device_call_backing(struct offload_call *call)
+{
+	struct device_io *io = SPDK_CONTAINEROF(call, struct device_io, call);
+	int fd = io->device->backing_fd;
+
+	return io->op == DEVICE_FLUSH ? backing_flush(fd)
+				      : backing_unmap(fd, io->offset, io->bytes);
+}
+
+static void
+device_backing_done(struct offload_call *call, int rc)
+{
+	struct device_io *io = SPDK_CONTAINEROF(call, struct device_io, call);
+
+	io->done(io, rc);
+}
+
+void
+device_submit(struct device *device, struct device_io *io, enum device_op op, void *buf,
+	      uint64_t offset, uint64_t bytes)
+{
+	bool ordinary = device->zone_bytes == 0;
+	bool needless = false;
+	bool blocks = false;
+
+	io->device = device;
+	io->op = op;
+	io->buf = buf;
+	io->offset = offset;
+	io->bytes = bytes;
+	switch (op) {
+	case DEVICE_READ:
+		device->counters.reads++;
+		device->counters.read_bytes += bytes;
+		break;
+	case DEVICE_WRITE:
+		device->counters.writes++;
+		device->counters.written_bytes += bytes;
+		break;
+	case DEVICE_FLUSH:
+		device->counters.flushes++;
+		blocks = device->backing_fd >= 0;
+		needless = !blocks && !device_can(device, SPDK_BDEV_IO_TYPE_FLUSH);
+		break;
+	case DEVICE_RESET:
+		blocks = ordinary && device->backing_fd >= 0;
+		needless = ordinary && !device_can(device, SPDK_BDEV_IO_TYPE_UNMAP);
+		break;
+	case DEVICE_FINISH:
+	case DEVICE_REPORT:
+		needless = ordinary;
+		break;
+	}
+	if (needless) {
+		io->done(io, 0);
+	} else if (blocks) {
+		io->call.fn = device_call_backing;
+		io->call.done = device_backing_done;
+		offload_submit(device->helper, &io->call);
+	} else {
+		device_send(io);
+	}
+}
+
+bool
+device_poll(struct device *device)
+{
+	return device->helper != NULL && offload_poll(device->helper);
+}

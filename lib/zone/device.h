@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A claimed bdev, addressed in bytes. It hides what differs between kinds of bdev. */
+
+#ifndef LWCKV_ZONE_DEVICE_H
+#define LWCKV_ZONE_DEVICE_H
+
+#include "spdk/stdinc.h"
+#include "spdk/bdev.h"
+#include "spdk/bdev_zone.h"
+
+#include "util/flow.h"
+#include "util/offload.h"
+
+/* The unit of all device I/O. */
+#define PAGE_BYTES 4096U
+
+struct device_counters {
+	uint64_t reads;
+	uint64_t read_bytes;
+	uint64_t writes;
+	uint64_t written_bytes;
+	uint64_t flushes;
+};
+
+struct device {
+	const char *name;
+	uint64_t bytes;
+	/* 0 for an ordinary bdev. */
+	uint64_t zone_bytes;
+	/* The lower of the open and active limits, or 0 for none. */
+	uint32_t active_zones_max;
+	uint32_t block_bytes;
+	struct device_counters counters;
+	/* The bdev is going away and waits for us to close it. */
+	bool removed;
+
+	struct spdk_bdev_desc *desc;
+	struct spdk_io_channel *channel;
+	int backing_fd;
+	struct offload *helper;
+};
+
+enum device_op {
+	DEVICE_READ,
+	DEVICE_WRITE,
+	DEVICE_FLUSH,
+	/* Of the zone at `offset`. On an ordinary bdev a reset unmaps `bytes`, if the bdev can. */
+	DEVICE_RESET,
+	DEVICE_FINISH,
+	/* Fills `buf` with `bytes` of spdk_bdev_zone_info, from the zone at `offset` on. */
+	DEVICE_REPORT,
+};
+
+struct device_io {
+	enum device_op op;
+	void *buf;
+	uint64_t offset;
+	uint64_t bytes;
+	/* May run inside device_submit(). On error the cause is set. */
+	void (*done)(struct device_io *io, int rc);
+	void *arg;
+	struct device *device;
+	union {
+		struct spdk_bdev_io_wait_entry wait;
+		struct offload_call call;
+	};
+};
+
+bool device_exists(const char *name);
+
+/* As I/O of the flow. A new bdev cannot be claimed while SPDK's modules examine it. */
+int device_await_examine(struct flow *flow);
+
+/* Call device_close() even if this fails. -EAGAIN: another has it open, but has not claimed it. */
+int device_open(struct device *device, const char *name);
+
+/* No I/O may be in flight. */
+void device_close(struct device *device);
+
+/* The longest write at this offset that the bdev layer will not split into concurrent ones. */
+uint32_t device_write_limit(const struct device *device, uint64_t offset);
+
+/* Sets up `io` and sends it. `done` and `arg` are the caller's to set. */
+void device_submit(struct device *device, struct device_io *io, enum device_op op, void *buf,
+		   uint64_t offset, uint64_t bytes);
+
+bool device_poll(struct device *device);
+
+/* The same as I/O of a flow, which fails if it does. */
+static inline void
+device_flow_io_done(struct device_io *io, int rc)
+{
+	flow_io_end(io->arg, rc);
+}
+
+static inline void
+device_flow_io(struct device *device, struct device_io *io, struct flow *flow, enum device_op op,
+	       void *buf, uint64_t offset, uint64_t bytes)
+{
+	io->done = device_flow_io_done;
+	io->arg = flow;
+	flow_io_begin(flow);
+	device_submit(device, io, op, buf, offset, bytes);
+}
+
+#endif

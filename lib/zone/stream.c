@@ -1,0 +1,254 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "zone/stream.h"
+
+#include "spdk/util.h"
+
+/* Tables get zones of their own only where the drive allows far more than the shared streams. */
+#define STREAM_OWN_ACTIVE_MIN 64U
+#define STREAM_SHARED_ACTIVE 16U
+
+static uint32_t
+zone_room(const struct zone *zone)
+{
+	return zone->capacity_pages - zone->written_pages;
+}
+
+/* Whether more than one in `share` of the zones is available. */
+static bool
+stream_spare(const struct zones *zones, uint32_t share)
+{
+	return zones_available(zones) > spdk_max((zones->count - zones->first_data) / share, 8U);
+}
+
+static bool
+stream_can_open(const struct zones *zones)
+{
+	return zones->empty_count > 0 && zones->active_count < zones->active_max;
+}
+
+static struct zone *
+stream_open(struct stream_writer *writer, uint64_t stream)
+{
+	struct zones *zones = writer->zones;
+	struct zone *zone = TAILQ_FIRST(&zones->empty);
+
+	zones_set_state(zones, zone, ZONE_OPEN);
+	zones_set_active(zones, zone, true);
+	zone->stream = stream;
+	if (writer->reserved > 0) {
+		writer->reserved--;
+		zones->reserved--;
+	}
+	return zone;
+}
+
+/* The open zones that a writer could have. */
+struct stream_choices {
+	struct zone *own;
+	struct zone *shared;
+	/* With the most room: of any stream, and of no shared one. */
+	struct zone *any;
+	struct zone *unshared;
+	bool shared_is_busy;
+};
+
+static void
+stream_survey(const struct stream_writer *writer, struct stream_choices *choices)
+{
+	struct zone *zone;
+
+	TAILQ_FOREACH(zone, &writer->zones->open, link) {
+		bool shared = zone->stream != STREAM_NONE && zone->stream < STREAM_OWN_MIN;
+
+		if (zone->busy) {
+			choices->shared_is_busy |= zone->stream == writer->shared_stream;
+			continue;
+		}
+		if (zone->stream == writer->shared_stream) {
+			choices->shared = zone;
+		} else if (zone->stream == writer->own_stream && zone->stream != STREAM_NONE) {
+			choices->own = zone;
+		}
+		if (choices->any == NULL || zone_room(zone) > zone_room(choices->any)) {
+			choices->any = zone;
+		}
+		if (!shared &&
+		    (choices->unshared == NULL || zone_room(zone) > zone_room(choices->unshared))) {
+			choices->unshared = zone;
+		}
+	}
+}
+
+/* The placement policy. Returns NULL if the writer must wait, or the drive is full. */
+static struct zone *
+stream_place(struct stream_writer *writer)
+{
+	struct zones *zones = writer->zones;
+	struct stream_choices choices = {};
+	bool scarce = !stream_spare(zones, 8);
+	bool own = writer->own_stream != STREAM_NONE && stream_spare(zones, 4) &&
+		   zones->active_max >= STREAM_OWN_ACTIVE_MIN &&
+		   zones->active_count + STREAM_SHARED_ACTIVE < zones->active_max;
+	uint64_t stream = own ? writer->own_stream : writer->shared_stream;
+
+	/* Going on in an empty zone keeps the extents few. */
+	if (writer->extent_count > 0 && stream_can_open(zones)) {
+		return stream_open(writer, stream);
+	}
+	stream_survey(writer, &choices);
+	if (choices.own != NULL) {
+		return choices.own;
+	}
+	if (!own && choices.shared != NULL) {
+		return choices.shared;
+	}
+	if (scarce && choices.unshared != NULL) {
+		/* Half-empty zones of single tables would exhaust the drive: fill them up. */
+		choices.unshared->stream = writer->shared_stream;
+		return choices.unshared;
+	}
+	if (scarce && choices.shared_is_busy) {
+		return NULL;
+	}
+	if (stream_can_open(zones)) {
+		return stream_open(writer, stream);
+	}
+	if (zones->dead_count > 0 || choices.any == NULL) {
+		return NULL;
+	}
+	/* At the active limit, streams merge. */
+	choices.any->stream = writer->shared_stream;
+	return choices.any;
+}
+
+static int
+stream_acquire(struct stream_writer *writer)
+{
+	struct zones *zones = writer->zones;
+
+	if (writer->extent_count == STREAM_EXTENTS_MAX) {
+		return fail(-ENOSPC, "the free space on the device is in too small pieces");
+	}
+	writer->zone = stream_place(writer);
+	if (writer->zone == NULL) {
+		if (zones->busy_count > 0 || zones->dead_count > 0) {
+			return STEP_BLOCKED;
+		}
+		return fail(-ENOSPC, "the device has no zone left to write to");
+	}
+	writer->zone->busy = true;
+	zones->busy_count++;
+	writer->extents[writer->extent_count++] = (struct extent){
+		.zone = zone_index(zones, writer->zone),
+		.page = writer->zone->written_pages,
+	};
+	return 0;
+}
+
+void
+stream_end(struct stream_writer *writer)
+{
+	if (writer->zone != NULL) {
+		writer->zone->busy = false;
+		writer->zones->busy_count--;
+		writer->zone = NULL;
+	}
+}
+
+static void
+stream_written(struct device_io *io, int rc)
+{
+	struct stream_writer *writer = io->arg;
+	struct zone *zone = writer->zone;
+
+	writer->writing = false;
+	if (rc != 0) {
+		/* Its write pointer is unknown now. */
+		zones_set_state(writer->zones, zone, ZONE_CLOSED);
+		writer->left_bytes = 0;
+	} else if (zone_room(zone) == 0) {
+		zones_set_state(writer->zones, zone, ZONE_CLOSED);
+		zones_set_active(writer->zones, zone, false);
+		stream_end(writer);
+	}
+	/* Keep the drive busy without waiting for the flow's turn, which repeats any failure. */
+	stream_progress(writer);
+	flow_io_end(writer->flow, rc);
+}
+
+int
+stream_progress(struct stream_writer *writer)
+{
+	struct zones *zones = writer->zones;
+
+	if (writer->writing) {
+		return STEP_BLOCKED;
+	}
+	if (writer->left_bytes == 0) {
+		return 0;
+	}
+	if (writer->zone == NULL) {
+		int rc = stream_acquire(writer);
+
+		if (rc != 0) {
+			return rc;
+		}
+	}
+
+	struct zone *zone = writer->zone;
+	struct extent *extent = &writer->extents[writer->extent_count - 1];
+	uint64_t offset = zone_offset(zones, extent->zone, zone->written_pages);
+	uint32_t bytes = spdk_min(writer->left_bytes, device_write_limit(zones->device, offset));
+	uint32_t pages = spdk_min(bytes / PAGE_BYTES, zone_room(zone));
+	uint8_t *from = writer->at;
+
+	bytes = pages * PAGE_BYTES;
+	extent->pages += pages;
+	zone->written_pages += pages;
+	zone->live_pages += pages;
+	zone->unlisted_pages += pages;
+	writer->at += bytes;
+	writer->left_bytes -= bytes;
+	writer->writing = true;
+	flow_io_begin(writer->flow);
+	device_submit(zones->device, &writer->io, DEVICE_WRITE, from, offset, bytes);
+	return STEP_BLOCKED;
+}
+
+void
+stream_init(struct stream_writer *writer, struct zones *zones, struct flow *flow, uint32_t reserve)
+{
+	*writer = (struct stream_writer){
+		.zones = zones,
+		.flow = flow,
+		.reserved = reserve,
+		.io = {.done = stream_written, .arg = writer},
+	};
+	zones->reserved += reserve;
+}
+
+void
+stream_fini(struct stream_writer *writer)
+{
+	stream_end(writer);
+	writer->zones->reserved -= writer->reserved;
+	writer->reserved = 0;
+}
+
+void
+stream_begin(struct stream_writer *writer, uint64_t own, uint64_t shared)
+{
+	writer->own_stream = own;
+	writer->shared_stream = shared;
+	writer->extent_count = 0;
+}
+
+void
+stream_write(struct stream_writer *writer, void *pages, uint32_t bytes)
+{
+	assert(!writer->writing && writer->left_bytes == 0 && bytes % PAGE_BYTES == 0);
+	writer->at = pages;
+	writer->left_bytes = bytes;
+	stream_progress(writer);
+}

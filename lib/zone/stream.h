@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Appending through streams. A stream is a number, and owns the open zones that carry it. One
+ * writer at a time has a zone, and keeps one unsplit write in flight, so nothing can be reordered.
+ */
+
+#ifndef LWCKV_ZONE_STREAM_H
+#define LWCKV_ZONE_STREAM_H
+
+#include "zone/zone.h"
+
+#define STREAM_EXTENTS_MAX 4
+
+/* Streams below this are shared, by data of like lifetime. Those from it on are a DTable's own. */
+#define STREAM_OWN_MIN 64U
+
+struct stream_writer {
+	struct zones *zones;
+	struct flow *flow;
+	uint64_t own_stream;
+	uint64_t shared_stream;
+	/* How many of zones->reserved are this writer's. */
+	uint32_t reserved;
+	struct zone *zone;
+
+	/* What was written since stream_begin(). These hold their zones until zones_release(). */
+	struct extent extents[STREAM_EXTENTS_MAX];
+	uint32_t extent_count;
+
+	struct device_io io;
+	bool writing;
+	uint8_t *at;
+	uint32_t left_bytes;
+};
+
+/* Sets empty zones aside for a writer, until stream_fini(). */
+void stream_init(struct stream_writer *writer, struct zones *zones, struct flow *flow,
+		 uint32_t reserve);
+void stream_fini(struct stream_writer *writer);
+
+/* Starts a list of extents. `own` is used while zones are plentiful, and may be STREAM_NONE. */
+void stream_begin(struct stream_writer *writer, uint64_t own, uint64_t shared);
+
+/* Appends whole pages of DMA memory. The writer must be idle. */
+void stream_write(struct stream_writer *writer, void *pages, uint32_t bytes);
+
+/* Returns 0 when idle, STEP_BLOCKED or -ENOSPC. A failed write fails the flow. */
+int stream_progress(struct stream_writer *writer);
+
+/* Lets others have the zone. No write may be in flight. */
+void stream_end(struct stream_writer *writer);
+
+#endif

@@ -1,0 +1,278 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "zone/zone.h"
+
+#include "spdk/util.h"
+
+/* Without a limit from the drive. Streams are found by a linear search of the open zones. */
+#define ZONE_ACTIVE_MAX 2048U
+#define ZONE_COUNT_MAX (1U << 22)
+
+static struct zone_list *
+zones_list(struct zones *zones, enum zone_state state)
+{
+	switch (state) {
+	case ZONE_EMPTY:
+		return &zones->empty;
+	case ZONE_OPEN:
+		return &zones->open;
+	case ZONE_DEAD:
+		return &zones->dead;
+	default:
+		return NULL;
+	}
+}
+
+void
+zones_set_state(struct zones *zones, struct zone *zone, enum zone_state state)
+{
+	struct zone_list *from = zones_list(zones, zone->state);
+	struct zone_list *to = zones_list(zones, state);
+
+	if (from != NULL) {
+		TAILQ_REMOVE(from, zone, link);
+	}
+	if (to != NULL) {
+		TAILQ_INSERT_TAIL(to, zone, link);
+	}
+	zones->empty_count += (state == ZONE_EMPTY) - (zone->state == ZONE_EMPTY);
+	zone->state = state;
+}
+
+void
+zones_set_active(struct zones *zones, struct zone *zone, bool active)
+{
+	zones->active_count += active - zone->active;
+	zone->active = active;
+}
+
+static void
+zones_reap(struct zones *zones, struct zone *zone)
+{
+	if ((zone->state == ZONE_OPEN || zone->state == ZONE_CLOSED) && zone->live_pages == 0 &&
+	    zone->pins == 0 && !zone->busy) {
+		zones_set_state(zones, zone, ZONE_DEAD);
+		zones->dead_count++;
+	}
+}
+
+int
+zones_init(struct zones *zones, struct device *device, uint64_t zone_bytes, struct arena *arena)
+{
+	uint32_t limit = device->active_zones_max;
+
+	if (limit != 0 && limit < ZONE_ACTIVE_MIN) {
+		return fail(-EINVAL, "bdev '%s' allows %u active zones, and a store needs %u",
+			    device->name, limit, ZONE_ACTIVE_MIN);
+	}
+	if (zone_bytes % PAGE_BYTES != 0 || zone_bytes / PAGE_BYTES > INT32_MAX ||
+	    device->bytes / zone_bytes > ZONE_COUNT_MAX) {
+		return fail(-EINVAL,
+			    "bdev '%s' cannot have zones of %" PRIu64 " bytes: they must be "
+			    "a multiple of %u, and at most %u in number",
+			    device->name, zone_bytes, PAGE_BYTES, ZONE_COUNT_MAX);
+	}
+	*zones = (struct zones){
+		.device = device,
+		.zone_bytes = zone_bytes,
+		.count = (uint32_t)(device->bytes / zone_bytes),
+		.active_max = limit != 0 ? limit - ZONE_ACTIVE_MANIFEST : ZONE_ACTIVE_MAX,
+	};
+	TAILQ_INIT(&zones->empty);
+	TAILQ_INIT(&zones->open);
+	TAILQ_INIT(&zones->dead);
+	ARENA_ARRAY(arena, zones->zones, zones->count);
+	for (uint32_t i = 0; arena->rc == 0 && i < zones->count; i++) {
+		zones->zones[i].capacity_pages = (uint32_t)(zone_bytes / PAGE_BYTES);
+	}
+	return arena->rc;
+}
+
+static void
+zones_learn(const struct zones *zones, struct zone *zone, const struct spdk_bdev_zone_info *info)
+{
+	uint32_t blocks_per_page = PAGE_BYTES / zones->device->block_bytes;
+
+	zone->capacity_pages = (uint32_t)(info->capacity / blocks_per_page);
+	switch (info->state) {
+	case SPDK_BDEV_ZONE_STATE_EMPTY:
+		break;
+	case SPDK_BDEV_ZONE_STATE_IMP_OPEN:
+	case SPDK_BDEV_ZONE_STATE_EXP_OPEN:
+	case SPDK_BDEV_ZONE_STATE_CLOSED:
+		zone->active = true;
+		/* We write whole pages. A zone torn inside one cannot go on, and counts as full. */
+		zone->written_pages = (info->write_pointer - info->zone_id) % blocks_per_page == 0
+					      ? (uint32_t)((info->write_pointer - info->zone_id) /
+							   blocks_per_page)
+					      : zone->capacity_pages;
+		break;
+	case SPDK_BDEV_ZONE_STATE_FULL:
+		zone->written_pages = zone->capacity_pages;
+		break;
+	default:
+		zone->written_pages = zone->capacity_pages;
+		zone->state = ZONE_BROKEN;
+		break;
+	}
+}
+
+int
+zones_report(struct zones *zones, struct flow *flow)
+{
+	for (uint32_t i = 0; i < zones->reporting; i++) {
+		zones_learn(zones, &zones->zones[zones->reported++], &zones->report[i]);
+	}
+	zones->reporting = spdk_min(zones->count - zones->reported, ZONE_REPORT_COUNT);
+	if (zones->reporting == 0) {
+		return STEP_NEXT;
+	}
+	device_flow_io(zones->device, &zones->report_io, flow, DEVICE_REPORT, zones->report,
+		       zone_offset(zones, zones->reported, 0),
+		       zones->reporting * sizeof(zones->report[0]));
+	return STEP_AGAIN;
+}
+
+int
+zones_recover(struct zones *zones, const struct extent *extent, uint64_t stream)
+{
+	struct zone *zone = &zones->zones[extent->zone];
+	uint32_t end = extent->page + extent->pages;
+
+	if (zones->device->zone_bytes == 0) {
+		zone->written_pages = spdk_max(zone->written_pages, end);
+	} else if (end > zone->written_pages) {
+		return fail(-EBADMSG,
+			    "zone %u of bdev '%s' ends before data that the store wrote to it",
+			    extent->zone, zones->device->name);
+	}
+	zone->stream = !zone->recovered || zone->stream == stream ? stream : STREAM_NONE;
+	zone->recovered = true;
+	return 0;
+}
+
+void
+zones_start(struct zones *zones, uint32_t first_data, uint32_t count)
+{
+	zones->first_data = first_data;
+	zones->count = count;
+	for (uint32_t i = first_data; i < count; i++) {
+		struct zone *zone = &zones->zones[i];
+
+		if (zone->state == ZONE_BROKEN) {
+			continue;
+		}
+		if (zones->device->zone_bytes == 0) {
+			zone->active = zone->written_pages > 0 &&
+				       zone->written_pages < zone->capacity_pages;
+		}
+		zones->active_count += zone->active;
+		if (zone->written_pages == 0 && !zone->active) {
+			zones_set_state(zones, zone, ZONE_EMPTY);
+			continue;
+		}
+		zones_set_state(zones, zone,
+				zone->written_pages < zone->capacity_pages ? ZONE_OPEN
+									   : ZONE_CLOSED);
+		zones_reap(zones, zone);
+	}
+}
+
+static void
+zones_reset_done(struct device_io *io, int rc)
+{
+	struct zones *zones = io->arg;
+	struct zone *zone = &zones->zones[io->offset / zones->zone_bytes];
+
+	io->done = NULL;
+	zones->dead_count--;
+	zones->releases++;
+	if (rc != 0) {
+		zones_set_state(zones, zone, ZONE_BROKEN);
+		zones->rc = rc;
+		snprintf(zones->cause, sizeof(zones->cause), "%s", cause_get());
+		return;
+	}
+	zone->written_pages = 0;
+	zones_set_active(zones, zone, false);
+	zones_set_state(zones, zone, ZONE_EMPTY);
+}
+
+bool
+zones_poll(struct zones *zones)
+{
+	bool busy = false;
+
+	for (int i = 0; i < ZONE_RESETS_MAX && !TAILQ_EMPTY(&zones->dead); i++) {
+		struct device_io *io = &zones->reset_ios[i];
+		struct zone *zone = TAILQ_FIRST(&zones->dead);
+
+		if (io->done == NULL) {
+			zones_set_state(zones, zone, ZONE_RESERVED);
+			io->done = zones_reset_done;
+			io->arg = zones;
+			device_submit(zones->device, io, DEVICE_RESET, NULL,
+				      zone_offset(zones, zone_index(zones, zone), 0),
+				      zones->zone_bytes);
+			busy = true;
+		}
+	}
+	return busy;
+}
+
+bool
+zones_quiet(const struct zones *zones)
+{
+	for (int i = 0; i < ZONE_RESETS_MAX; i++) {
+		if (zones->reset_ios[i].done != NULL) {
+			return false;
+		}
+	}
+	return true;
+}
+
+uint32_t
+zones_available(const struct zones *zones)
+{
+	uint32_t free = zones->empty_count + zones->dead_count;
+
+	return free - spdk_min(free, zones->reserved);
+}
+
+bool
+zones_contain(const struct zones *zones, const struct extent *extent)
+{
+	return extent->zone < zones->count && extent->pages > 0 &&
+	       (uint64_t)extent->page + extent->pages <= zones->zones[extent->zone].capacity_pages;
+}
+
+void
+zones_hold(struct zones *zones, const struct extent *extent)
+{
+	zones->zones[extent->zone].live_pages += extent->pages;
+}
+
+void
+zones_unlist(struct zones *zones, const struct extent *extent)
+{
+	zones->zones[extent->zone].unlisted_pages += extent->pages;
+}
+
+void
+zones_release(struct zones *zones, const struct extent *extent)
+{
+	struct zone *zone = &zones->zones[extent->zone];
+
+	assert(zone->live_pages >= extent->pages);
+	zone->live_pages -= extent->pages;
+	zone->unlisted_pages -= extent->pages;
+	zones->releases++;
+	zones_reap(zones, zone);
+}
+
+void
+zones_unpin(struct zones *zones, struct zone *zone)
+{
+	zone->pins--;
+	zones_reap(zones, zone);
+}

@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The state of every zone, on zoned and ordinary bdevs alike, and the reset of dead ones. */
+
+#ifndef LWCKV_ZONE_ZONE_H
+#define LWCKV_ZONE_ZONE_H
+
+#include "util/arena.h"
+#include "zone/device.h"
+
+#define ZONE_RESETS_MAX 4
+#define ZONE_REPORT_COUNT 256
+/* The manifest's two copies are always active. */
+#define ZONE_ACTIVE_MANIFEST 2U
+#define ZONE_ACTIVE_MIN 6U
+
+/* Of an open zone found at recovery that no one table owns. */
+#define STREAM_NONE 0U
+
+/* Pages in one zone. */
+struct extent {
+	uint32_t zone;
+	uint32_t page;
+	uint32_t pages;
+};
+
+enum zone_state {
+	/* Not ours to allocate: the manifest's, or not yet known. */
+	ZONE_RESERVED,
+	ZONE_EMPTY,
+	ZONE_OPEN,
+	/* Takes no more writes, and holds live data. */
+	ZONE_CLOSED,
+	/* Dead, and waits for its reset. */
+	ZONE_DEAD,
+	/* The drive has made it read-only or taken it offline. */
+	ZONE_BROKEN,
+};
+
+struct zone {
+	TAILQ_ENTRY(zone) link;
+	/* The stream that an open zone belongs to. */
+	uint64_t stream;
+	uint32_t capacity_pages;
+	uint32_t written_pages;
+	uint32_t live_pages;
+	/* Those of them that no table lists, so that cleaning cannot move them yet. */
+	uint32_t unlisted_pages;
+	/* Reads in flight. */
+	uint32_t pins;
+	enum zone_state state;
+	/* A writer has it. */
+	bool busy;
+	/* Counts against the drive's active limit. */
+	bool active;
+	bool recovered;
+};
+
+TAILQ_HEAD(zone_list, zone);
+
+struct zones {
+	struct device *device;
+	struct zone *zones;
+	uint64_t zone_bytes;
+	uint32_t count;
+	uint32_t first_data;
+
+	struct zone_list empty;
+	struct zone_list open;
+	struct zone_list dead;
+	uint32_t empty_count;
+	/* Those being reset included. */
+	uint32_t dead_count;
+	uint32_t active_count;
+	uint32_t active_max;
+	uint32_t busy_count;
+	/* Empty zones that running jobs may still take. */
+	uint32_t reserved;
+	/* Grows whenever space comes back. */
+	uint64_t releases;
+	/* The first failed reset. */
+	int rc;
+	char cause[CAUSE_BYTES];
+
+	struct device_io reset_ios[ZONE_RESETS_MAX];
+	struct device_io report_io;
+	struct spdk_bdev_zone_info report[ZONE_REPORT_COUNT];
+	uint32_t reported;
+	uint32_t reporting;
+};
+
+int zones_init(struct zones *zones, struct device *device, uint64_t zone_bytes,
+	       struct arena *arena);
+
+/* A step, for a zoned bdev: learns the capacities and write pointers. */
+int zones_report(struct zones *zones, struct flow *flow);
+
+/* Tells of each live extent, and whose it is. Fails if the drive has not written that far. */
+int zones_recover(struct zones *zones, const struct extent *extent, uint64_t stream);
+
+/* After that: zones without live extents are reset, and partly written ones take writes again. */
+void zones_start(struct zones *zones, uint32_t first_data, uint32_t count);
+
+/* Starts resets. */
+bool zones_poll(struct zones *zones);
+
+/* Whether no reset is in flight. */
+bool zones_quiet(const struct zones *zones);
+
+/* Empty zones that nobody has reserved, counting those that soon will be. */
+uint32_t zones_available(const struct zones *zones);
+
+bool zones_contain(const struct zones *zones, const struct extent *extent);
+
+/* A zone is reset once no extent holds it, no read pins it and no writer has it. */
+void zones_hold(struct zones *zones, const struct extent *extent);
+/* A held extent is no longer in a table, though readers may still have it. */
+void zones_unlist(struct zones *zones, const struct extent *extent);
+/* Of an unlisted extent. */
+void zones_release(struct zones *zones, const struct extent *extent);
+void zones_unpin(struct zones *zones, struct zone *zone);
+
+/* Moves a zone between states, and their lists. */
+void zones_set_state(struct zones *zones, struct zone *zone, enum zone_state state);
+void zones_set_active(struct zones *zones, struct zone *zone, bool active);
+
+static inline uint32_t
+zone_index(const struct zones *zones, const struct zone *zone)
+{
+	return (uint32_t)(zone - zones->zones);
+}
+
+static inline uint64_t
+zone_offset(const struct zones *zones, uint32_t zone, uint32_t page)
+{
+	return zone * zones->zone_bytes + (uint64_t)page * PAGE_BYTES;
+}
+
+#endif

@@ -1,0 +1,96 @@
+# The compiler's work, for one VARIANT. Run from the top folder by the Makefile, after its set-up.
+
+VARIANT ?= release
+SOVERSION := 0
+
+ifneq ($(SPDK_DIR),)
+SPDK_PC := $(abspath $(SPDK_DIR))/build/lib/pkgconfig:$(abspath $(SPDK_DIR))/lib/pkgconfig:
+endif
+PKG_CONFIG := PKG_CONFIG_PATH='$(SPDK_PC)$(PKG_CONFIG_PATH)' pkg-config
+
+SPDK_LIBRARIES := spdk_event spdk_event_bdev spdk_env_dpdk spdk_sock_posix spdk_bdev_aio \
+	spdk_bdev_malloc spdk_bdev_nvme spdk_bdev_zone_block spdk_bdev_delay spdk_bdev_error \
+	$(shell $(PKG_CONFIG) --exists spdk_bdev_uring && echo spdk_bdev_uring)
+ifneq ($(shell $(PKG_CONFIG) --exists $(SPDK_LIBRARIES) && echo found),found)
+$(error '$(SPDK_DIR)' holds no built SPDK: there is no build/lib/pkgconfig/spdk_bdev.pc)
+endif
+SPDK_PREFIX := $(abspath $(shell $(PKG_CONFIG) --variable=pcfiledir spdk_bdev)/../..)
+# spdk_internal/init.h is not installed with the other headers.
+SPDK_CFLAGS := -isystem $(SPDK_PREFIX)/include -isystem $(SPDK_PREFIX)/../include
+# SPDK's modules register themselves, so nothing refers to them: link all of each.
+SPDK_LIBS := -Wl,--whole-archive,-Bstatic $(shell $(PKG_CONFIG) --libs $(SPDK_LIBRARIES)) \
+	-Wl,-Bdynamic,--no-whole-archive $(shell $(PKG_CONFIG) --libs --static spdk_syslibs)
+
+# Callbacks ignore parameters, and structs are filled by their leading fields, as in SPDK.
+WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter -Wno-missing-field-initializers \
+	-Wshadow -Wmissing-prototypes -Wformat=2 -Wno-format-truncation
+ARCH ?= -march=x86-64-v2
+PREPROCESS := -std=gnu11 -D_GNU_SOURCE $(ARCH) -Iinclude -Ilib $(SPDK_CFLAGS)
+
+ifeq ($(VARIANT),release)
+OUT := build
+OPTIMIZE := -O2 -DNDEBUG -flto=auto -fno-semantic-interposition
+else ifeq ($(VARIANT),sanitized)
+OUT := build/sanitized
+OPTIMIZE := -O2 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+endif
+ALL_CFLAGS := $(PREPROCESS) $(WARNINGS) $(OPTIMIZE) -g -fPIC -fno-strict-aliasing \
+	-ffile-prefix-map=$(CURDIR)=. $(CFLAGS)
+LINK = @echo '  LINK $@'; mkdir -p $(@D); $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@
+
+objects = $(patsubst %.c,$(OUT)/obj/%.o,$(wildcard $(1)))
+ENGINE := $(call objects,$(addsuffix /*.c,$(filter-out lib/rpc,$(wildcard lib/*))))
+RPC := $(call objects,lib/rpc/*.c)
+LIBS := -lpmem $(SPDK_LIBS)
+
+.PHONY: all tests flags
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(OUT)/bin/lwckv_tgt $(OUT)/bin/lwckv_bench $(OUT)/lib/liblwckv.a $(OUT)/lib/liblwckv.so \
+	build/spdk
+
+tests: $(OUT)/bin/unit_test $(OUT)/bin/store_test
+
+flags:
+	@echo $(PREPROCESS) -Itest
+
+# Everything is built again when the compiler's options or the SPDK change.
+STAMP := $(OUT)/obj/options-$(shell echo '$(CC) $(ALL_CFLAGS)' | cksum | cut -d' ' -f1)
+$(STAMP):
+	@mkdir -p $(@D); rm -f $(@D)/options-*; touch $@
+
+# For scripts/rpc.py.
+build/spdk: $(STAMP)
+	@ln -sfn $(if $(SPDK_DIR),$(abspath $(SPDK_DIR)),$(dir $(SPDK_PREFIX))) $@
+
+$(OUT)/obj/%.o: %.c $(STAMP)
+	@echo '  CC   $<'; mkdir -p $(@D)
+	@$(CC) $(ALL_CFLAGS) $(if $(filter test/%,$<),-Itest) -MMD -MP -c -o $@ $<
+
+# One object, in which only the public names stay global.
+$(OUT)/obj/lwckv.o: $(ENGINE)
+	$(LINK) -r -nostdlib $(if $(filter -flto%,$(OPTIMIZE)),-flinker-output=nolto-rel) $^
+	@objcopy --wildcard --keep-global-symbol='lwckv_*' $@
+
+$(OUT)/lib/liblwckv.a: $(OUT)/obj/lwckv.o
+	@echo '  AR   $@'; mkdir -p $(@D); rm -f $@; $(AR) rcs $@ $^
+
+# SPDK's symbols are left to the application, which must have exactly one SPDK.
+$(OUT)/lib/liblwckv.so: $(OUT)/obj/lwckv.o
+	$(LINK) -shared -Wl,-soname,liblwckv.so.$(SOVERSION) $^ -lpmem
+	@ln -sf liblwckv.so $@.$(SOVERSION)
+
+$(OUT)/bin/lwckv_tgt: $(call objects,app/tgt/*.c) $(RPC) $(OUT)/lib/liblwckv.a
+	$(LINK) $^ $(LIBS)
+
+$(OUT)/bin/lwckv_bench: $(call objects,app/bench/*.c) $(OUT)/lib/liblwckv.a
+	$(LINK) $^ $(LIBS)
+
+$(OUT)/bin/unit_test: $(call objects,test/unit/*.c test/common/*.c) $(ENGINE)
+	$(LINK) $^ -lcunit $(LIBS)
+
+$(OUT)/bin/store_test: $(call objects,test/store/*.c test/common/*.c) $(OUT)/lib/liblwckv.a
+	$(LINK) $^ -lcunit $(LIBS)
+
+-include $(shell find $(OUT)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Fails when a folder includes one that is not below it: layers.sh [TOP_FOLDER]
+set -euo pipefail
+cd "${1:-$(dirname "$0")/..}"
+
+# What each folder may include besides itself. `lwckv` is the public header.
+declare -A below=(
+	[lib/util]=""
+	[lib/pm]="util"
+	[lib/zone]="util"
+	[lib/manifest]="util pm zone"
+	[lib/buffer]="util pm zone manifest"
+	[lib/dtable]="util pm zone manifest"
+	[lib/compact]="util pm zone manifest buffer dtable"
+	[lib/store]="util pm zone manifest buffer dtable compact lwckv"
+	[lib/rpc]="lwckv"
+	[app/tgt]="lwckv"
+	[app/bench]="lwckv"
+)
+# Libraries that only one folder of lib/ may call.
+declare -A owner=([libpmem.h]=lib/pm [spdk/bdev.h]=lib/zone [spdk/bdev_zone.h]=lib/zone
+	[spdk/bdev_module.h]=lib/zone)
+
+status=0
+complain() {
+	echo "$1" >&2
+	status=1
+}
+
+for folder in lib/* app/*; do
+	[[ -v below[$folder] ]] || complain "$folder has no place in the layers of $0"
+	while IFS=: read -r file line header; do
+		used=${header%%/*}
+		if [[ $folder == lib/* && ${owner[$header]:-$folder} != "$folder" ]]; then
+			complain "$file:$line: only ${owner[$header]} may include $header"
+		elif [[ $header == *../* ]] || { [[ -d lib/$used || -d app/$used || $used == lwckv ]] &&
+			[[ " ${folder#*/} ${below[$folder]:-} " != *" $used "* ]]; }; then
+			complain "$file:$line: $folder may not include $header, which is not below it"
+		fi
+	done < <(grep -rnE '^\s*#\s*include' "$folder" | sed -E 's/:\s*#\s*include\s*["<]([^">]*).*/:\1/')
+done
+exit $status

@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# lint.sh check    runs the linters and the type checker
+# lint.sh format   rewrites the source in the project's format
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# Debian 12 has no ruff, so the Python tools come from PyPI.
+readonly python_tools=(ruff==0.14.0 mypy==1.18.2 types-tqdm==4.67.0.20250809)
+venv=${XDG_CACHE_HOME:-$HOME/.cache}/lwckv/lint-$(echo "${python_tools[*]}" | sha256sum | cut -c1-8)
+if [[ ! -f $venv/.installed ]]; then
+	/usr/bin/python3 -m venv --clear "$venv"
+	"$venv/bin/pip" install -q "${python_tools[@]}"
+	touch "$venv/.installed"
+fi
+
+mapfile -t c_files < <(find app include lib test -name '*.[ch]')
+mapfile -t shell_files < <(find .ci/run mk scripts test -name '*.sh' -o -name run)
+python_files=(scripts scripts/lwckv test)
+
+if [[ $1 == format ]]; then
+	clang-format -i "${c_files[@]}"
+	"$venv/bin/ruff" format -q "${python_files[@]}"
+	exit
+fi
+
+echo "Checking the format, the scripts and the types"
+clang-format --dry-run -Werror "${c_files[@]}"
+shellcheck "${shell_files[@]}"
+"$venv/bin/ruff" format -q --diff "${python_files[@]}"
+"$venv/bin/ruff" check -q "${python_files[@]}"
+"$venv/bin/mypy" --strict scripts/*.py scripts/lwckv scripts/lwckv_client
+
+echo "Running clang-tidy"
+read -ra flags < <(make --no-print-directory -f mk/build.mk flags)
+printf '%s\n' "${c_files[@]}" | grep '\.c$' |
+	xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- "${flags[@]}" 2>&1 |
+	{ grep -v ' generated\.$' || true; }

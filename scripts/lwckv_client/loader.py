@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Writes a stream of records with many batches in flight, and knows how far it has come."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from . import batching
+from .connection import Reply
+from .store import Store
+
+LANES = 8
+BATCHES_IN_FLIGHT = 32
+
+
+@dataclass
+class _Batch:
+    ops: list[batching.Json] = field(default_factory=list)
+    keys: set[bytes] = field(default_factory=set)
+    size: int = 0
+    records: int = 0
+    last_line: int = 0
+
+
+class Loader:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._open = _Batch()
+        self._sent: deque[tuple[_Batch, Reply]] = deque()
+        self._sent_keys: set[bytes] = set()
+        self._lane = 0
+        # Every record up to this line is acknowledged.
+        self.stored_line = 0
+        self.stored_records = 0
+
+    def add(self, line: int, key: bytes, value: bytes) -> None:
+        self._store.check(key, value)
+        ops = batching.ops_of(key, value)
+        size = batching.op_bytes(ops[0])
+        if (
+            len(ops) > 1
+            or len(self._open.ops) == batching.REQUEST_OPS
+            or self._open.size + size > batching.REQUEST_BYTES
+        ):
+            self._send()
+        # Batches in flight may land in either order, and the later line must win.
+        while key in self._sent_keys:
+            self._await_oldest()
+        batch = self._open
+        batch.keys.add(key)
+        batch.records += 1
+        batch.last_line = line
+        if len(ops) > 1:
+            self._track(self._store.send_staged([(key, value)], self._next_lane()))
+        else:
+            batch.ops += ops
+            batch.size += size
+
+    def finish(self) -> None:
+        self._send()
+        while self._sent:
+            self._await_oldest()
+
+    def note_acknowledged(self) -> None:
+        """Counts the answers that have come, up to the first that is missing or an error."""
+        while self._sent and self._sent[0][1].done and not self._sent[0][1].error:
+            self._await_oldest()
+
+    def _next_lane(self) -> int:
+        # Lane 0 stays free for the calls that are waited for.
+        self._lane = self._lane % LANES + 1
+        return self._lane
+
+    def _send(self) -> None:
+        if self._open.ops:
+            self._track(self._store.send_ops(self._open.ops, self._next_lane()))
+
+    def _track(self, reply: Reply) -> None:
+        self._sent.append((self._open, reply))
+        self._sent_keys |= self._open.keys
+        self._open = _Batch()
+        if len(self._sent) == BATCHES_IN_FLIGHT:
+            self._await_oldest()
+
+    def _await_oldest(self) -> None:
+        batch, reply = self._sent[0]
+        self._store.connection.result(reply)
+        self._sent.popleft()
+        self._sent_keys -= batch.keys
+        self.stored_line = batch.last_line
+        self.stored_records += batch.records

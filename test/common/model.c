@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "common/model.h"
+
+#define NOISE_BYTES 65521U
+
+static uint8_t g_noise[NOISE_BYTES + MODEL_VALUE_BYTES_MAX];
+
+__attribute__((constructor)) static void
+model_make_noise(void)
+{
+	uint64_t random = 0;
+
+	random_fill(&random, g_noise, sizeof(g_noise));
+}
+
+static uint32_t
+model_make_key(uint64_t *random, enum key_style style, uint32_t index, uint8_t *key)
+{
+	static const uint8_t few[] = {0x00, 0x00, 0x01, 0x7f, 0x80, 0xff, 0xff};
+	uint32_t len = 1 + random_below(random, 24);
+
+	switch (style) {
+	case KEYS_RANDOM:
+		random_fill(random, key, len);
+		return len;
+	case KEYS_SEQUENTIAL:
+		return (uint32_t)sprintf((char *)key, "sequence/%012u", index);
+	case KEYS_BINARY:
+		for (uint32_t i = 0; i < len; i++) {
+			key[i] = few[random_below(random, sizeof(few))];
+		}
+		return len;
+	case KEYS_LONG_PREFIX:
+		len = 60 + 70 * random_below(random, 3);
+		memset(key, 'p', len);
+		return len +
+		       (uint32_t)sprintf((char *)key + len, "/%u", random_below(random, 1U << 30));
+	default:
+		len = LWCKV_KEY_BYTES_MAX - random_below(random, 3);
+		memset(key, 'h', len);
+		key[0] = (uint8_t)random_below(random, 40);
+		random_fill(random, key + len - 2, 2);
+		return len;
+	}
+}
+
+static int
+model_order(const void *left, const void *right)
+{
+	const struct model_key *a = left, *b = right;
+
+	return test_compare(a->bytes, a->len, b->bytes, b->len);
+}
+
+void
+model_init(struct model *model, uint64_t seed, unsigned styles, uint32_t keys)
+{
+	uint8_t key[LWCKV_KEY_BYTES_MAX];
+
+	*model = (struct model){.keys = calloc(keys, sizeof(struct model_key)),
+				.write_capacity = 1024};
+	model->writes = calloc(model->write_capacity, sizeof(struct model_write));
+	REQUIRE(model->keys != NULL && model->writes != NULL, "out of memory");
+	model->writes[model->write_count++].size = MODEL_DELETED;
+	for (uint32_t i = 0; i < keys; i++) {
+		unsigned style;
+
+		do {
+			style = 1U << random_below(&seed, 5);
+		} while (!(style & styles));
+		model->keys[i].len = model_make_key(&seed, style, i, key);
+		model->keys[i].bytes = malloc(model->keys[i].len);
+		REQUIRE(model->keys[i].bytes != NULL, "out of memory");
+		memcpy(model->keys[i].bytes, key, model->keys[i].len);
+	}
+	qsort(model->keys, keys, sizeof(struct model_key), model_order);
+	for (uint32_t i = 0; i < keys; i++) {
+		if (model->key_count > 0 &&
+		    model_order(&model->keys[model->key_count - 1], &model->keys[i]) == 0) {
+			free(model->keys[i].bytes);
+		} else {
+			model->keys[model->key_count++] = model->keys[i];
+		}
+	}
+}
+
+void
+model_free(struct model *model)
+{
+	for (uint32_t i = 0; i < model->key_count; i++) {
+		free(model->keys[i].bytes);
+	}
+	free(model->keys);
+	free(model->writes);
+}
+
+static void
+model_set_newest(struct model *model, struct model_key *key, uint32_t write)
+{
+	uint32_t before = model->writes[key->newest].size, after = model->writes[write].size;
+	uint64_t fixed = key->len + LWCKV_RECORD_CHARGE_BYTES;
+
+	model->live_charge -= before != MODEL_DELETED ? fixed + before : 0;
+	model->live_charge += after != MODEL_DELETED ? fixed + after : 0;
+	key->newest = write;
+}
+
+const struct model_write *
+model_write(struct model *model, uint32_t key, uint32_t size, bool ends_batch)
+{
+	if (model->write_count == model->write_capacity) {
+		model->write_capacity *= 2;
+
+		struct model_write *writes =
+			realloc(model->writes, model->write_capacity * sizeof(*writes));
+
+		REQUIRE(writes != NULL, "out of memory");
+		model->writes = writes;
+	}
+	model->writes[model->write_count] = (struct model_write){
+		++model->last_version, key, size, model->keys[key].newest, ends_batch};
+	model_set_newest(model, &model->keys[key], model->write_count);
+	return &model->writes[model->write_count++];
+}
+
+void
+model_roll_back(struct model *model, uint64_t version)
+{
+	while (model->writes[model->write_count - 1].version > version) {
+		const struct model_write *write = &model->writes[--model->write_count];
+
+		model_set_newest(model, &model->keys[write->key], write->older);
+	}
+	model->last_version = version;
+}
+
+const struct model_write *
+model_at(const struct model *model, uint32_t key, uint64_t version)
+{
+	const struct model_write *write = &model->writes[model->keys[key].newest];
+
+	while (write->version > version) {
+		write = &model->writes[write->older];
+	}
+	return write;
+}
+
+const uint8_t *
+model_value(const struct model_write *write)
+{
+	return g_noise + write->version * 7919 % NOISE_BYTES;
+}
+
+uint32_t
+model_find(const struct model *model, const void *key, size_t len)
+{
+	uint32_t low = 0, high = model->key_count;
+
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (test_compare(model->keys[middle].bytes, model->keys[middle].len, key, len) <
+		    0) {
+			low = middle + 1;
+		} else {
+			high = middle;
+		}
+	}
+	return low;
+}
+
+void
+model_check_get(const struct model *model, uint32_t key, uint64_t from, uint64_t to, int rc,
+		const struct lwckv_result *result, const uint8_t *value)
+{
+	const struct model_write *write = model_at(model, key, to);
+
+	REQUIRE(rc == 0 || rc == -ENOENT, "get: %s", lwckv_last_error());
+	while (rc == 0 ? write->version != result->version : write->size != MODEL_DELETED) {
+		REQUIRE(write->version > from,
+			"key %u: got version %" PRIu64 ", and it has had %" PRIu64, key,
+			result->version, write->version);
+		write = &model->writes[write->older];
+	}
+	REQUIRE(rc != 0 || (result->size == write->size &&
+			    memcmp(value, model_value(write), write->size) == 0),
+		"key %u has a wrong value", key);
+}
+
+void
+model_check_page(const struct model *model, uint32_t first, uint32_t end,
+		 const struct lwckv_item *items, const struct lwckv_result *result)
+{
+	const struct lwckv_item *item = items;
+
+	for (uint32_t key = first; key < end; key++) {
+		const struct model_write *write = model_at(model, key, result->version);
+
+		if (write->size == MODEL_DELETED) {
+			continue;
+		}
+		if (item == items + result->count) {
+			REQUIRE(result->more, "the scan ends before key %u", key);
+			return;
+		}
+		REQUIRE(test_compare(item->key, item->key_len, model->keys[key].bytes,
+				     model->keys[key].len) == 0 &&
+				item->version == write->version,
+			"the scan has key %u at version %" PRIu64 " for key %u at %" PRIu64,
+			model_find(model, item->key, item->key_len), item->version, key,
+			write->version);
+		REQUIRE(item->value_len == write->size &&
+				(item->value == NULL ||
+				 memcmp(item->value, model_value(write), write->size) == 0),
+			"the scan has a wrong value for key %u", key);
+		item++;
+	}
+	REQUIRE(item == items + result->count && !result->more, "the scan goes on past its end");
+}

@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * An ordered map with history, over a fixed, sorted set of keys. It knows what every key held at
+ * every version, so it can judge reads that ran beside writes.
+ */
+
+#ifndef LWCKV_TEST_COMMON_MODEL_H
+#define LWCKV_TEST_COMMON_MODEL_H
+
+#include "common/test.h"
+#include "lwckv/lwckv.h"
+
+#define MODEL_DELETED UINT32_MAX
+#define MODEL_VALUE_BYTES_MAX (128U << 10)
+
+enum key_style {
+	KEYS_RANDOM = 1,
+	KEYS_SEQUENTIAL = 2,
+	/* Short, and of few different bytes, so that many are prefixes of others. */
+	KEYS_BINARY = 4,
+	KEYS_LONG_PREFIX = 8,
+	/* Of up to the longest size, differing only at their ends. */
+	KEYS_HUGE = 16,
+};
+
+struct model_key {
+	uint8_t *bytes;
+	uint32_t len;
+	/* Its newest write, or 0. */
+	uint32_t newest;
+};
+
+struct model_write {
+	uint64_t version;
+	uint32_t key;
+	uint32_t size;
+	/* The key's write before this one, or 0. */
+	uint32_t older;
+	bool ends_batch;
+};
+
+struct model {
+	struct model_key *keys;
+	uint32_t key_count;
+	/* From 1. The first is the state of a key that was never written. */
+	struct model_write *writes;
+	uint32_t write_count;
+	uint32_t write_capacity;
+	uint64_t last_version;
+	uint64_t live_charge;
+};
+
+/* `styles` is a mask. There may be fewer keys than asked for, as doubles are dropped. */
+void model_init(struct model *model, uint64_t seed, unsigned styles, uint32_t keys);
+void model_free(struct model *model);
+
+/* Records a write under the next version. */
+const struct model_write *model_write(struct model *model, uint32_t key, uint32_t size,
+				      bool ends_batch);
+
+/* Forgets the writes above the version. */
+void model_roll_back(struct model *model, uint64_t version);
+
+/* The write that the key shows at the version. */
+const struct model_write *model_at(const struct model *model, uint32_t key, uint64_t version);
+
+/* Its value, which depends on its version. */
+const uint8_t *model_value(const struct model_write *write);
+
+/* The first key that is not below this one. */
+uint32_t model_find(const struct model *model, const void *key, size_t len);
+
+/* A get must show what the key held at some version in this span. `value` holds all of it. */
+void model_check_get(const struct model *model, uint32_t key, uint64_t from, uint64_t to, int rc,
+		     const struct lwckv_result *result, const uint8_t *value);
+
+/* A page must be the start of what keys `first` to before `end` held at its version. */
+void model_check_page(const struct model *model, uint32_t first, uint32_t end,
+		      const struct lwckv_item *items, const struct lwckv_result *result);
+
+#endif

@@ -1,0 +1,142 @@
+"""Creating, opening and closing stores, and their configuration."""
+
+import json
+import os
+import shutil
+import stat
+import time
+from errno import EAGAIN, EBUSY, EEXIST, EINVAL, ENODEV, ESTALE
+
+import pytest
+
+MIB = 1 << 20
+
+
+def refused(daemon, method, **params):
+    defaults = {"pm_size_mb": 16} if method == "create" else {}
+    return daemon.error(f"lwckv_{method}_store", **{**daemon.devices(), **defaults, **params})
+
+
+def close(daemon, **params):
+    daemon.call("lwckv_close_store", name="default", **params)
+
+
+def reopen(daemon):
+    daemon.call("lwckv_open_store", **daemon.devices())
+    return daemon.store()
+
+
+def test_a_refused_create_leaves_nothing_behind(daemon):
+    daemon.add_bdev()
+    daemon.add_bdev("small", daemon.dir / "small", 255 * MIB)
+    for params, code, cause in [
+        ({"bdev_name": "small"}, EINVAL, "too small"),
+        ({"bdev_name": "none"}, ENODEV, "no bdev 'none'"),
+        ({"pm_size_mb": 15}, EINVAL, "PM size"),
+        ({"pm_size_mb": 2**60}, EINVAL, "PM size"),
+        ({"zone_size_mb": 3}, EINVAL, "power of two"),
+        ({"zone_size_mb": 64}, EINVAL, "smaller zones"),
+        ({"name": "a b"}, EINVAL, "name must be"),
+        ({"pm_path": str(daemon.dir / "none" / "pm")}, ENODEV, "No such file"),
+        ({"pm_path": str(daemon.dir)}, EINVAL, "directory"),
+        ({"pm_path": str(daemon.device)}, EBUSY, "in use"),
+    ]:
+        got_code, message = refused(daemon, "create", **params)
+        assert got_code == code and cause in message
+    assert refused(daemon, "open")[0] == ENODEV
+    assert daemon.call("lwckv_get_stores") == [] and not daemon.pm.exists()
+    assert not any(daemon.device.read_bytes()[: 16 * MIB])
+
+
+def test_create_erases_data_only_with_force(daemon):
+    daemon.create().write(b"k", b"v")
+    close(daemon)
+    assert refused(daemon, "create", pm_path=str(daemon.tmpfs / "new"))[0] == EEXIST
+    other = daemon.dir / "other"
+    daemon.add_bdev("other", other)
+    assert refused(daemon, "create", bdev_name="other")[0] == EEXIST
+    with open(other, "r+b") as file:
+        file.seek(1080)
+        file.write(b"\x53\xef")
+    assert refused(daemon, "create", bdev_name="other", pm_path=f"{daemon.pm}2")[0] == EEXIST
+    assert reopen(daemon).get(b"k") == b"v"
+    close(daemon)
+
+    daemon.call("lwckv_create_store", **daemon.devices(), pm_size_mb=20, zone_size_mb=8, force=True)
+    close(daemon)
+    assert reopen(daemon).get(b"k") is None
+
+
+def test_a_store_is_open_in_one_place(daemon, other_daemon):
+    daemon.create()
+    assert refused(daemon, "open")[0] == EBUSY
+    assert refused(daemon, "open", name="twin")[0] == EBUSY
+    other_daemon.add_bdev(path=daemon.device)
+    assert refused(other_daemon, "open", pm_path=str(daemon.pm))[0] == EBUSY
+    assert refused(other_daemon, "create", force=True)[0] == EBUSY
+    assert daemon.store().write(b"k", b"v") > 0
+
+
+def test_pm_and_device_must_belong_together(daemon):
+    daemon.create().write(b"k", b"old")
+    close(daemon)
+    old_pm, old_device = daemon.dir / "old-pm", daemon.dir / "old-device"
+    shutil.copy(daemon.pm, old_pm)
+    shutil.copy(daemon.device, old_device)
+    reopen(daemon).write(b"k", b"new")
+    close(daemon, flush=False)
+    daemon.add_bdev("old", old_device)
+    daemon.add_bdev("other", daemon.dir / "other")
+    foreign = {"name": "other", "bdev_name": "other", "pm_path": str(daemon.dir / "foreign")}
+    daemon.call("lwckv_create_store", **foreign, pm_size_mb=16)
+    daemon.call("lwckv_close_store", name="other")
+    (daemon.dir / "cut").write_bytes(daemon.pm.read_bytes()[:MIB])
+
+    for params, code, cause in [
+        ({"pm_path": str(old_pm)}, ESTALE, "is older than the store"),
+        ({"bdev_name": "old"}, ESTALE, "is older than the PM file"),
+        ({"pm_path": foreign["pm_path"]}, ESTALE, "another store"),
+        ({"pm_path": str(daemon.dir / "cut")}, ESTALE, "was cut"),
+        ({"pm_path": str(daemon.dir / "none")}, ENODEV, "no PM file"),
+        ({"uuid": "00000000-0000-0000-0000-000000000001"}, ENODEV, "is not 0000"),
+    ]:
+        got_code, message = refused(daemon, "open", **params)
+        assert got_code == code and cause in message
+    assert reopen(daemon).get(b"k") == b"new"
+
+
+def test_a_saved_configuration_opens_and_never_creates(daemon):
+    daemon.create().write(b"k", b"v")
+    assert stat.S_IMODE(os.stat(daemon.socket).st_mode) & 0o077 == 0
+    late = {"name": "late", "bdev_name": "late", "pm_path": str(daemon.tmpfs / "late")}
+    assert daemon.call("lwckv_open_store", **late, wait=False)["state"] == "waiting"
+    saved = daemon.rpc_py("save_config")
+    assert saved.count("lwckv_open_store") == 2 and "lwckv_create_store" not in saved
+    (daemon.dir / "saved.json").write_text(saved)
+    daemon.stop()
+
+    daemon.start("-c", daemon.dir / "saved.json")
+    assert daemon.cli("get", "k").stdout == b"v"
+    assert daemon.error("lwckv_get", name="late", key="k")[0] == EAGAIN
+    daemon.add_bdev("late", daemon.dir / "late")
+    deadline = time.monotonic() + 60
+    while (store := daemon.call("lwckv_get_stores", name="late")[0])["state"] != "failed":
+        assert time.monotonic() < deadline
+    assert "holds no store" in store["reason"]
+
+
+@pytest.mark.parametrize("kind", ["aio", "zone_block"])
+def test_the_example_configurations_work(daemon, kind):
+    def start(name):
+        text = (daemon.top / "conf" / name).read_text().replace("/var/lib/lwckv", str(daemon.dir))
+        (daemon.dir / name).write_text(text)
+        daemon.stop()
+        daemon.start("-c", daemon.dir / name)
+
+    with open(daemon.device, "wb") as file:
+        file.truncate(1024 * MIB)
+    start(f"{kind}-create.json")
+    daemon.cli("put", "k", "v")
+    start(f"{kind}.json")
+    assert daemon.cli("get", "k").stdout == b"v"
+    assert json.loads(daemon.cli("stats", "--json").stdout)["segments"] == 1

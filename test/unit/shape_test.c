@@ -1,0 +1,183 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Geometry, edits, and the planner's choices, with no device. */
+
+#include "common/test.h"
+#include "compact/plan.h"
+#include "manifest/edit.h"
+
+#define MIB (1ULL << 20)
+#define KEY(text) ((struct key){(const uint8_t *)(text), sizeof(text) - 1})
+
+static struct {
+	struct arena arena;
+	struct device device;
+	struct zones zones;
+	struct geometry geometry;
+	struct shape shape;
+	struct edit edit;
+	struct manifest_state state;
+	uint32_t next_zone;
+} g;
+
+static void
+set_up(void)
+{
+	arena_free(&g.arena);
+	g.device = (struct device){.name = "none", .bytes = 1024 * MIB};
+	REQUIRE(geometry_plan(&g.geometry, 16 * MIB, 2 * MIB, 2 * MIB, 512) == 0 &&
+			g.geometry.levels == 2,
+		"geometry");
+	zones_init(&g.zones, &g.device, 2 * MIB, &g.arena);
+	shape_init(&g.shape, &g.geometry, &g.zones, 1, &g.arena);
+	edit_init(&g.edit, 1 << 16, &g.arena);
+	g.next_zone = geometry_first_data_zone(&g.geometry);
+}
+
+static struct segment_info
+add_segment(uint32_t pages, uint64_t covers)
+{
+	struct segment_info info = {
+		.id = g.next_zone,
+		.data_bytes = 64,
+		.root_offset = 64,
+		.root_bytes = 20,
+		.index_depth = 1,
+		.filter_offset = 128,
+		.filter_lines = 1,
+		.records = 10,
+		.charge = (uint64_t)pages * PAGE_BYTES,
+		.covers = covers,
+		.extent_count = 1,
+		.extents = {{g.next_zone, 0, pages}},
+	};
+
+	g.next_zone++;
+	edit_add(&g.edit, &info);
+	return info;
+}
+
+static int
+apply(void)
+{
+	struct edit_reader reader = edit_read(&g.edit);
+
+	g.edit.len = 0;
+	return edit_apply(&reader, &g.shape, &g.state, UINT32_MAX);
+}
+
+TEST(the_geometry_has_no_more_levels_than_it_needs)
+{
+	struct geometry geometry;
+
+	CU_ASSERT(geometry_default_zone_bytes(512 * MIB, 16384 * MIB) == 64 * MIB);
+	CU_ASSERT(geometry_plan(&geometry, 512 * MIB, 64 * MIB, 64 * MIB, 256) == 0);
+	CU_ASSERT(geometry.levels == 1 && geometry.level1_tables == 128 &&
+		  geometry_is_sane(&geometry));
+	CU_ASSERT(geometry_plan(&geometry, 16384 * MIB, 256 * MIB, 256 * MIB, 75000) == 0);
+	CU_ASSERT(geometry.levels == 3 && geometry_is_sane(&geometry));
+	CU_ASSERT(geometry.manifest_zones * 256 * MIB > geometry_checkpoint_bytes(&geometry));
+	CU_ASSERT(geometry_plan(&geometry, 16 * MIB, 64 * MIB, 64 * MIB, 13) == -EINVAL);
+	CU_ASSERT(strstr(cause_get(), "too small") != NULL);
+}
+
+TEST(edits_cut_join_move_and_clear)
+{
+	const struct level *level = &g.shape.levels[0];
+
+	set_up();
+	edit_select(&g.edit, 0, KEY_LOWEST);
+
+	struct segment_info first = add_segment(3, 0);
+
+	edit_cut(&g.edit, KEY("m"));
+	add_segment(5, 0);
+	CU_ASSERT(apply() == 0 && level->count == 2);
+	CU_ASSERT(level_find(level, KEY("lzz")) == 0 && level_find(level, KEY("m")) == 1);
+
+	uint32_t old_zone = first.extents[0].zone;
+
+	first.extents[0].zone = 100;
+	edit_move(&g.edit, &first);
+	edit_select(&g.edit, 0, KEY("a"));
+	edit_join(&g.edit);
+	CU_ASSERT(apply() == 0 && level->count == 1 &&
+		  level->tables[0]->weight == 8ULL * PAGE_BYTES);
+	CU_ASSERT(g.zones.zones[old_zone].live_pages == 0 && g.zones.zones[100].live_pages == 3);
+
+	struct segment *read = shape_segment(&g.shape, first.id);
+
+	segment_ref(read);
+	edit_select(&g.edit, 0, KEY("z"));
+	edit_clear(&g.edit);
+	CU_ASSERT(apply() == 0 && g.shape.live_charge == 0 && g.zones.zones[100].live_pages == 3);
+	segment_unref(&g.shape, read);
+	CU_ASSERT(g.zones.zones[100].live_pages == 0);
+}
+
+TEST(edits_that_make_no_sense_are_damage)
+{
+	set_up();
+	edit_clear(&g.edit);
+	CU_ASSERT(apply() == -EBADMSG);
+	edit_select(&g.edit, 2, KEY_LOWEST);
+	CU_ASSERT(apply() == -EBADMSG);
+	edit_select(&g.edit, 0, KEY_LOWEST);
+	edit_cut(&g.edit, KEY("m"));
+	edit_cut(&g.edit, KEY("a"));
+	CU_ASSERT(apply() == -EBADMSG);
+	edit_select(&g.edit, 0, KEY_LOWEST);
+	add_segment(513, 0);
+	CU_ASSERT(apply() == -EBADMSG);
+	edit_select(&g.edit, 0, KEY("m"));
+	g.edit.len--;
+	CU_ASSERT(apply() == -EBADMSG);
+}
+
+TEST(a_push_down_first_has_a_full_child_divided)
+{
+	struct plan_inputs inputs = {.shape = &g.shape};
+	struct plan plan;
+
+	set_up();
+	edit_select(&g.edit, 0, KEY_LOWEST);
+	add_segment(500, 0);
+	edit_select(&g.edit, 1, KEY_LOWEST);
+	edit_cut(&g.edit, KEY("m"));
+	add_segment(100, 0);
+	CU_ASSERT(apply() == 0 && shape_start(&g.shape) == 0);
+
+	struct table *parent = g.shape.levels[0].tables[0], *child = g.shape.levels[1].tables[1];
+
+	CU_ASSERT(plan_relieve(&inputs, parent, &plan) == ATTEMPT_READY);
+	CU_ASSERT(plan.kind == JOB_PUSH_DOWN && plan.source == parent && plan.target_count == 2);
+
+	edit_select(&g.edit, 1, KEY("m"));
+	add_segment(400, 0);
+	CU_ASSERT(apply() == 0 && plan_relieve(&inputs, parent, &plan) == ATTEMPT_READY);
+	CU_ASSERT(plan.kind == JOB_REWRITE && plan.source == child && plan.cuts == 1);
+	CU_ASSERT(plan.part_weight >= child->weight / 2 &&
+		  plan.part_weight < child->weight * 6 / 10);
+	child->busy = true;
+	CU_ASSERT(plan_relieve(&inputs, parent, &plan) == ATTEMPT_WAIT);
+}
+
+TEST(cleaning_is_chosen_only_when_it_is_much_cheaper)
+{
+	struct plan_inputs inputs = {.shape = &g.shape};
+	struct plan plan;
+
+	set_up();
+	edit_select(&g.edit, 1, KEY_LOWEST);
+
+	struct zone *zone = &g.zones.zones[add_segment(256, 0).extents[0].zone];
+
+	add_segment(256, 128ULL * PAGE_BYTES);
+	CU_ASSERT(apply() == 0 && shape_start(&g.shape) == 0);
+	/* The table is a quarter dead, and the zone half. */
+	zones_set_state(&g.zones, zone, ZONE_CLOSED);
+	CU_ASSERT(plan_reclaim(&inputs, false, &plan) == ATTEMPT_READY && plan.kind == JOB_REWRITE);
+	zone->live_pages = 20;
+	CU_ASSERT(plan_reclaim(&inputs, false, &plan) == ATTEMPT_READY && plan.kind == JOB_CLEAN);
+	CU_ASSERT(plan.zone == zone_index(&g.zones, zone));
+}
