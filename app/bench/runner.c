@@ -245,7 +245,7 @@ runner_create(const struct options *options, struct lwckv_store *store)
 		.store = store,
 		.channel = lwckv_get_channel(store),
 		.slots = calloc(options->iodepth, sizeof(struct slot)),
-		.noise = calloc(noise_words, sizeof(uint64_t)),
+		.noise = malloc(noise_words * 8),
 		.buffers = calloc(options->iodepth, options->value_size + 1),
 		.writes = calloc(options->records, 1),
 		.random = scramble(options->seed),
@@ -257,7 +257,9 @@ runner_create(const struct options *options, struct lwckv_store *store)
 	lwckv_write_opts_init(&runner->write_opts, sizeof(runner->write_opts));
 	runner->write_opts.nosync = options->nosync;
 	for (size_t i = 0; i < noise_words; i++) {
-		((uint64_t *)runner->noise)[i] = scramble(runner->random++);
+		uint64_t word = scramble(runner->random++);
+
+		memcpy(runner->noise + 8 * i, &word, sizeof(word));
 	}
 	for (uint64_t i = 0; i < options->iodepth; i++) {
 		runner->slots[i].runner = runner;

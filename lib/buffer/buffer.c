@@ -46,14 +46,13 @@ buffer_init(struct buffer *buffer, struct chunk_pool *chunks, uint64_t run_bytes
 uint32_t
 buffer_chunks_for(const struct buffer *buffer, uint32_t records, uint64_t bytes)
 {
-	uint32_t chunk_bytes = buffer->chunks->chunk_bytes;
 	uint32_t partitions = spdk_min(records, buffer->radix.count);
 	uint64_t spans =
 		bytes + (uint64_t)records * (sizeof(struct record_header) + RECORD_ALIGN_BYTES);
 
 	/* A chunk's end stays empty where a key does not fit, which at worst doubles the space. */
-	return (uint32_t)(2 * spans / chunk_bytes) + 2 * partitions + records / LEAF_ENTRIES_MIN +
-	       1;
+	return (uint32_t)(2 * spans >> buffer->chunks->shift) + 2 * partitions +
+	       records / LEAF_ENTRIES_MIN + 1;
 }
 
 bool

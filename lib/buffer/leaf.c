@@ -188,8 +188,8 @@ leaf_sort_small(struct leaf_sorter *sorter, struct entry *entries, uint32_t coun
  * bin the same way. A bin's span is a fraction of its parent's, which bounds the depth.
  */
 static void
-leaf_sort_range(struct leaf_sorter *sorter, struct entry *entries,
-		struct entry *scratch, // NOLINT(misc-no-recursion)
+// NOLINTNEXTLINE(misc-no-recursion)
+leaf_sort_range(struct leaf_sorter *sorter, struct entry *entries, struct entry *scratch,
 		uint32_t count)
 {
 	uint64_t low = UINT64_MAX, high = 0;

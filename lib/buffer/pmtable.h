@@ -15,7 +15,7 @@
 
 #define PMTABLE_BYTES_MAX \
 	(LEAF_ENTRIES_MAX * sizeof(struct entry) + \
-	 (LEAF_ENTRIES_MAX / FILTER_KEYS_PER_LINE + 2) * FILTER_LINE_BYTES)
+	 (LEAF_ENTRIES_MAX / FILTER_KEYS_PER_LINE + 2UL) * FILTER_LINE_BYTES)
 
 struct pmtable {
 	/* The next older of its run. */

@@ -91,10 +91,10 @@ balance_give(struct job *job, const struct level *level, double rate)
 	/* To even the two out: a half if the neighbour is nearly idle, or else a quarter. */
 	bool half = lighter < rate / 4;
 
-	if (rate < lighter * BALANCE_NEIGHBOUR_RATIO) {
+	if (rate < lighter * BALANCE_NEIGHBOUR_RATIO || (before == NULL && source->next == NULL)) {
 		return;
 	}
-	if (before_rate < after_rate) {
+	if (before != NULL && before_rate < after_rate) {
 		balance_borrow(job, before, source);
 		balance_cut(job, half ? 1 : 0);
 		edit_select(&job->edit, before->level, before->lower);

@@ -119,8 +119,6 @@ static const struct step g_commit_steps[] = {
 	{},
 };
 
-static void commit_start(struct compactor *compactor);
-
 static void
 commit_done(struct flow *flow, int rc)
 {
@@ -140,9 +138,6 @@ commit_done(struct flow *flow, int rc)
 	commit->caller = NULL;
 	commit->flags = 0;
 	commit->running = false;
-	if (!STAILQ_EMPTY(&commit->waiting)) {
-		commit_start(compactor);
-	}
 }
 
 static void
@@ -171,10 +166,26 @@ commit_job(struct flow *flow)
 
 	flow_io_begin(flow);
 	STAILQ_INSERT_TAIL(&commit->waiting, job, link);
-	if (!commit->running) {
-		commit_start(job->compactor);
-	}
 	return STEP_NEXT;
+}
+
+void
+commit_poll(struct compactor *compactor)
+{
+	struct commit *commit = &compactor->commit;
+	uint32_t waiting = 0;
+	const struct job *job;
+
+	if (commit->running || STAILQ_EMPTY(&commit->waiting)) {
+		return;
+	}
+	STAILQ_FOREACH(job, &commit->waiting, link) {
+		waiting++;
+	}
+	/* A commit flushes the device twice. Flush jobs are short, so half of them share one. */
+	if (2 * waiting >= compactor->inputs.running[JOB_FLUSH]) {
+		commit_start(compactor);
+	}
 }
 
 void

@@ -225,6 +225,7 @@ compactor_poll(struct compactor *compactor)
 	uint64_t situation = compactor_situation(compactor);
 	struct plan plan;
 
+	commit_poll(compactor);
 	if (compactor->paused || compactor->rc != 0 || compactor->jobs.free == 0 ||
 	    situation == compactor->planned_for ||
 	    (compactor->cramped && !compactor_is_idle(compactor))) {

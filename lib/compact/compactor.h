@@ -9,7 +9,7 @@
 #include "dtable/seek.h"
 #include "manifest/log.h"
 
-#define COMPACTOR_JOBS 8U
+#define COMPACTOR_JOBS 16U
 #define VIEWS_MAX 8U
 
 /* The sequence numbers that scans in progress read at. The versions that they see are kept. */

@@ -116,6 +116,9 @@ route_is_blank(const struct job *job)
 void estimate_record(struct job *job, const struct record *record);
 void estimate_finish(struct job *job);
 
+/* Starts a commit, if one is due. */
+void commit_poll(struct compactor *compactor);
+
 void commit_init(struct compactor *compactor, struct arena *arena);
 
 #endif

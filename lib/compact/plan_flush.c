@@ -185,7 +185,7 @@ plan_flush(const struct plan_inputs *inputs, struct plan *plan)
 	bool filling = chunks->free + inputs->chunks_flushing < wanted ||
 		       buffer->pool.runs.free < buffer->partition_pool.count;
 	enum plan_attempt result = ATTEMPT_NOTHING;
-	uint32_t urges[BUFFER_PARTITIONS_MAX];
+	uint32_t urges[BUFFER_PARTITIONS_MAX] = {};
 	uint32_t least = 1;
 
 	for (uint32_t i = 0; i < buffer->radix.count; i++) {

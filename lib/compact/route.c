@@ -39,7 +39,7 @@ route_begin(struct job *job)
 	const struct plan *plan = &job->plan;
 
 	job->table = plan->target;
-	job->table_is_new = plan->target == plan->source;
+	job->table_is_new = plan->source != NULL && plan->target == plan->source;
 	job->cuts_left = plan->cuts;
 	job->segments_left = plan->segments;
 	job->cut_key_bytes = 0;

@@ -41,9 +41,9 @@ decode_hex(const char *text, size_t len, uint8_t *to, size_t *decoded)
 {
 	*decoded = len / 2;
 	for (size_t i = 0; i < len; i++) {
-		const char *digit = memchr(g_hex_digits, tolower((unsigned char)text[i]), 16);
+		const char *digit = strchr(g_hex_digits, tolower((unsigned char)text[i]));
 
-		if (digit == NULL) {
+		if (digit == NULL || *digit == '\0') {
 			return false;
 		}
 		to[i / 2] = (uint8_t)((i % 2 == 0 ? 0 : to[i / 2] << 4) | (digit - g_hex_digits));

@@ -103,8 +103,11 @@ device_open(struct device *device, const char *name)
 
 	int rc = spdk_bdev_open_ext(name, true, device_event, device, &device->desc);
 
-	if (rc == 0 && spdk_bdev_module_claim_bdev_desc(device->desc, SPDK_BDEV_CLAIM_READ_MANY_WRITE_ONE, NULL, &g_claimant) != 0) {
-		return fail(-EAGAIN, "bdev '%s' is open for writing elsewhere: close that first", name);
+	if (rc == 0 &&
+	    spdk_bdev_module_claim_bdev_desc(device->desc, SPDK_BDEV_CLAIM_READ_MANY_WRITE_ONE,
+					     NULL, &g_claimant) != 0) {
+		return fail(-EAGAIN, "bdev '%s' is open for writing elsewhere: close that first",
+			    name);
 	}
 	if (rc == -EPERM) {
 		return fail(-EBUSY, "bdev '%s' is in use by a store or a module: close that first",

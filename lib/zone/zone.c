@@ -8,32 +8,29 @@
 #define ZONE_ACTIVE_MAX 2048U
 #define ZONE_COUNT_MAX (1U << 22)
 
+static bool
+zone_is_listed(enum zone_state state)
+{
+	return state == ZONE_EMPTY || state == ZONE_OPEN || state == ZONE_DEAD;
+}
+
 static struct zone_list *
 zones_list(struct zones *zones, enum zone_state state)
 {
-	switch (state) {
-	case ZONE_EMPTY:
+	if (state == ZONE_EMPTY) {
 		return &zones->empty;
-	case ZONE_OPEN:
-		return &zones->open;
-	case ZONE_DEAD:
-		return &zones->dead;
-	default:
-		return NULL;
 	}
+	return state == ZONE_OPEN ? &zones->open : &zones->dead;
 }
 
 void
 zones_set_state(struct zones *zones, struct zone *zone, enum zone_state state)
 {
-	struct zone_list *from = zones_list(zones, zone->state);
-	struct zone_list *to = zones_list(zones, state);
-
-	if (from != NULL) {
-		TAILQ_REMOVE(from, zone, link);
+	if (zone_is_listed(zone->state)) {
+		TAILQ_REMOVE(zones_list(zones, zone->state), zone, link);
 	}
-	if (to != NULL) {
-		TAILQ_INSERT_TAIL(to, zone, link);
+	if (zone_is_listed(state)) {
+		TAILQ_INSERT_TAIL(zones_list(zones, state), zone, link);
 	}
 	zones->empty_count += (state == ZONE_EMPTY) - (zone->state == ZONE_EMPTY);
 	zone->state = state;
