@@ -1,9 +1,11 @@
 # make        builds the daemon, the benchmark and the library
 # make run    serves a store on local files
+# make sim    runs the simulator of power loss and bad media for long
 # make test   runs every test and check
 #
 # Each installs what it lacks. SPDK_DIR=/path, or PKG_CONFIG_PATH, names an SPDK that you have built.
 
+SEEDS ?= 1 1000
 JOBS ?= $(shell nproc)
 BUILD := $(MAKE) --no-print-directory -j$(JOBS) -f mk/build.mk
 
@@ -13,7 +15,7 @@ SPDK_DIR := $(shell mk/spdk.sh path)
 endif
 export SPDK_DIR
 
-.PHONY: all setup run test test-build lint format clean
+.PHONY: all setup run test test-build sim lint format clean
 
 all: setup
 	@mk/layers.sh
@@ -32,6 +34,10 @@ test-build: all
 
 test: test-build lint
 	@test/run.sh
+
+sim: test-build
+	@$(BUILD) build/bin/sim
+	build/bin/sim $(SEEDS)
 
 lint: all
 	@mk/packages.sh lint

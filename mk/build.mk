@@ -50,13 +50,13 @@ LIBS := -lpmem $(SPDK_LIBS)
 all: $(OUT)/bin/lwckv_tgt $(OUT)/bin/lwckv_bench $(OUT)/lib/liblwckv.a $(OUT)/lib/liblwckv.so \
 	build/spdk
 
-tests: $(OUT)/bin/unit_test $(OUT)/bin/store_test
+tests: $(OUT)/bin/sim $(OUT)/bin/unit_test $(OUT)/bin/store_test
 
 flags:
 	@echo $(PREPROCESS) -Itest
 
 # Everything is built again when the compiler's options or the SPDK change.
-STAMP := $(OUT)/obj/options-$(shell echo '$(CC) $(ALL_CFLAGS)' | cksum | cut -d' ' -f1)
+STAMP := $(OUT)/obj/options-$(shell echo "$(CC) $(ALL_CFLAGS)" | cksum | cut -d' ' -f1)
 $(STAMP):
 	@mkdir -p $(@D); rm -f $(@D)/options-*; touch $@
 
@@ -92,5 +92,13 @@ $(OUT)/bin/unit_test: $(call objects,test/unit/*.c test/common/*.c) $(ENGINE)
 
 $(OUT)/bin/store_test: $(call objects,test/store/*.c test/common/*.c) $(OUT)/lib/liblwckv.a
 	$(LINK) $^ -lcunit $(LIBS)
+
+# The simulator stands in for libpmem, for SPDK beyond its utilities, and for the helper threads.
+SIM_ENGINE := $(filter-out %/offload.o %/create.o,$(ENGINE))
+SIM_WRAPPED := fstatfs posix_fallocate fsync spdk_uuid_generate
+$(OUT)/bin/sim: $(call objects,test/sim/*.c test/common/*.c) $(SIM_ENGINE)
+	$(LINK) $^ $(SIM_WRAPPED:%=-Wl,--wrap=%) -lcunit -Wl,-Bstatic \
+		$(shell $(PKG_CONFIG) --libs spdk_json) -Wl,-Bdynamic \
+		$(shell $(PKG_CONFIG) --libs --static spdk_syslibs)
 
 -include $(shell find $(OUT)/obj -name '*.d' 2>/dev/null)

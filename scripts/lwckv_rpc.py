@@ -66,6 +66,10 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
             *DEVICES,
             _arg("-u", "--uuid", help="fail unless the store has this one"),
             _off("--no-wait", "wait", "return at once; the store waits for its bdev"),
+            _switch("--read-only", "write nothing to the bdev or the PM file"),
+            _switch("--rebuild-pm", "make a new PM file, and open from the bdev alone"),
+            _switch("--accept-data-loss", "rebuild even if writes were only in the old PM file"),
+            _arg("-s", "--pm-size-mb", type=int, help="of the rebuilt file (as the first)"),
         ],
     ),
     "lwckv_close_store": (
@@ -93,6 +97,10 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
             _switch("--keys-only", "leave the values out"),
             ENCODING,
         ],
+    ),
+    "lwckv_verify": (
+        "Read everything, and list the key ranges that are damaged",
+        [NAME, _arg("--start"), _arg("--end"), ENCODING],
     ),
     "lwckv_sync": ("Make earlier nosync writes durable", [NAME]),
     "lwckv_flush": ("Move everything written so far to the bdev", [NAME]),

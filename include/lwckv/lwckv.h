@@ -52,7 +52,7 @@ enum lwckv_state {
 	/** Operations get -EAGAIN. */
 	LWCKV_STATE_RECOVERING,
 	LWCKV_STATE_ONLINE,
-	/** After an error. Writes get -EROFS. */
+	/** Opened so, or after an error. Writes get -EROFS. */
 	LWCKV_STATE_READ_ONLY,
 	/** It has let go of its PM and bdev. Operations get -EIO; close it and open it again. */
 	LWCKV_STATE_FAILED,
@@ -89,7 +89,7 @@ struct lwckv_store_opts {
 	const char *uuid;
 	lwckv_event_fn event_fn;
 	void *event_arg;
-	/** Create only: the size of the PM file, at least 16 MiB. */
+	/** For create and rebuild_pm: at least 16 MiB. A rebuild defaults to the first size. */
 	uint64_t pm_size_bytes;
 	/** Create only, on a bdev that is not zoned: a power of two. Default: from the sizes. */
 	uint64_t zone_size_bytes;
@@ -100,7 +100,16 @@ struct lwckv_store_opts {
 	 * bdev, and a failure leaves it in LWCKV_STATE_FAILED.
 	 */
 	bool wait;
-	uint8_t reserved[6];
+	/** Open only: write nothing to the bdev or the PM file, and refuse writes with -EROFS. */
+	bool read_only;
+	/**
+	 * Open only: make a new PM file, and open from the bdev alone. Unless the store was closed
+	 * with a flush, this needs accept_data_loss: each key range then holds a prefix of its
+	 * writes.
+	 */
+	bool rebuild_pm;
+	bool accept_data_loss;
+	uint8_t reserved[3];
 };
 
 /** \param opts_size sizeof(*opts). */
@@ -162,6 +171,9 @@ struct lwckv_store_info {
 	uint64_t max_batch_bytes;
 	uint64_t pm_size_bytes;
 	uint64_t zone_size_bytes;
+	/** It was opened so. */
+	bool read_only;
+	uint8_t reserved[7];
 };
 
 /** \param info_size sizeof(*info). */
@@ -217,6 +229,8 @@ struct lwckv_stats {
 	uint64_t segments;
 	uint64_t zones;
 	uint64_t empty_zones;
+	/** Key ranges that jobs could not read. lwckv_verify() names them. */
+	uint64_t lost_ranges;
 };
 
 /** \param stats_size sizeof(*stats). \return 0, or the error that a get would have. */
@@ -239,7 +253,7 @@ struct lwckv_result {
 	uint64_t version;
 	/** Get: the value's whole size, which may be more than was copied. */
 	uint64_t size;
-	/** Scan: how many items were filled in, and whether more follow. */
+	/** Scan and verify: how many items or ranges were filled in, and whether there are more. */
 	uint32_t count;
 	bool more;
 };
@@ -334,13 +348,32 @@ struct lwckv_item {
 };
 
 /**
- * Reads one page in key order, as the store was at one moment. The page ends when the items or the
- * buffer are full; -E2BIG if not even one record fits. The conditions' keys must stay valid until
- * the callback, and may lie in the buffer.
+ * Reads one page in key order, as the store was at one moment. It stops before damage, and a page
+ * that would start with damage gets -EBADMSG. The page ends when the items or the buffer are full;
+ * -E2BIG if not even one record fits. The conditions' keys must stay valid until the callback, and
+ * may lie in the buffer.
  */
 int lwckv_scan(struct lwckv_channel *channel, struct lwckv_item *items, uint32_t item_count,
 	       void *buffer, size_t buffer_bytes, const struct lwckv_scan_opts *opts,
 	       lwckv_op_fn cb_fn, void *cb_arg);
+
+/** The keys from `start` to below `end`, which point into the caller's buffer. Length 0 is no
+ * bound. */
+struct lwckv_range {
+	const void *start;
+	size_t start_len;
+	const void *end;
+	size_t end_len;
+};
+
+/**
+ * Reads and checks all records of the keys that the options select, and lists the ranges in which
+ * some are damaged or lost. Damage is a result, and no error. It stops when the ranges or the
+ * buffer are full.
+ */
+int lwckv_verify(struct lwckv_channel *channel, struct lwckv_range *ranges, uint32_t range_count,
+		 void *buffer, size_t buffer_bytes, const struct lwckv_scan_opts *opts,
+		 lwckv_op_fn cb_fn, void *cb_arg);
 
 /** Completes when all writes that completed before the call are durable, `nosync` ones too. */
 int lwckv_sync(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg);

@@ -82,6 +82,16 @@ buffer_append(struct buffer *buffer, struct record *record, const struct iovec *
 	uint32_t index = radix_find(&buffer->radix, record->key);
 	struct run *run = buffer->partitions[index]->active;
 
+	/* Not twice in a batch, whose room was reckoned with one new run for each partition. */
+	if (run != NULL && spdk_unlikely(run_charge(run) >= buffer->run_bytes_max) &&
+	    run->last_seq <= buffer->batch_end_seq) {
+		int rc = buffer_freeze(buffer, run);
+
+		if (rc != 0) {
+			return rc;
+		}
+		run = NULL;
+	}
 	if (spdk_unlikely(run == NULL)) {
 		run = buffer->partitions[index]->active = run_create(&buffer->pool);
 		record_tail_init(&run->tail, buffer->chunks);
@@ -98,13 +108,11 @@ buffer_append(struct buffer *buffer, struct record *record, const struct iovec *
 	uint64_t offset =
 		record_append(&run->tail, buffer->chunks, buffer->staging, record,
 			      batch_goes_on ? RECORD_BATCH_GOES_ON : 0, value, value_count);
-	int rc = run_index(&buffer->pool, run, record, hash, offset, keep_seq);
 
-	/* Not inside a batch, whose room was reckoned with one run for each partition. */
-	if (rc == 0 && !batch_goes_on && run_charge(run) >= buffer->run_bytes_max) {
-		rc = buffer_freeze(buffer, run);
+	if (!batch_goes_on) {
+		buffer->batch_end_seq = record->seq;
 	}
-	return rc;
+	return run_index(&buffer->pool, run, record, hash, offset, keep_seq);
 }
 
 int

@@ -49,6 +49,8 @@ struct buffer {
 	struct pm_mark syncing;
 	struct pm_mark durable;
 	uint64_t sync_ticket;
+	/* Of the last batch that is complete. */
+	uint64_t batch_end_seq;
 	/* Somebody waits for this to become durable. */
 	uint64_t wanted_seq;
 };

@@ -120,5 +120,8 @@ clean_zone(struct flow *flow)
 {
 	struct job *job = job_of(flow);
 
+	if (job->compactor->rc != 0) {
+		return fail(job->compactor->rc, "%s", job->compactor->cause);
+	}
 	return job->segment == NULL ? clean_find_segment(job) : clean_copy(job);
 }

@@ -25,6 +25,9 @@ commit_sync_runs(struct flow *flow)
 	if (compactor->rc != 0) {
 		return fail(compactor->rc, "%s", compactor->cause);
 	}
+	if (pm_check(buffer->pm) != 0) {
+		return -EIO;
+	}
 	STAILQ_FOREACH(job, &compactor->commit.jobs, link) {
 		for (uint32_t i = 0; i < job->plan.run_count; i++) {
 			job->plan.runs[i]->retiring = true;

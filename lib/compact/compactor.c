@@ -98,7 +98,8 @@ job_unreserve_shape(struct job *job)
 {
 	job->compactor->inputs.tables_reserved -= job->plan.cuts;
 	job->compactor->inputs.segments_reserved -= job->plan.segments;
-	job->plan.cuts = job->plan.segments = 0;
+	job->compactor->losses_pending -= job->losses.count;
+	job->plan.cuts = job->plan.segments = job->losses.count = 0;
 }
 
 static void
@@ -215,7 +216,7 @@ compactor_situation(const struct compactor *compactor)
 	uint64_t free = chunks->free / (chunks->count / 256 + 1);
 
 	return compactor->events + compactor->shape->zones->releases + (free << 32) +
-	       ((uint64_t)(compactor->inputs.chunks_wanted > 0) << 42) +
+
 	       ((uint64_t)buffer->pool.runs.free << 43) + (buffer->pool.seals / 64 << 56);
 }
 
@@ -244,13 +245,29 @@ compactor_poll(struct compactor *compactor)
 	return result == PLAN_READY;
 }
 
+static void
+compactor_reconsider(struct compactor *compactor)
+{
+	compactor->full = false;
+	compactor->cramped = 0;
+	compactor->events++;
+}
+
+void
+compactor_want(struct compactor *compactor, uint32_t chunks, bool audit)
+{
+	if (compactor->inputs.chunks_wanted != chunks || compactor->inputs.auditing != audit) {
+		compactor->inputs.chunks_wanted = chunks;
+		compactor->inputs.auditing = audit;
+		compactor_reconsider(compactor);
+	}
+}
+
 uint64_t
 compactor_drain(struct compactor *compactor)
 {
 	compactor->inputs.drain_horizon = buffer_run_horizon(compactor->buffer);
-	compactor->full = false;
-	compactor->cramped = 0;
-	compactor->events++;
+	compactor_reconsider(compactor);
 	return compactor->inputs.drain_horizon;
 }
 

@@ -55,6 +55,8 @@ struct compactor {
 	struct pool jobs;
 	struct commit commit;
 	uint64_t next_segment_id;
+	/* Lost ranges that jobs have found, and not yet committed. */
+	uint32_t losses_pending;
 	/* What the last plan was made for. While it stays the same, so does the plan. */
 	uint64_t planned_for;
 	uint64_t events;
@@ -80,6 +82,9 @@ void compactor_init(struct compactor *compactor, struct flow_queue *queue,
 
 /* Starts a job, if one is due. */
 bool compactor_poll(struct compactor *compactor);
+
+/* Says what the first waiting writer needs: free chunks, or an exact figure of the live data. */
+void compactor_want(struct compactor *compactor, uint32_t chunks, bool audit);
 
 /* Has all runs that exist now flushed. They are gone when none is before the returned horizon. */
 uint64_t compactor_drain(struct compactor *compactor);

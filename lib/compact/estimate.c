@@ -12,15 +12,20 @@
 #define ESTIMATE_BYTES (32U << 10)
 
 static const struct segment *
-estimate_find(struct metadata *metadata, const struct table *table, uint64_t hash)
+estimate_find(struct builder *builder, const struct table *table)
 {
+	struct metadata *metadata = builder->metadata;
+	uint64_t hash = builder->last_hash;
 	const uint8_t *lines[TABLE_SEGMENTS_MAX];
 
 	for (uint32_t i = 0; i < table->segment_count; i++) {
 		lines[i] = metadata_filter_line(metadata, table->segments[i], hash);
 	}
 	for (uint32_t i = table->segment_count; i-- > 0;) {
-		if (segment_probe(table->segments[i], lines[i], hash) == FILTER_MAYBE) {
+		enum filter_answer answer = segment_probe(table->segments[i], lines[i], hash);
+
+		builder->info.flags |= answer == FILTER_UNKNOWN ? SEGMENT_UNSURE : 0;
+		if (answer == FILTER_MAYBE) {
 			return table->segments[i];
 		}
 	}
@@ -31,20 +36,18 @@ static void
 estimate_sample(struct job *job)
 {
 	const struct shape *shape = job->compactor->shape;
-	struct metadata *metadata = &job->compactor->dtables->metadata;
 	struct builder *builder = &job->builder;
 	uint64_t *covers = &builder->info.covers;
 	const struct segment *older = NULL;
 
 	if (!route_is_blank(job)) {
-		older = estimate_find(metadata, job->table, builder->last_hash);
+		older = estimate_find(builder, job->table);
 	}
 	for (uint32_t level = job->table->level; older == NULL && !shape_is_last(shape, level);
 	     level++) {
 		covers = &builder->info.covers_below;
-		older = estimate_find(metadata,
-				      shape_table(shape, level + 1, key_of(&builder->last_key)),
-				      builder->last_hash);
+		older = estimate_find(builder,
+				      shape_table(shape, level + 1, key_of(&builder->last_key)));
 	}
 	if (older != NULL) {
 		*covers += job->unsampled_records * older->info.charge / older->info.records;

@@ -37,6 +37,7 @@ struct job {
 	struct pmtable_cursor *pmtable_cursors;
 	struct segment_cursor segment_cursors[TABLE_SEGMENTS_MAX];
 	uint32_t segment_cursor_count;
+	struct losses losses;
 	struct builder builder;
 	bool building;
 	bool finishing;
@@ -46,7 +47,9 @@ struct job {
 	struct table *table;
 	bool table_is_new;
 	uint32_t cuts_left;
+	/* That the job may still add: in all, and to this table or part. */
 	uint32_t segments_left;
+	uint32_t table_segments_left;
 	uint32_t cut_key_bytes;
 	uint64_t part_weight;
 	uint64_t output_weight;
@@ -82,7 +85,7 @@ void job_keep_extents(struct job *job);
 /* Lets other jobs have the job's tables. */
 void job_release_tables(struct job *job);
 
-/* Gives up the tables and segments that were set aside for the job. */
+/* Gives up the tables, segments and lost ranges that were set aside for the job. */
 void job_unreserve_shape(struct job *job);
 
 /* Steps. */

@@ -9,6 +9,45 @@
 #define PIPELINE_TURN_BYTES (128U << 10)
 #define PIPELINE_RECORD_BYTES 256U
 
+static int
+pipeline_lose(struct job *job, struct key lower, struct key upper, uint64_t seq)
+{
+	struct compactor *compactor = job->compactor;
+	uint32_t before = job->losses.count;
+
+	if (compactor->shape->zones->device->removed) {
+		return fail(-EIO, "bdev '%s' was removed", compactor->shape->zones->device->name);
+	}
+	if (compactor->shape->losses->count + compactor->losses_pending == LOSSES_MAX) {
+		return fail(-EBADMSG,
+			    "the data is damaged in more than %u places: export what can be read",
+			    LOSSES_MAX);
+	}
+	losses_add(&job->losses, lower, upper, seq);
+	compactor->losses_pending += job->losses.count - before;
+	return 0;
+}
+
+static int
+pipeline_lose_blocks(void *arg, const struct segment_cursor *cursor, struct key lower,
+		     struct key upper)
+{
+	struct job *job = arg;
+
+	table_clip(job->plan.source, &lower, &upper);
+	return pipeline_lose(job, lower, upper, cursor->segment->info.newest_seq);
+}
+
+static int
+pipeline_lose_record(struct job *job, const struct record *record)
+{
+	struct key_buf upper;
+
+	key_copy_successor(&upper, record->key);
+	job->building = job->builder.info.records > 0;
+	return pipeline_lose(job, record->key, key_of(&upper), record->seq);
+}
+
 int
 pipeline_open(struct flow *flow)
 {
@@ -33,6 +72,8 @@ pipeline_open(struct flow *flow)
 
 		segment_cursor_open(cursor, compactor->dtables, flow, source->segments[i],
 				    KEY_LOWEST, WINDOW_DATA_BYTES);
+		cursor->on_loss = pipeline_lose_blocks;
+		cursor->on_loss_arg = job;
 		merge_add(&job->merge, &cursor->source);
 	}
 	job->building = job->finishing = false;
@@ -62,9 +103,12 @@ pipeline_keeps(const struct job *job, const struct record *record)
 	if (record->kind != RECORD_DELETE || !seen) {
 		return seen;
 	}
-	/* A tombstone goes when nothing older can remain, below it or for a view. */
+	/* A tombstone goes when nothing older can remain: below it, for a view, or in a lost range.
+	 */
 	return !shape_is_last(job->compactor->shape, job->table->level) || !route_is_blank(job) ||
-	       (views->count > 0 && views->seqs[0] < record->seq);
+	       (views->count > 0 && views->seqs[0] < record->seq) ||
+	       losses_hide(&job->losses, record->key, 0) ||
+	       losses_hide(job->compactor->shape->losses, record->key, 0);
 }
 
 static int
@@ -75,10 +119,10 @@ pipeline_begin_segment(struct job *job)
 	 * committed. */
 	uint64_t own = job->table_is_new ? compactor->shape->next_stream++ : job->table->stream;
 
-	if (job->segments_left == 0) {
+	/* An edit that cannot be applied must never reach the manifest. */
+	if (job->segments_left == 0 || job->table_segments_left == 0) {
 		return fail(-ENOSPC, "the store has too many segments");
 	}
-	job->segments_left--;
 	stream_begin(&job->writer, own, job_shared_stream(job));
 	builder_begin(&job->builder, compactor->next_segment_id++, compactor->shape->salt);
 	job->builder.info.flags = job->plan.kind == JOB_REWRITE ? SEGMENT_REWRITTEN : 0;
@@ -103,6 +147,8 @@ pipeline_end_segment(struct job *job)
 	if (rc == 0) {
 		edit_add(&job->edit, &job->builder.info);
 		job_keep_extents(job);
+		job->segments_left--;
+		job->table_segments_left--;
 		job->building = job->finishing = false;
 	}
 	return rc;
@@ -145,6 +191,9 @@ pipeline_record(struct job *job, struct source *source)
 		return rc;
 	}
 	rc = builder_add(&job->builder, source);
+	if (rc == -EBADMSG) {
+		return pipeline_lose_record(job, record);
+	}
 	if (rc == 0 && job->merge.first_of_key) {
 		estimate_record(job, record);
 		if (job->plan.kind == JOB_PUSH_DOWN && job->unsampled_records == 0) {
@@ -180,6 +229,7 @@ pipeline_merge(struct flow *flow)
 		return rc;
 	}
 	route_end(job);
+	edit_losses(&job->edit, &job->losses);
 	pipeline_close(job);
 	return STEP_NEXT;
 }

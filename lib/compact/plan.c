@@ -52,12 +52,16 @@ plan_targets(const struct level *level, struct key lower, const struct key *uppe
 }
 
 static bool
-plan_fits(const struct geometry *geometry, const struct table *table, uint64_t weight)
+plan_fits(const struct geometry *geometry, const struct table *table, const struct plan *plan)
 {
+	/* However skewed the keys are, there must be room for the segments. */
+	if (table->segment_count >= PLAN_SEGMENTS_FULL ||
+	    table->segment_count + plan->weight / geometry->table_bytes + 2 > TABLE_SEGMENTS_MAX) {
+		return table->segment_count == 0;
+	}
 	/* Relieving the last two would gain nothing, so they take a segment of any size. */
-	return table->segment_count < PLAN_SEGMENTS_FULL &&
-	       (table->weight + weight <= geometry->table_bytes || table->segment_count <= 1 ||
-		table_is_rewritten(table));
+	return table->weight + plan->weight / plan->target_count <= geometry->table_bytes ||
+	       table->segment_count <= 1 || table_is_rewritten(table);
 }
 
 enum plan_attempt
@@ -76,8 +80,7 @@ plan_admit(const struct plan_inputs *inputs, struct plan *plan, struct table **f
 		if (table->busy) {
 			return ATTEMPT_WAIT;
 		}
-		if (table != plan->source &&
-		    !plan_fits(geometry, table, plan->weight / plan->target_count)) {
+		if (table != plan->source && !plan_fits(geometry, table, plan)) {
 			*full = table;
 			return ATTEMPT_WAIT;
 		}
@@ -233,6 +236,9 @@ plan_next(const struct plan_inputs *inputs, struct plan *plan)
 	if (attempt != ATTEMPT_READY) {
 		attempt = plan_flush(inputs, plan);
 	}
+	if (attempt == ATTEMPT_NOTHING && inputs->auditing) {
+		attempt = plan_audit(inputs, plan);
+	}
 	if (attempt == ATTEMPT_NO_SEGMENTS) {
 		attempt = plan_fewer_segments(inputs, plan);
 	}
@@ -242,5 +248,9 @@ plan_next(const struct plan_inputs *inputs, struct plan *plan)
 	if (attempt == ATTEMPT_READY) {
 		return PLAN_READY;
 	}
-	return attempt == ATTEMPT_NO_ZONES && plan_running(inputs) == 0 ? PLAN_FULL : PLAN_NOTHING;
+	/* A job, or a reader that still has dropped segments, may yet make room. */
+	if (plan_running(inputs) > 0 || inputs->shape->unlisted_segments > 0) {
+		return PLAN_NOTHING;
+	}
+	return attempt != ATTEMPT_NOTHING || inputs->auditing ? PLAN_FULL : PLAN_NOTHING;
 }

@@ -52,6 +52,8 @@ struct plan_inputs {
 	uint64_t drain_horizon;
 	/* A waiting writer needs this many free chunks. */
 	uint32_t chunks_wanted;
+	/* A writer would be refused on the estimate of live data, so that must be made exact. */
+	bool auditing;
 	/* What running jobs are doing, will free, and may take. */
 	uint32_t running[JOB_KINDS];
 	uint32_t chunks_flushing;
@@ -63,7 +65,7 @@ enum plan_result {
 	PLAN_READY,
 	/* Nothing is due, or what is due waits for a running job. */
 	PLAN_NOTHING,
-	/* Something is due that has no room, and no job would make any. */
+	/* A flush or a writer has no room, and no job would make any. */
 	PLAN_FULL,
 };
 
@@ -72,7 +74,7 @@ enum plan_result plan_next(const struct plan_inputs *inputs, struct plan *plan);
 /* Of the neighbours that no job has, the first of the two that weigh least together, or NULL. */
 struct table *plan_lightest_pair(const struct level *level);
 
-/* A table is full at this many segments. One job adds no more than a few. */
+/* A table is full at this many segments. */
 #define PLAN_SEGMENTS_FULL (TABLE_SEGMENTS_MAX - 8)
 
 /* The rest is shared by the planner's files. */
@@ -106,6 +108,9 @@ uint32_t plan_level_room(const struct plan_inputs *inputs, uint32_t level);
 
 enum plan_attempt plan_flush(const struct plan_inputs *inputs, struct plan *plan);
 enum plan_attempt plan_reclaim(const struct plan_inputs *inputs, bool urgent, struct plan *plan);
+
+/* Plans a job that replaces estimates of dead records by facts, if any is in doubt. */
+enum plan_attempt plan_audit(const struct plan_inputs *inputs, struct plan *plan);
 
 /* The share of the table that is estimated to be dead, in thousandths. */
 uint32_t plan_dead_permille(const struct shape *shape, const struct table *table);

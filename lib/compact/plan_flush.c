@@ -14,6 +14,9 @@
 /* About what a record takes in a segment besides its key and value. */
 #define SEGMENT_RECORD_BYTES 14U
 
+/* The most tables' worth that one flush takes, since all of it might belong to one table. */
+#define FLUSH_TABLES_MAX 8U
+
 struct partition_load {
 	uint32_t chunks;
 	uint32_t pmtables;
@@ -93,10 +96,12 @@ flush_spread(const struct plan_inputs *inputs, const struct partition *partition
 	if (plan->target_count > 1 || plan->target->weight > geometry->table_bytes / 4) {
 		return false;
 	}
-	flush_take_runs(buffer, partition, UINT64_MAX, plan);
+	flush_take_runs(buffer, partition, FLUSH_TABLES_MAX * geometry->table_bytes, plan);
 	for (uint32_t i = 0; i < plan->run_count; i++) {
 		records += plan->runs[i]->records;
-		charge += run_charge(plan->runs[i]);
+	}
+	for (uint32_t i = 0; i < partition->run_count; i++) {
+		charge += run_charge(partition->runs[i]);
 	}
 
 	/* What was overwritten in a leaf never reaches the output, so a part may come out short. */
@@ -114,6 +119,24 @@ flush_spread(const struct plan_inputs *inputs, const struct partition *partition
 	return true;
 }
 
+/* The partition itself, or one with a still older run that overlaps its oldest. */
+static const struct partition *
+flush_first_in_line(const struct buffer *buffer, const struct partition *partition)
+{
+	const struct run *run = partition->runs[0];
+
+	for (uint32_t i = run->first_partition; i <= run->last_partition;) {
+		if (buffer->partitions[i]->runs[0] == run) {
+			i++;
+			continue;
+		}
+		partition = buffer->partitions[i];
+		run = partition->runs[0];
+		i = run->first_partition;
+	}
+	return partition;
+}
+
 static enum plan_attempt
 flush_partition(const struct plan_inputs *inputs, const struct partition *partition,
 		struct plan *plan)
@@ -124,7 +147,7 @@ flush_partition(const struct plan_inputs *inputs, const struct partition *partit
 	enum plan_attempt attempt = ATTEMPT_NO_ZONES;
 	struct table *full = NULL;
 
-	if (!flush_is_next(buffer, run, 0)) {
+	if (run->busy) {
 		return ATTEMPT_WAIT;
 	}
 	*plan = (struct plan){.kind = JOB_FLUSH};
@@ -138,7 +161,7 @@ flush_partition(const struct plan_inputs *inputs, const struct partition *partit
 	}
 	if (attempt == ATTEMPT_NO_ZONES) {
 		uint64_t zones = zones_available(inputs->shape->zones) > 4 * PLAN_ZONES_AFTER_FLUSH
-					 ? plan->target_count
+					 ? spdk_min(plan->target_count, FLUSH_TABLES_MAX)
 					 : 1;
 
 		plan->source = NULL;
@@ -200,7 +223,8 @@ plan_flush(const struct plan_inputs *inputs, struct plan *plan)
 		if (urges[best] < least) {
 			return result;
 		}
-		result = flush_partition(inputs, buffer->partitions[best], plan);
+		result = flush_partition(
+			inputs, flush_first_in_line(buffer, buffer->partitions[best]), plan);
 		if (result != ATTEMPT_WAIT) {
 			return result;
 		}

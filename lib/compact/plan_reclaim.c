@@ -96,6 +96,43 @@ reclaim_spare_bytes(const struct shape *shape)
 	return raw - (uint64_t)spdk_min(spdk_max(shape->live_charge, 0), (int64_t)raw);
 }
 
+/* The estimates take a dead record to be of average size, and it may be far from that. */
+static uint64_t
+reclaim_doubt(const struct table *table)
+{
+	/* The filters' false positives alone make a few thousandths look dead. */
+	uint64_t doubt = table->covers > table->charge / 100 ? table->covers : 0;
+
+	for (uint32_t i = 0; i < table->segment_count; i++) {
+		const struct segment_info *info = &table->segments[i]->info;
+
+		doubt += info->flags & SEGMENT_UNSURE ? info->charge : 0;
+	}
+	return table_is_rewritten(table) ? 0 : doubt + table->tombstones * RECORD_CHARGE_BYTES;
+}
+
+enum plan_attempt
+plan_audit(const struct plan_inputs *inputs, struct plan *plan)
+{
+	const struct shape *shape = inputs->shape;
+	const struct level *level = &shape->levels[shape->geometry->levels - 1];
+	uint64_t upper_weight, most = 0;
+	struct table *upper = reclaim_upper_table(shape, &upper_weight);
+	struct table *doubtful = NULL;
+
+	for (uint32_t i = 0; i < level->count; i++) {
+		struct table *table = level->tables[i];
+		uint64_t doubt = reclaim_doubt(table);
+
+		if (doubt > most && !table->busy) {
+			most = doubt;
+			doubtful = table;
+		}
+	}
+	doubtful = doubtful != NULL ? doubtful : upper;
+	return doubtful != NULL ? plan_relieve(inputs, doubtful, plan) : ATTEMPT_NOTHING;
+}
+
 enum plan_attempt
 plan_reclaim(const struct plan_inputs *inputs, bool urgent, struct plan *plan)
 {
@@ -128,8 +165,6 @@ plan_reclaim(const struct plan_inputs *inputs, bool urgent, struct plan *plan)
 		*plan = (struct plan){.kind = JOB_CLEAN, .zone = zone, .zones = 1};
 		return ATTEMPT_READY;
 	}
-	if (urgent && upper != NULL && plan_relieve(inputs, upper, plan) == ATTEMPT_READY) {
-		return ATTEMPT_READY;
-	}
-	return ATTEMPT_NO_ZONES;
+	return urgent && plan_audit(inputs, plan) == ATTEMPT_READY ? ATTEMPT_READY
+								   : ATTEMPT_NO_ZONES;
 }

@@ -31,6 +31,17 @@ route_cut(struct job *job, struct key key)
 	job->cut_key_bytes += key.len + 8;
 	job->part_weight = 0;
 	job->table_is_new = true;
+	job->table_segments_left = TABLE_SEGMENTS_MAX;
+}
+
+static void
+route_enter(struct job *job, struct table *table)
+{
+	job->table = table;
+	job->table_is_new = job->plan.source != NULL && table == job->plan.source;
+	job->table_segments_left =
+		TABLE_SEGMENTS_MAX - (job->table_is_new ? 0 : table->segment_count);
+	job->part_weight = 0;
 }
 
 void
@@ -38,12 +49,10 @@ route_begin(struct job *job)
 {
 	const struct plan *plan = &job->plan;
 
-	job->table = plan->target;
-	job->table_is_new = plan->source != NULL && plan->target == plan->source;
+	route_enter(job, plan->target);
 	job->cuts_left = plan->cuts;
 	job->segments_left = plan->segments;
 	job->cut_key_bytes = 0;
-	job->part_weight = 0;
 	if (plan->source != NULL) {
 		edit_select(&job->edit, plan->source->level, plan->source->lower);
 		edit_clear(&job->edit);
@@ -78,9 +87,7 @@ route_to(struct job *job, struct key key)
 {
 	while (route_passes(job->table, key)) {
 		edit_next(&job->edit);
-		job->table = job->table->next;
-		job->table_is_new = false;
-		job->part_weight = 0;
+		route_enter(job, job->table->next);
 	}
 	if (job->part_weight > 0 && route_part_is_full(job, 0)) {
 		route_cut(job, key_separator(key_of(&job->merge.previous), key));

@@ -108,30 +108,33 @@ builder_add(struct builder *builder, struct source *source)
 	if (builder->offset > builder->block_offset) {
 		builder_end_block_before(builder, record, shared);
 	}
-	if (builder->offset == builder->block_offset) {
-		int rc = builder_make_room(builder);
 
-		if (rc != 0) {
-			return rc;
-		}
-		builder->offset += BLOCK_HEADER_BYTES;
-		shared = 0;
+	bool new_block = builder->offset == builder->block_offset;
+	int rc = new_block ? builder_make_room(builder) : 0;
+
+	if (rc != 0) {
+		return rc;
 	}
 
 	uint8_t *start = builder_at(builder, builder->offset);
 	uint8_t *value = block_put_entry(
-		start, record->key, shared,
+		start + (new_block ? BLOCK_HEADER_BYTES : 0), record->key, new_block ? 0 : shared,
 		(uint64_t)record->value_bytes << BLOCK_KIND_BITS | record->kind, record->seq);
 
+	rc = source->copy_value(source, value);
+	if (rc != 0) {
+		return rc;
+	}
 	builder->offset += (uint32_t)(value - start) + record->value_bytes;
 	builder->info.records++;
 	builder->info.tombstones += record->kind == RECORD_DELETE;
+	builder->info.newest_seq = spdk_max(builder->info.newest_seq, record->seq);
 	if (new_key) {
 		key_copy(&builder->last_key, record->key);
 		builder->last_hash = key_hash(record->key);
 		index_add_key(&builder->index, builder->last_hash);
 	}
-	return source->copy_value(source, value);
+	return 0;
 }
 
 /* Copies a piece of the metadata to the buffer, and to PM. */
@@ -159,7 +162,9 @@ builder_finish(struct builder *builder)
 	int rc = 0;
 
 	if (info->data_bytes == 0) {
-		builder_end_block(builder);
+		if (builder->offset > builder->block_offset) {
+			builder_end_block(builder);
+		}
 		info->data_bytes = builder->offset;
 	}
 	if (!builder->indexed &&

@@ -40,7 +40,7 @@ void builder_init(struct builder *builder, struct stream_writer *writer, struct 
 /* The caller begins the stream. */
 void builder_begin(struct builder *builder, uint64_t id, uint32_t salt);
 
-/* Adds the source's record. Returns 0, an error, or STEP_BLOCKED: it was not added. */
+/* Adds the source's record. Unless it returns 0, it has not: -EBADMSG for a damaged value. */
 int builder_add(struct builder *builder, struct source *source);
 
 /* After one record or more. Returns 0 once all is written and `info` is complete, or as above. */

@@ -2,15 +2,40 @@
 
 #include "dtable/cursor.h"
 
-static uint8_t *
-cursor_key_bytes(const struct segment_cursor *cursor)
+/* A block is given up only after this many reads, the later ones of it alone. */
+#define CURSOR_ATTEMPTS 4U
+
+/* After the window's data. */
+struct cursor_keys {
+	uint8_t record[KEY_BYTES_MAX];
+	struct key_buf lost_lower;
+	struct key_buf child;
+};
+SPDK_STATIC_ASSERT(WINDOW_DATA_BYTES + sizeof(struct cursor_keys) <= WINDOW_BYTES, "too small");
+
+static struct cursor_keys *
+cursor_keys(const struct segment_cursor *cursor)
 {
-	return cursor->seek.buffer + WINDOW_DATA_BYTES;
+	return (struct cursor_keys *)(cursor->seek.buffer + WINDOW_DATA_BYTES);
 }
 
-/* Makes the window hold this many bytes from the next block on. */
+static uint32_t
+cursor_index_end(const struct segment_cursor *cursor)
+{
+	return cursor->segment->info.root_offset + cursor->segment->info.root_bytes;
+}
+
+static void
+cursor_jump(struct segment_cursor *cursor, uint32_t offset)
+{
+	cursor->next_block = offset;
+	cursor->window_offset = cursor->window_bytes = 0;
+}
+
+/* Makes the window hold this many bytes from the next block on, and reads no further than `limit`.
+ */
 static int
-cursor_fill(struct segment_cursor *cursor, uint32_t bytes)
+cursor_fill(struct segment_cursor *cursor, uint32_t bytes, uint32_t limit)
 {
 	struct seek *seek = &cursor->seek;
 	uint32_t window_end = cursor->window_offset + cursor->window_bytes;
@@ -18,11 +43,12 @@ cursor_fill(struct segment_cursor *cursor, uint32_t bytes)
 	if (cursor->next_block + bytes > window_end && !cursor->reading) {
 		uint32_t start = round_down(cursor->next_block, PAGE_BYTES);
 		uint32_t kept = window_end - spdk_min(window_end, start);
-		uint32_t end = spdk_max(round_up(cursor->next_block + bytes, PAGE_BYTES),
-					start + kept + cursor->read_ahead_bytes);
+		uint32_t end = spdk_max(
+			round_up(cursor->next_block + bytes, PAGE_BYTES),
+			start + kept + (cursor->attempts > 0 ? 0 : cursor->read_ahead_bytes));
 
 		end = spdk_min(end, start + WINDOW_DATA_BYTES);
-		end = spdk_min(end, round_up(cursor->segment->info.data_bytes, PAGE_BYTES));
+		end = spdk_min(end, round_up(limit, PAGE_BYTES));
 		memmove(seek->buffer, seek->buffer + cursor->window_bytes - kept, kept);
 		cursor->window_offset = start;
 		cursor->window_bytes = end - start;
@@ -32,15 +58,11 @@ cursor_fill(struct segment_cursor *cursor, uint32_t bytes)
 		segment_read(&seek->read, seek->dtables->zones, seek->flow, cursor->segment,
 			     start + kept, end - start - kept, seek->buffer + kept);
 	}
-	if (cursor->reading) {
-		int rc = segment_read_result(&seek->read);
 
-		if (rc != 0) {
-			return rc;
-		}
-		cursor->reading = false;
-	}
-	return 0;
+	int rc = cursor->reading ? segment_read_result(&seek->read) : 0;
+
+	cursor->reading = rc == STEP_BLOCKED;
+	return rc;
 }
 
 static const uint8_t *
@@ -50,16 +72,11 @@ cursor_block(const struct segment_cursor *cursor)
 }
 
 static int
-cursor_next_block(struct segment_cursor *cursor)
+cursor_check_block(struct segment_cursor *cursor, uint32_t limit)
 {
 	const struct segment *segment = cursor->segment;
-	uint32_t left = segment->info.data_bytes - cursor->next_block;
-
-	if (left == 0) {
-		return SOURCE_END;
-	}
-
-	int rc = left > BLOCK_HEADER_BYTES ? cursor_fill(cursor, BLOCK_HEADER_BYTES)
+	uint32_t left = limit - cursor->next_block;
+	int rc = left > BLOCK_HEADER_BYTES ? cursor_fill(cursor, BLOCK_HEADER_BYTES, limit)
 					   : segment_damaged(segment, cursor->next_block);
 
 	if (rc != 0) {
@@ -71,16 +88,131 @@ cursor_next_block(struct segment_cursor *cursor)
 	if (span.bytes > spdk_min(left, BLOCK_DATA_BYTES_MAX)) {
 		return segment_damaged(segment, span.offset);
 	}
-	rc = cursor_fill(cursor, span.bytes);
-	if (rc != 0) {
-		return rc;
-	}
-	if (!block_holds(cursor_block(cursor), span, segment->seed)) {
+	rc = cursor_fill(cursor, span.bytes, limit);
+	if (rc == 0 && !block_holds(cursor_block(cursor), span, segment->seed)) {
 		return segment_damaged(segment, span.offset);
 	}
-	cursor->entries = block_entries(cursor_block(cursor));
+	return rc;
+}
+
+/* Gives the entries of the next block, which ends by `limit`, and moves past it. */
+static int
+cursor_take_block(struct segment_cursor *cursor, uint32_t limit, struct decoder *entries)
+{
+	int rc;
+
+	while ((rc = cursor_check_block(cursor, limit)) != 0 && rc != STEP_BLOCKED) {
+		cursor_jump(cursor, cursor->next_block);
+		if (++cursor->attempts == CURSOR_ATTEMPTS) {
+			break;
+		}
+	}
+	if (rc == 0) {
+		*entries = block_entries(cursor_block(cursor));
+		cursor->next_block += block_size(cursor_block(cursor));
+	}
+	if (rc != STEP_BLOCKED) {
+		cursor->attempts = 0;
+	}
+	return rc;
+}
+
+/* Looks through an index block for the first child after the lost one. Returns its offset, or 0. */
+static uint32_t
+cursor_locate_in(struct segment_cursor *cursor, struct decoder entries)
+{
+	struct cursor_keys *keys = cursor_keys(cursor);
+	uint32_t data_bytes = cursor->segment->info.data_bytes;
+	uint64_t end = 0;
+
+	keys->child.len = 0;
+	while (entries.at < entries.end) {
+		struct block_entry entry;
+
+		block_get_entry(&entries, &entry);
+		if (entries.bad || entry.shared > keys->child.len ||
+		    entry.second >= data_bytes - end) {
+			return data_bytes;
+		}
+		memcpy(keys->child.bytes + entry.shared, entry.rest.bytes, entry.rest.len);
+		keys->child.len = entry.shared + entry.rest.len;
+		if (end + entry.second > cursor->lost_offset) {
+			return (uint32_t)(end + entry.second);
+		}
+		key_copy(&keys->lost_lower, key_of(&keys->child));
+		if (entry.first >= data_bytes - end - entry.second) {
+			return data_bytes;
+		}
+		end += entry.second + entry.first;
+	}
+	return 0;
+}
+
+/* Finds the lost block's keys and its end in the index. Without the index, all the rest is lost. */
+static int
+cursor_locate(struct segment_cursor *cursor)
+{
+	struct cursor_keys *keys = cursor_keys(cursor);
+	uint32_t data_bytes = cursor->segment->info.data_bytes;
+	uint32_t resume = 0;
+
+	while (resume == 0) {
+		struct decoder entries;
+		int rc = cursor_take_block(cursor, cursor_index_end(cursor), &entries);
+
+		if (rc == STEP_BLOCKED) {
+			return rc;
+		}
+		resume = rc == 0 ? cursor_locate_in(cursor, entries) : data_bytes;
+	}
+	cursor->locating = false;
+	cursor_jump(cursor, resume);
+
+	struct key lower = key_of(&keys->lost_lower);
+
+	/* Such a block may start with older versions of the key without the zero. */
+	lower.len -= lower.len > 0 && lower.bytes[lower.len - 1] == 0;
+	return cursor->on_loss(cursor->on_loss_arg, cursor, lower,
+			       resume < data_bytes ? key_of(&keys->child) : KEY_LOWEST);
+}
+
+static int
+cursor_lose_all(struct segment_cursor *cursor, int rc)
+{
+	if (rc == STEP_BLOCKED || cursor->on_loss == NULL) {
+		return rc;
+	}
+	cursor_jump(cursor, cursor_index_end(cursor));
+	return cursor->on_loss(cursor->on_loss_arg, cursor, KEY_LOWEST, KEY_LOWEST);
+}
+
+/* Returns 0 once it has made some progress, with or without entries. */
+static int
+cursor_next_block(struct segment_cursor *cursor)
+{
+	uint32_t data_bytes = cursor->segment->info.data_bytes;
+	struct decoder index;
+	int rc;
+
+	if (cursor->locating) {
+		return cursor_locate(cursor);
+	}
+	if (cursor->next_block >= data_bytes) {
+		if (!cursor->checks_index || cursor->next_block == cursor_index_end(cursor)) {
+			return SOURCE_END;
+		}
+		rc = cursor_take_block(cursor, cursor_index_end(cursor), &index);
+		return rc != 0 ? cursor_lose_all(cursor, rc) : 0;
+	}
 	cursor->source.record.key.len = 0;
-	cursor->next_block += span.bytes;
+	rc = cursor_take_block(cursor, data_bytes, &cursor->entries);
+	if (rc == 0 || rc == STEP_BLOCKED || cursor->on_loss == NULL) {
+		return rc;
+	}
+	cursor->locating = true;
+	cursor->lost_offset = cursor->next_block;
+	cursor_keys(cursor)->lost_lower.len = 0;
+	cursor_jump(cursor, data_bytes);
 	return 0;
 }
 
@@ -90,7 +222,7 @@ cursor_next_record(struct segment_cursor *cursor)
 	struct record *record = &cursor->source.record;
 	struct block_entry entry;
 
-	if (cursor->entries.at == cursor->entries.end) {
+	while (cursor->entries.at == cursor->entries.end) {
 		int rc = cursor_next_block(cursor);
 
 		if (rc != 0) {
@@ -105,7 +237,7 @@ cursor_next_record(struct segment_cursor *cursor)
 	    key_bytes > KEY_BYTES_MAX) {
 		return segment_damaged(cursor->segment, cursor->next_block - 1);
 	}
-	memcpy(cursor_key_bytes(cursor) + entry.shared, entry.rest.bytes, entry.rest.len);
+	memcpy(cursor_keys(cursor)->record + entry.shared, entry.rest.bytes, entry.rest.len);
 	record->key.len = key_bytes;
 	return 0;
 }
@@ -118,28 +250,32 @@ cursor_advance(struct source *source)
 
 	if (spdk_unlikely(cursor->seeking)) {
 		rc = seek_run(&cursor->seek);
-		if (rc != 0) {
+		if (rc == STEP_BLOCKED) {
 			return rc;
 		}
+		/* The blocks can be read from the start without the index. */
+		cursor->next_block = rc == 0 ? cursor->seek.span.offset : 0;
 		cursor->seeking = false;
-		cursor->next_block = cursor->seek.span.offset;
 	}
-	do {
+	for (;;) {
 		rc = cursor_next_record(cursor);
-		if (rc != 0) {
+		if (rc != 0 || !cursor->skipping) {
 			return rc;
 		}
-		cursor->skipping =
-			cursor->skipping && key_compare(source->record.key, cursor->seek.key) < 0;
-	} while (cursor->skipping);
-	return 0;
+		if (key_compare(source->record.key, cursor->seek.key) >= 0) {
+			cursor->skipping = false;
+			return 0;
+		}
+	}
 }
 
 static int
 cursor_copy_value(struct source *source, void *to)
 {
-	memcpy(to, SPDK_CONTAINEROF(source, struct segment_cursor, source)->value,
-	       source->record.value_bytes);
+	if (to != NULL) {
+		memcpy(to, SPDK_CONTAINEROF(source, struct segment_cursor, source)->value,
+		       source->record.value_bytes);
+	}
 	return 0;
 }
 
@@ -156,7 +292,7 @@ segment_cursor_open(struct segment_cursor *cursor, struct dtables *dtables, stru
 	};
 	segment_ref(segment);
 	seek_init(&cursor->seek, dtables, flow, segment, start, pool_take(&dtables->windows));
-	cursor->source.record.key.bytes = cursor_key_bytes(cursor);
+	cursor->source.record.key.bytes = cursor_keys(cursor)->record;
 }
 
 void

@@ -13,8 +13,8 @@
 #define SEEK_BUFFER_BYTES (32U << 10)
 /* Holds any block and the pages around it, and is what a cursor reads ahead into. */
 #define WINDOW_DATA_BYTES (176U << 10)
-/* A cursor keeps its key after the data. */
-#define WINDOW_BYTES (WINDOW_DATA_BYTES + 2 * PAGE_BYTES)
+/* A cursor keeps its keys after the data. */
+#define WINDOW_BYTES (WINDOW_DATA_BYTES + 4 * PAGE_BYTES)
 SPDK_STATIC_ASSERT(BLOCK_INDEX_BYTES_MAX + 4 * PAGE_BYTES <= SEEK_BUFFER_BYTES, "too small");
 SPDK_STATIC_ASSERT(BLOCK_DATA_BYTES_MAX + 2 * PAGE_BYTES <= WINDOW_DATA_BYTES, "too small");
 

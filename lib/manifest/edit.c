@@ -14,6 +14,7 @@ enum change {
 	CHANGE_ADD = 6,
 	CHANGE_MOVE = 7,
 	CHANGE_STATE = 8,
+	CHANGE_LOSE = 9,
 };
 
 #define CHANGE_HEADER_BYTES 3U
@@ -149,6 +150,7 @@ edit_add(struct edit *edit, const struct segment_info *info)
 	edit_number(edit, info->charge);
 	edit_number(edit, info->covers);
 	edit_number(edit, info->covers_below);
+	edit_number(edit, info->newest_seq);
 	edit_end(edit, body);
 }
 
@@ -168,6 +170,7 @@ decode_segment(struct decoder *in, struct segment_info *info)
 	info->charge = decode_bounded(in, CHARGE_MAX);
 	info->covers = decode_bounded(in, CHARGE_MAX);
 	info->covers_below = decode_bounded(in, CHARGE_MAX);
+	info->newest_seq = decode_varint(in);
 
 	return !in->bad && info->records > 0 && info->index_depth > 0 && info->filter_lines > 0 &&
 	       info->data_bytes <= info->root_offset &&
@@ -184,6 +187,20 @@ edit_move(struct edit *edit, const struct segment_info *info)
 
 	edit_place(edit, info);
 	edit_end(edit, body);
+}
+
+void
+edit_losses(struct edit *edit, const struct losses *losses)
+{
+	for (const struct loss *loss = losses->ranges; loss < losses->ranges + losses->count;
+	     loss++) {
+		size_t body = edit_begin(edit, CHANGE_LOSE);
+
+		edit_key(edit, key_of(&loss->lower));
+		edit_key(edit, key_of(&loss->upper));
+		edit_number(edit, loss->seq);
+		edit_end(edit, body);
+	}
 }
 
 void
@@ -224,11 +241,24 @@ decode_state(struct decoder *in, struct manifest_state *state)
 }
 
 static bool
-decode_key(struct decoder *in, struct key *key)
+decode_key(struct decoder *in, struct key *key, uint32_t len_max)
 {
-	key->len = (uint32_t)decode_bounded(in, KEY_BYTES_MAX);
+	key->len = (uint32_t)decode_bounded(in, len_max);
 	key->bytes = decode_bytes(in, key->len);
 	return !in->bad;
+}
+
+static bool
+edit_apply_loss(struct decoder *body, struct shape *shape)
+{
+	struct key lower, upper;
+
+	decode_key(body, &lower, KEY_BYTES_MAX + 1);
+	decode_key(body, &upper, KEY_BYTES_MAX + 1);
+
+	uint64_t seq = decode_varint(body);
+
+	return !body->bad && losses_add(shape->losses, lower, upper, seq);
 }
 
 static bool
@@ -243,7 +273,8 @@ edit_apply_to_table(enum change type, struct decoder *body, struct shape *shape,
 		*table = (*table)->next;
 		return *table != NULL;
 	case CHANGE_CUT:
-		*table = decode_key(body, &key) ? shape_cut(shape, *table, key) : NULL;
+		*table = decode_key(body, &key, KEY_BYTES_MAX) ? shape_cut(shape, *table, key)
+							       : NULL;
 		return *table != NULL;
 	case CHANGE_JOIN:
 		return shape_join(shape, *table);
@@ -277,11 +308,15 @@ edit_apply_one(struct edit_reader *reader, struct shape *shape, struct manifest_
 	switch (header[0]) {
 	case CHANGE_SELECT:
 		level = (uint32_t)decode_bounded(&body, shape->geometry->levels - 1);
-		reader->table = decode_key(&body, &key) ? shape_table(shape, level, key) : NULL;
+		reader->table = decode_key(&body, &key, KEY_BYTES_MAX)
+					? shape_table(shape, level, key)
+					: NULL;
 		return reader->table != NULL;
 	case CHANGE_MOVE:
 		decode_place(&body, &info);
 		return !body.bad && shape_move(shape, &info);
+	case CHANGE_LOSE:
+		return edit_apply_loss(&body, shape);
 	case CHANGE_STATE:
 		decode_state(&body, state);
 		return !body.bad;

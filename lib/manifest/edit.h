@@ -49,6 +49,7 @@ void edit_join(struct edit *edit);
 void edit_clear(struct edit *edit);
 void edit_add(struct edit *edit, const struct segment_info *info);
 void edit_move(struct edit *edit, const struct segment_info *info);
+void edit_losses(struct edit *edit, const struct losses *losses);
 void edit_state(struct edit *edit, const struct manifest_state *state);
 
 /* Appends bytes that are an edit, or a part of one. */

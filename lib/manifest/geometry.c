@@ -10,7 +10,7 @@
 
 #define MIB (1ULL << 20)
 #define TABLE_BYTES_MAX (256 * MIB)
-#define TABLE_BYTES_MIN (16ULL * PAGE_BYTES)
+#define TABLE_BYTES_MIN (32ULL * PAGE_BYTES)
 #define TABLES_MAX (1U << 24)
 #define SEGMENTS_PER_TABLE 16U
 /* Level 1 holds this many times the PM, so that a table fills in about ten flushes. */
@@ -121,7 +121,7 @@ uint32_t
 geometry_edit_bytes(const struct geometry *geometry)
 {
 	/* A few keys that select tables, those of new tables, and a segment on every table. */
-	return 8 * KEY_BYTES_MAX + EDIT_KEYS_BYTES +
+	return 8 * KEY_BYTES_MAX + EDIT_KEYS_BYTES + EDIT_LOSSES_BYTES +
 	       (geometry->tables_max + 64) * (EDIT_SEGMENT_BYTES_MAX + 8);
 }
 
@@ -129,5 +129,5 @@ uint64_t
 geometry_checkpoint_bytes(const struct geometry *geometry)
 {
 	return (uint64_t)geometry->tables_max * (KEY_BYTES_MAX + 8) +
-	       (uint64_t)geometry->segments_max * EDIT_SEGMENT_BYTES_MAX;
+	       (uint64_t)geometry->segments_max * EDIT_SEGMENT_BYTES_MAX + EDIT_LOSSES_BYTES;
 }

@@ -15,8 +15,11 @@
 #define MANIFEST_COPIES 2U
 #define MANIFEST_ANCHORS (MANIFEST_SIDES * MANIFEST_COPIES)
 /* The most that one segment, and the manifest's state, take in an edit. */
-#define EDIT_SEGMENT_BYTES_MAX 160U
+#define EDIT_SEGMENT_BYTES_MAX 176U
 #define EDIT_STATE_BYTES_MAX (48U << 10)
+#define LOSSES_MAX 32U
+/* Each has two keys. */
+#define EDIT_LOSSES_BYTES (LOSSES_MAX * 8224UL)
 /* Room in one edit for the keys of new tables. */
 #define EDIT_KEYS_BYTES (160U << 10)
 

@@ -27,7 +27,8 @@ struct superblock {
 	uint64_t epoch;
 	/* The zone that it starts. */
 	uint32_t anchor;
-	uint32_t reserved;
+	/* The size of the first PM file, and so of a rebuilt one unless it is given another. */
+	uint32_t pm_kib;
 };
 SPDK_STATIC_ASSERT(sizeof(struct superblock) == 128, "part of the format");
 

@@ -115,6 +115,9 @@ log_next_source(struct manifest *manifest)
 		return;
 	}
 	edit->len = 0;
+	if (table == manifest->shape.levels[0].tables[0]) {
+		edit_losses(edit, manifest->shape.losses);
+	}
 	if (table->lower.len == 0) {
 		edit_select(edit, table->level, table->lower);
 	} else {
@@ -209,7 +212,7 @@ manifest_init(struct manifest *manifest, struct zones *zones, struct arena *aren
 {
 	manifest->zones = zones;
 	manifest->pages = arena_take_dma(arena, (size_t)MANIFEST_IO_PAGES * PAGE_BYTES);
-	edit_init(&manifest->table_edit, TABLE_EDIT_BYTES, arena);
+	edit_init(&manifest->table_edit, TABLE_EDIT_BYTES + EDIT_LOSSES_BYTES, arena);
 	shape_init(&manifest->shape, &manifest->superblock.geometry, zones,
 		   format_salt(&manifest->superblock.head.uuid), arena);
 }

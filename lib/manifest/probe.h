@@ -8,7 +8,7 @@
 #include "manifest/layout.h"
 
 /* The zone sizes that a store on an ordinary bdev may have are the powers of two between these. */
-#define PROBE_ZONE_SHIFT_MIN 16U
+#define PROBE_ZONE_SHIFT_MIN 18U
 #define PROBE_ZONE_SHIFT_MAX 33U
 /* 0, and 1, 2 and 3 times each size. */
 #define PROBE_PLACES_MAX (2 * (PROBE_ZONE_SHIFT_MAX - PROBE_ZONE_SHIFT_MIN + 1) + 2)

@@ -63,6 +63,7 @@ shape_init(struct shape *shape, const struct geometry *geometry, struct zones *z
 	};
 	pool_init(&shape->tables, arena, geometry->tables_max, sizeof(struct table));
 	pool_init(&shape->segments, arena, geometry->segments_max, sizeof(struct segment));
+	ARENA_ARRAY(arena, shape->losses, 1);
 	shape->long_keys = arena_take(arena, geometry->tables_max, KEY_BYTES_MAX);
 	for (uint32_t level = 0; level < geometry->levels; level++) {
 		shape->levels[level].tables =
@@ -173,6 +174,7 @@ segment_unref(struct shape *shape, struct segment *segment)
 		shape->on_free(shape->on_free_arg, segment);
 	}
 	shape_release(shape, &segment->info);
+	shape->unlisted_segments--;
 	pool_put(&shape->segments, segment);
 }
 
@@ -231,6 +233,7 @@ shape_clear(struct shape *shape, struct table *table)
 
 		shape->live_charge -= segment_net_charge(&segment->info);
 		segment->in_table = false;
+		shape->unlisted_segments++;
 		shape_unlist(shape, &segment->info);
 		RB_REMOVE(segment_tree, &shape->by_id, segment);
 		segment_unref(shape, segment);

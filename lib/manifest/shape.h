@@ -8,7 +8,7 @@
 #include "spdk/tree.h"
 
 #include "manifest/geometry.h"
-#include "util/key.h"
+#include "manifest/loss.h"
 #include "util/pool.h"
 #include "zone/stream.h"
 
@@ -18,6 +18,8 @@
 
 /* The segment was merged from all that its table held. */
 #define SEGMENT_REWRITTEN 1U
+/* Filters that were not in PM left its `covers` too low. */
+#define SEGMENT_UNSURE 2U
 
 /* What the manifest says of a segment. Offsets count from the segment's start. */
 struct segment_info {
@@ -36,6 +38,7 @@ struct segment_info {
 	/* Estimates of the charge that it makes dead: in its own table, and in the levels below. */
 	uint64_t covers;
 	uint64_t covers_below;
+	uint64_t newest_seq;
 	uint32_t extent_count;
 	struct extent extents[STREAM_EXTENTS_MAX];
 };
@@ -93,8 +96,11 @@ struct shape {
 	struct pool tables;
 	struct pool segments;
 	uint8_t *long_keys;
+	struct losses *losses;
 	RB_HEAD(segment_tree, segment) by_id;
 	uint64_t next_stream;
+	/* Those that only readers still have. */
+	uint32_t unlisted_segments;
 	/* An estimate of the charge of all live records. */
 	int64_t live_charge;
 	/* Called before a segment that nobody refers to is freed. */
@@ -115,6 +121,18 @@ static inline struct table *
 shape_table(const struct shape *shape, uint32_t level, struct key key)
 {
 	return shape->levels[level].tables[level_find(&shape->levels[level], key)];
+}
+
+/* Narrows a range, in which an empty key is no bound, to the table's. */
+static inline void
+table_clip(const struct table *table, struct key *lower, struct key *upper)
+{
+	if (key_compare(*lower, table->lower) < 0) {
+		*lower = table->lower;
+	}
+	if (upper->len == 0 && table->next != NULL) {
+		*upper = table->next->lower;
+	}
 }
 
 static inline bool

@@ -7,12 +7,14 @@
 #include <sys/file.h>
 #include <sys/vfs.h>
 
+#include "pm/fault.h"
 #include "util/cause.h"
 
 static int
 pm_file_lock(struct pm_file *file, const char *path, int flags)
 {
-	file->fd = open(path, O_RDWR | O_CLOEXEC | flags, 0600);
+	file->fd = open(
+		path, (file->read_only ? O_RDONLY : O_RDWR) | O_NONBLOCK | O_CLOEXEC | flags, 0600);
 	if (file->fd < 0) {
 		return fail_errno(flags & O_CREAT ? "create the PM file" : "open the PM file",
 				  path);
@@ -22,6 +24,12 @@ pm_file_lock(struct pm_file *file, const char *path, int flags)
 			    path);
 	}
 	return 0;
+}
+
+static bool
+pm_fs_is_volatile(const struct statfs *fs)
+{
+	return fs->f_type == TMPFS_MAGIC || fs->f_type == RAMFS_MAGIC;
 }
 
 static int
@@ -41,12 +49,24 @@ pm_file_map(struct pm_file *file, const char *path)
 	if (st.st_size == 0) {
 		return 0;
 	}
+	if (file->read_only) {
+		void *base = mmap(NULL, (size_t)st.st_size, PROT_READ | PROT_WRITE,
+				  MAP_PRIVATE | MAP_NORESERVE, file->fd, 0);
+
+		if (base == MAP_FAILED) {
+			return fail_errno("map the PM file", path);
+		}
+		*file = (struct pm_file){base, (uint64_t)st.st_size,
+					 pm_fs_is_volatile(&fs) ? PM_VOLATILE : PM_FILE, file->fd,
+					 true};
+		return pm_fault_watch(file);
+	}
 	file->base = pmem_map_file(path, 0, 0, 0, &bytes, &is_pmem);
 	if (file->base == NULL) {
 		return fail_errno("map the PM file", path);
 	}
 	file->bytes = bytes;
-	if (fs.f_type == TMPFS_MAGIC || fs.f_type == RAMFS_MAGIC) {
+	if (pm_fs_is_volatile(&fs)) {
 		file->kind = PM_VOLATILE;
 	} else {
 		file->kind = is_pmem ? PM_DAX : PM_FILE;
@@ -54,13 +74,16 @@ pm_file_map(struct pm_file *file, const char *path)
 	/* Take the page faults here and not on the reactor. Kernels before 5.14 decline. */
 	madvise(file->base, bytes,
 		file->kind == PM_FILE ? MADV_POPULATE_READ : MADV_POPULATE_WRITE);
-	return 0;
+	return pm_fault_watch(file);
 }
 
 static void
 pm_file_unmap(struct pm_file *file)
 {
-	if (file->base != NULL) {
+	pm_fault_unwatch(file);
+	if (file->base != NULL && file->read_only) {
+		munmap(file->base, file->bytes);
+	} else if (file->base != NULL) {
 		pmem_unmap(file->base, file->bytes);
 	}
 	file->base = NULL;
@@ -144,7 +167,7 @@ pm_file_write(struct pm_file *file, uint64_t offset, const void *lines, size_t b
 {
 	assert(offset % PM_LINE_BYTES == 0 && bytes % PM_LINE_BYTES == 0);
 	assert(offset + bytes <= file->bytes);
-	if (file->kind == PM_FILE) {
+	if (file->kind == PM_FILE || file->read_only) {
 		memcpy(file->base + offset, lines, bytes);
 	} else {
 		pmem_memcpy(file->base + offset, lines, bytes,

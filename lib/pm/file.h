@@ -24,6 +24,10 @@ struct pm_file {
 	uint64_t bytes;
 	enum pm_kind kind;
 	int fd;
+	/* Set before the open: writes stay in this process. */
+	bool read_only;
+	/* A page has had a memory error, or was cut off the file, and reads as zeros since. */
+	volatile sig_atomic_t faulted;
 };
 
 #define PM_FILE_CLOSED ((struct pm_file){.fd = -1})

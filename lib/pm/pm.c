@@ -94,9 +94,10 @@ pm_file_call(struct pm *pm, int (*fn)(struct offload_call *call), struct flow *f
 }
 
 int
-pm_init(struct pm *pm, const char *path)
+pm_init(struct pm *pm, const char *path, bool read_only)
 {
 	*pm = (struct pm){.file = PM_FILE_CLOSED, .path = path};
+	pm->file.read_only = read_only;
 	return offload_create(&pm->helper);
 }
 
@@ -147,6 +148,7 @@ pm_format(struct pm *pm, const struct spdk_uuid *uuid, uint64_t id)
 
 	format_head_init(&pm->superblock.head, PM_MAGIC, uuid);
 	pm->superblock.id = id;
+	pm->state = (struct pm_state){};
 	pm->salt = pm_salt(&pm->superblock);
 	format_encode(encoded, &pm->superblock.head, sizeof(pm->superblock));
 	for (uint64_t copy = 0; copy < PM_COPIES; copy++) {
@@ -163,7 +165,8 @@ pm_load_superblock(struct pm *pm)
 		if (offset + FORMAT_SUPERBLOCK_BYTES <= pm->file.bytes &&
 		    format_is_intact(pm_at(pm, offset), PM_MAGIC)) {
 			memcpy(&pm->superblock, pm_at(pm, offset), sizeof(pm->superblock));
-			return format_check(&pm->superblock.head, "the PM file");
+			return format_check(&pm->superblock.head, "the PM file",
+					    !pm->file.read_only);
 		}
 	}
 	return fail(-ESTALE, "'%s' is not the PM file of a store", pm->path);
@@ -261,12 +264,22 @@ pm_sync(struct pm *pm)
 }
 
 int
+pm_check(const struct pm *pm)
+{
+	if (pm->file.faulted) {
+		return fail(-EIO, "the PM file '%s' has had a memory error, or was cut short",
+			    pm->path);
+	}
+	return 0;
+}
+
+int
 pm_sync_result(const struct pm *pm, uint64_t ticket)
 {
 	if (pm->sync_rc != 0) {
 		return fail(pm->sync_rc, "%s", pm->sync_call.cause);
 	}
-	return pm->sync_ended >= ticket ? 0 : STEP_BLOCKED;
+	return pm->sync_ended >= ticket ? pm_check(pm) : STEP_BLOCKED;
 }
 
 bool

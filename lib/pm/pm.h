@@ -11,7 +11,7 @@
 #include "util/offload.h"
 
 /* Leaves address records in 40 bits, in units of 8 bytes. */
-#define PM_BYTES_MAX (1ULL << 42)
+#define PM_BYTES_MAX (1ULL << 41)
 
 struct pm_layout {
 	uint64_t bytes;
@@ -66,7 +66,7 @@ struct pm {
 
 void pm_layout_for(uint64_t bytes, struct pm_layout *layout);
 
-int pm_init(struct pm *pm, const char *path);
+int pm_init(struct pm *pm, const char *path, bool read_only);
 
 /* These three are I/O of the flow. Opening an absent file succeeds: see pm_exists(). */
 void pm_open(struct pm *pm, struct flow *flow);
@@ -119,6 +119,9 @@ uint64_t pm_sync(struct pm *pm);
 
 /* Returns 0, STEP_BLOCKED, or the error of any sync so far: after one, none can be trusted. */
 int pm_sync_result(const struct pm *pm, uint64_t ticket);
+
+/* Fails once the file has had a memory error. */
+int pm_check(const struct pm *pm);
 
 bool pm_poll(struct pm *pm);
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The methods that read: get and scan. */
+/* The methods that read: get, scan and verify. */
 
 #include "rpc/method.h"
 
@@ -10,6 +10,10 @@
 #define SCAN_LIMIT_MAX 10000U
 /* Escaped as JSON, this is still within SPDK's 32 MiB for a response. */
 #define SCAN_PAGE_BYTES (4U << 20)
+
+#define VERIFY_RANGES_MAX 1000U
+
+_Static_assert(sizeof(struct lwckv_range) <= sizeof(struct lwckv_item), "they share an array");
 
 struct read_params {
 	char name[PATH_MAX];
@@ -41,7 +45,10 @@ struct rpc_read {
 	struct bytes keys[KEYS];
 	struct iovec data;
 	char *scratch;
-	struct lwckv_item *items;
+	union {
+		struct lwckv_item *items;
+		struct lwckv_range *ranges;
+	};
 };
 
 static void
@@ -236,41 +243,79 @@ rpc_scan_opts(struct rpc_read *read, const struct read_params *params, struct lw
 	return 0;
 }
 
-static int
-rpc_scan(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
-	 struct rpc_error *error)
+static void
+rpc_write_range(struct spdk_json_write_ctx *w, const struct rpc_read *read,
+		const struct lwckv_range *range)
 {
-	static const struct param table[] = {
-		PARAM_REQUIRED(struct read_params, name, NAME),
-		PARAM(struct read_params, encoding, ENCODING),
-		PARAM(struct read_params, start, STRING),
-		PARAM(struct read_params, end, STRING),
-		PARAM(struct read_params, prefix, STRING),
-		PARAM(struct read_params, cursor, STRING),
-		PARAM(struct read_params, limit, UINT64),
-		PARAM(struct read_params, keys_only, BOOL),
-		{},
-	};
-	struct read_params params = {.limit = SCAN_LIMIT_DEFAULT};
+	/* A bound is a piece of a key, so it may be no UTF-8 even where all keys are. */
+	bool carried = encoding_can_carry(read->encoding, range->start, range->start_len) &&
+		       encoding_can_carry(read->encoding, range->end, range->end_len);
+	enum encoding encoding = carried ? read->encoding : ENCODING_BASE64;
+
+	spdk_json_write_object_begin(w);
+	encoding_write(w, "start", encoding, range->start, range->start_len, read->scratch);
+	if (range->end_len > 0) {
+		encoding_write(w, "end", encoding, range->end, range->end_len, read->scratch);
+	}
+	if (!carried) {
+		spdk_json_write_named_string(w, "encoding", "base64");
+	}
+	spdk_json_write_object_end(w);
+}
+
+static void
+rpc_verify_done(void *arg, int rc, const struct lwckv_result *result)
+{
+	struct rpc_read *read = arg;
+
+	if (rc != 0) {
+		rpc_send_error(read->request, rc, lwckv_last_error());
+		rpc_read_free(read);
+		return;
+	}
+
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(read->request);
+
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_array_begin(w, "errors");
+	for (uint32_t i = 0; i < result->count; i++) {
+		rpc_write_range(w, read, &read->ranges[i]);
+	}
+	spdk_json_write_array_end(w);
+	if (result->more) {
+		spdk_json_write_named_bool(w, "more", true);
+	}
+	spdk_json_write_object_end(w);
+	spdk_jsonrpc_end_result(read->request, w);
+	rpc_read_free(read);
+}
+
+static int
+rpc_read_range(struct spdk_jsonrpc_request *request, const struct read_params *params, bool verify,
+	       struct rpc_error *error)
+{
+	uint32_t limit = (uint32_t)spdk_min(params->limit, SCAN_LIMIT_MAX);
 	struct rpc_read *read = NULL;
 	struct lwckv_store_info info;
 	struct lwckv_scan_opts opts;
 	struct lwckv_store *store;
-	int rc = params_decode(json, table, &params, error);
-	uint32_t limit = (uint32_t)spdk_min(params.limit, SCAN_LIMIT_MAX);
+	int rc = rpc_find_serving(params->name, &store, &info, error);
 
-	if (rc == 0 && limit == 0) {
-		return rpc_fail(error, -EINVAL, "limit must be 1 or more");
+	if (rc == 0) {
+		rc = rpc_read_create(request, params, &info, limit, SCAN_PAGE_BYTES, &read, error);
 	}
-	if (rc == 0 && (rc = rpc_find_serving(params.name, &store, &info, error)) == 0 &&
-	    (rc = rpc_read_create(request, &params, &info, limit, SCAN_PAGE_BYTES, &read, error)) ==
-		    0 &&
-	    (rc = rpc_scan_opts(read, &params, &opts, error)) == 0) {
+	if (rc == 0 && (rc = rpc_scan_opts(read, params, &opts, error)) == 0) {
 		struct lwckv_channel *channel = lwckv_get_channel(store);
+		void *buffer = read->data.iov_base;
 
-		rc = rpc_called(lwckv_scan(channel, read->items, limit, read->data.iov_base,
-					   read->data.iov_len, &opts, rpc_scan_done, read),
-				error);
+		if (verify) {
+			rc = lwckv_verify(channel, read->ranges, limit, buffer, SCAN_PAGE_BYTES,
+					  &opts, rpc_verify_done, read);
+		} else {
+			rc = lwckv_scan(channel, read->items, limit, buffer, SCAN_PAGE_BYTES, &opts,
+					rpc_scan_done, read);
+		}
+		rc = rpc_called(rc, error);
 		lwckv_put_channel(channel);
 	}
 	if (rc != 0) {
@@ -278,4 +323,42 @@ rpc_scan(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 	}
 	return rc;
 }
+
+#define RANGE_PARAMS \
+	PARAM_REQUIRED(struct read_params, name, NAME), \
+		PARAM(struct read_params, encoding, ENCODING), \
+		PARAM(struct read_params, start, STRING), PARAM(struct read_params, end, STRING)
+
+static int
+rpc_scan(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+	 struct rpc_error *error)
+{
+	static const struct param table[] = {
+		RANGE_PARAMS,
+		PARAM(struct read_params, prefix, STRING),
+		PARAM(struct read_params, cursor, STRING),
+		PARAM(struct read_params, limit, UINT64),
+		PARAM(struct read_params, keys_only, BOOL),
+		{},
+	};
+	struct read_params params = {.limit = SCAN_LIMIT_DEFAULT};
+	int rc = params_decode(json, table, &params, error);
+
+	if (rc == 0 && params.limit == 0) {
+		return rpc_fail(error, -EINVAL, "limit must be 1 or more");
+	}
+	return rc != 0 ? rc : rpc_read_range(request, &params, false, error);
+}
 RPC_METHOD(scan)
+
+static int
+rpc_verify(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+	   struct rpc_error *error)
+{
+	static const struct param table[] = {RANGE_PARAMS, {}};
+	struct read_params params = {.limit = VERIFY_RANGES_MAX};
+	int rc = params_decode(json, table, &params, error);
+
+	return rc != 0 ? rc : rpc_read_range(request, &params, true, error);
+}
+RPC_METHOD(verify)

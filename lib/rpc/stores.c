@@ -17,6 +17,9 @@ struct open_params {
 	uint64_t zone_size_mb;
 	bool force;
 	bool wait;
+	bool read_only;
+	bool rebuild_pm;
+	bool accept_data_loss;
 };
 
 static const struct param g_create_params[] = {
@@ -35,6 +38,10 @@ static const struct param g_open_params[] = {
 	PARAM_REQUIRED(struct open_params, pm_path, NAME),
 	PARAM(struct open_params, uuid, NAME),
 	PARAM(struct open_params, wait, BOOL),
+	PARAM(struct open_params, read_only, BOOL),
+	PARAM(struct open_params, rebuild_pm, BOOL),
+	PARAM(struct open_params, accept_data_loss, BOOL),
+	PARAM(struct open_params, pm_size_mb, UINT64),
 	{},
 };
 
@@ -102,6 +109,9 @@ rpc_open(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 	opts.zone_size_bytes = rpc_mib_to_bytes(params.zone_size_mb);
 	opts.force = params.force;
 	opts.wait = params.wait;
+	opts.read_only = params.read_only;
+	opts.rebuild_pm = params.rebuild_pm;
+	opts.accept_data_loss = params.accept_data_loss;
 	return rpc_called(
 		(create ? lwckv_create_store : lwckv_open_store)(&opts, rpc_opened, request),
 		error);
@@ -269,6 +279,7 @@ static const struct {
 	STAT(segments),
 	STAT(zones),
 	STAT(empty_zones),
+	STAT(lost_ranges),
 };
 _Static_assert(SPDK_COUNTOF(g_stats) * sizeof(uint64_t) == sizeof(struct lwckv_stats),
 	       "list them all");

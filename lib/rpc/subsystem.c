@@ -80,6 +80,9 @@ subsystem_write_config(struct spdk_json_write_ctx *w)
 		if (info.uuid[0] != '\0') {
 			spdk_json_write_named_string(w, "uuid", info.uuid);
 		}
+		if (info.read_only) {
+			spdk_json_write_named_bool(w, "read_only", true);
+		}
 		spdk_json_write_named_bool(w, "wait", false);
 		spdk_json_write_object_end(w);
 		spdk_json_write_object_end(w);

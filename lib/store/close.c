@@ -23,7 +23,7 @@ close_sync(struct flow *flow)
 			store->close_flushes ? compactor_drain(&store->compactor) : 0;
 		return STEP_NEXT;
 	}
-	if (store->torn || store->pm.sync_rc != 0) {
+	if (store->torn || store->pm.sync_rc != 0 || store->pm.file.faulted) {
 		return fail(-EIO, "the last writes are not durable: %s", store->compactor.cause);
 	}
 	buffer_want_durable(buffer, buffer->written.seq);
@@ -169,7 +169,7 @@ lwckv_close_store(struct lwckv_store *store, const struct lwckv_close_opts *thei
 	}
 	store->close_fn = cb_fn;
 	store->close_arg = cb_arg;
-	store->close_flushes = opts.flush;
+	store->close_flushes = opts.flush && !store->opts.read_only;
 	store->state = LWCKV_STATE_CLOSING;
 	return 0;
 }

@@ -5,8 +5,11 @@
 #include "store/open.h"
 
 #define MIB (1ULL << 20)
+/* The simulator makes smaller stores, which go through their whole life in milliseconds. */
+#ifndef CREATE_PM_BYTES_MIN
 #define CREATE_PM_BYTES_MIN (16 * MIB)
 #define CREATE_DEVICE_BYTES_MIN (256 * MIB)
+#endif
 
 static int
 create_check_blank(struct flow *flow)
@@ -76,6 +79,7 @@ create_plan(struct flow *flow)
 	format_head_init(&superblock->head, SUPERBLOCK_MAGIC, &uuid);
 	/* The first commit changes sides, to the one at the start of the device. */
 	superblock->generation = 1;
+	superblock->pm_kib = (uint32_t)(store->opts.pm_size_bytes >> 10);
 	return open_init_manifest(store);
 }
 
@@ -93,8 +97,7 @@ create_format(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
 
-	store->manifest.state.pm_id = 1;
-	pm_format(&store->pm, &store->manifest.superblock.head.uuid, store->manifest.state.pm_id);
+	open_format_pm(store);
 	probe_wipe(&store->opener->probe, &store->zones, flow);
 	return STEP_NEXT;
 }
@@ -112,21 +115,30 @@ static const struct step g_create_steps[] = {
 	{},
 };
 
+int
+create_check_pm_size(uint64_t bytes)
+{
+	if (bytes < CREATE_PM_BYTES_MIN || bytes > PM_BYTES_MAX) {
+		return fail(-EINVAL, "the PM size must be from %llu to %llu MiB",
+			    CREATE_PM_BYTES_MIN / MIB, PM_BYTES_MAX / MIB);
+	}
+	return 0;
+}
+
 static int
 create_check_opts(const struct lwckv_store_opts *opts)
 {
 	uint64_t zone_bytes = opts->zone_size_bytes;
 
-	if (opts->pm_size_bytes < CREATE_PM_BYTES_MIN || opts->pm_size_bytes > PM_BYTES_MAX) {
-		return fail(-EINVAL, "the PM size must be from %llu to %llu MiB",
-			    CREATE_PM_BYTES_MIN / MIB, PM_BYTES_MAX / MIB);
+	if (opts->read_only || opts->rebuild_pm) {
+		return fail(-EINVAL, "read_only and rebuild_pm are for an open, not a create");
 	}
 	if (zone_bytes != 0 &&
 	    (!spdk_u64_is_pow2(zone_bytes) || zone_bytes < 1ULL << PROBE_ZONE_SHIFT_MIN ||
 	     zone_bytes > 1ULL << PROBE_ZONE_SHIFT_MAX)) {
-		return fail(-EINVAL, "the zone size must be a power of two, from 64 KiB to 8 GiB");
+		return fail(-EINVAL, "the zone size must be a power of two, from 256 KiB to 8 GiB");
 	}
-	return 0;
+	return create_check_pm_size(opts->pm_size_bytes);
 }
 
 int

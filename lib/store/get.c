@@ -151,6 +151,18 @@ get_search_segment(struct op *op, struct record *record, const uint8_t **value)
 	return rc == -EBADMSG ? segment_damaged(get->seek.segment, get->seek.span.offset) : rc;
 }
 
+/* `seq` is of the version that the device has, or 0 for none. */
+static int
+get_check_losses(const struct op *op, uint64_t seq)
+{
+	if (losses_hide(op->store->manifest.shape.losses, op->get.key, seq)) {
+		return fail(
+			-EBADMSG,
+			"the key is in a range that was lost to damage: write or delete it again");
+	}
+	return 0;
+}
+
 static int
 get_search(struct flow *flow)
 {
@@ -162,7 +174,7 @@ get_search(struct flow *flow)
 		const uint8_t *value;
 		int rc = get_search_segment(op, &record, &value);
 
-		if (rc == 0) {
+		if (rc == 0 && (rc = get_check_losses(op, record.seq)) == 0) {
 			get_deliver(op, value, record.value_bytes);
 			op->rc = get_found(op, &record);
 		}
@@ -171,7 +183,7 @@ get_search(struct flow *flow)
 		}
 	}
 	op->rc = -ENOENT;
-	return STEP_NEXT;
+	return get_check_losses(op, 0);
 }
 
 static const struct step g_get_steps[] = {
@@ -213,7 +225,8 @@ get_start(struct op *op)
 	}
 	get_choose_segments(op);
 	if (get->count == 0) {
-		op_finish(op, -ENOENT);
+		rc = get_check_losses(op, 0);
+		op_finish(op, rc != 0 ? rc : -ENOENT);
 		return;
 	}
 	get->window = NULL;

@@ -38,6 +38,7 @@ lwckv_get_info(struct lwckv_store *store, struct lwckv_store_info *result, size_
 		.pm_path = store->opts.pm_path,
 		.reason = store->reason,
 		.state = store->state,
+		.read_only = store->opts.read_only,
 	};
 
 	if (store->serving) {
@@ -101,6 +102,7 @@ lwckv_get_stats(struct lwckv_store *store, struct lwckv_stats *result, size_t st
 	stats.levels = shape->geometry->levels;
 	stats.tables = shape->tables.count - shape->tables.free;
 	stats.segments = shape->segments.count - shape->segments.free;
+	stats.lost_ranges = shape->losses->count;
 	stats.zones = store->zones.count;
 	stats.empty_zones = store->zones.empty_count;
 	struct_export(result, stats_size, &stats, sizeof(stats));

@@ -135,6 +135,9 @@ store_watch(struct lwckv_store *store)
 	}
 	if (store->device.removed) {
 		store_fail(store, fail(-EIO, "bdev '%s' was removed", store->opts.bdev_name));
+	} else if (pm_check(&store->pm) != 0) {
+		store->torn = true;
+		store_fail(store, -EIO);
 	} else if (compactor->rc != 0 && store->state == LWCKV_STATE_ONLINE) {
 		store->state = LWCKV_STATE_READ_ONLY;
 		snprintf(store->reason, sizeof(store->reason), "%s", compactor->cause);

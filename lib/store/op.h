@@ -38,10 +38,13 @@ struct op_get {
 
 struct op_scan {
 	struct lwckv_scan_opts opts;
+	/* A scan has items, and a verify ranges: `item_count` of them. */
 	struct lwckv_item *items;
+	struct lwckv_range *ranges;
 	uint32_t item_count;
 	uint8_t *buffer;
 	size_t buffer_bytes;
+	size_t used_bytes;
 	struct scan *scan;
 };
 
@@ -90,6 +93,9 @@ int op_check_key(const void *key, size_t key_len);
 
 /* Lets the waiting writes in, as far as there is room. */
 void write_admit_waiting(struct lwckv_store *store);
+
+/* Adds a damaged range, in which an empty key is no bound, to a verify's result, or sets `more`. */
+void verify_note(struct op *op, struct key lower, struct key upper);
 
 void scan_pool_init(struct lwckv_store *store);
 

@@ -35,13 +35,13 @@ open_claim(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
 	const struct lwckv_store_opts *opts = &store->opts;
-	int rc = device_open(&store->device, opts->bdev_name);
+	int rc = device_open(&store->device, opts->bdev_name, !opts->read_only);
 
 	if (rc == -EAGAIN) {
 		device_close(&store->device);
 		return ++store->opener->claims < OPEN_CLAIMS_MAX ? STEP_AGAIN : -EBUSY;
 	}
-	if (rc != 0 || (rc = pm_init(&store->pm, opts->pm_path)) != 0) {
+	if (rc != 0 || (rc = pm_init(&store->pm, opts->pm_path, opts->read_only)) != 0) {
 		return rc;
 	}
 	pm_open(&store->pm, flow);
@@ -87,13 +87,23 @@ open_init_manifest(struct lwckv_store *store)
 	return store->arena.rc;
 }
 
+void
+open_format_pm(struct lwckv_store *store)
+{
+	struct spdk_uuid random;
+
+	spdk_uuid_generate(&random);
+	store->manifest.state.pm_id = load_u64(&random);
+	pm_format(&store->pm, &store->manifest.superblock.head.uuid, store->manifest.state.pm_id);
+}
+
 static int
 open_check_superblock(const struct lwckv_store *store, const struct superblock *superblock)
 {
 	const struct geometry *geometry = &superblock->geometry;
 	const struct device *device = &store->device;
 	struct spdk_uuid wanted;
-	int rc = format_check(&superblock->head, "the store");
+	int rc = format_check(&superblock->head, "the store", !store->opts.read_only);
 
 	if (rc != 0) {
 		return rc;
@@ -144,12 +154,23 @@ open_load_manifest(struct flow *flow)
 	return loader_run(&store_of(flow)->opener->loader, flow);
 }
 
+/* After a crash of the process, its last commit may be only in the drive's cache. */
+static int
+open_flush_device(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+
+	if (!store->opts.read_only) {
+		device_flow_io(&store->device, &store->opener->io, flow, DEVICE_FLUSH, NULL, 0, 0);
+	}
+	return STEP_NEXT;
+}
+
 /* PM is stamped before the device at an open, and after it at a commit. A crash may come between.
  */
 static int
-open_match_pm(struct flow *flow)
+open_match_pm(struct lwckv_store *store)
 {
-	struct lwckv_store *store = store_of(flow);
 	const struct manifest_state *device = &store->manifest.state;
 	struct pm *pm = &store->pm;
 
@@ -180,6 +201,21 @@ open_match_pm(struct flow *flow)
 	return STEP_NEXT;
 }
 
+static int
+open_load_pm(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+
+	if (store->opts.rebuild_pm) {
+		salvage_format_pm(store);
+		return STEP_NEXT;
+	}
+
+	int rc = open_match_pm(store);
+
+	return rc == -ENODEV || rc == -ESTALE || rc == -EBADMSG ? salvage_advise(store, rc) : rc;
+}
+
 static const struct step g_open_steps[] = {
 	{"wait for the bdev", open_await_bdev},
 	{"claim the bdev and the PM file", open_claim},
@@ -187,7 +223,9 @@ static const struct step g_open_steps[] = {
 	{"look for superblocks", open_probe},
 	{"check the newest", open_read_superblock},
 	{"load the manifest", open_load_manifest},
-	{"match the PM file to it", open_match_pm},
+	{"make it durable, before anything builds on it", open_flush_device},
+	{"allocate a new PM file, if asked to", salvage_allocate_pm},
+	{"format that, or match the old one to the manifest", open_load_pm},
 	{"recover", open_recover},
 	{},
 };
@@ -209,8 +247,12 @@ open_done(struct flow *flow, int rc)
 		return;
 	}
 	store->compactor.paused = false;
+	if (store->opts.read_only) {
+		snprintf(store->reason, sizeof(store->reason), "it was opened with read_only");
+		compactor_fail(&store->compactor, fail(-EROFS, "%s", store->reason));
+	}
 	if (store->state != LWCKV_STATE_CLOSING) {
-		store->state = LWCKV_STATE_ONLINE;
+		store->state = store->opts.read_only ? LWCKV_STATE_READ_ONLY : LWCKV_STATE_ONLINE;
 	}
 	store->open_fn = NULL;
 	if (open_fn != NULL) {
@@ -278,5 +320,11 @@ lwckv_open_store(const struct lwckv_store_opts *their_opts, lwckv_open_fn cb_fn,
 
 	int rc = opts_copy(&opts, sizeof(opts), their_opts);
 
+	if (rc == 0 && opts.rebuild_pm && opts.read_only) {
+		rc = fail(-EINVAL, "rebuild_pm writes, so it cannot go with read_only");
+	}
+	if (rc == 0 && opts.rebuild_pm && opts.pm_size_bytes != 0) {
+		rc = create_check_pm_size(opts.pm_size_bytes);
+	}
 	return rc != 0 ? rc : open_start(&opts, g_open_steps, cb_fn, cb_arg);
 }

@@ -39,6 +39,18 @@ int open_lay_out_zones(struct lwckv_store *store, uint64_t zone_bytes);
 /* Once the manifest's superblock is set. */
 int open_init_manifest(struct lwckv_store *store);
 
+/* Formats a created PM file as the store's one. */
+void open_format_pm(struct lwckv_store *store);
+
+int create_check_pm_size(uint64_t bytes);
+
+/* A step, and what follows it. Both need the manifest loaded. */
+int salvage_allocate_pm(struct flow *flow);
+void salvage_format_pm(struct lwckv_store *store);
+
+/* Adds to the cause of a PM file's refusal what would be lost without it, and how to go on. */
+int salvage_advise(const struct lwckv_store *store, int rc);
+
 /* A step. It needs the PM and the manifest loaded or formatted, and takes the store from there. */
 int open_recover(struct flow *flow);
 

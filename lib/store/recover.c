@@ -72,7 +72,10 @@ recover_find_runs(struct flow *flow)
 static int
 recover_survey(struct flow *flow)
 {
-	return replay_survey(&recovering(flow)->opener->replay);
+	struct lwckv_store *store = recovering(flow);
+	int rc = replay_survey(&store->opener->replay);
+
+	return rc < 0 ? salvage_advise(store, rc) : rc;
 }
 
 static int
@@ -94,7 +97,10 @@ recover_metadata(struct flow *flow)
 static int
 recover_index(struct flow *flow)
 {
-	return replay_index(&recovering(flow)->opener->replay);
+	struct lwckv_store *store = recovering(flow);
+
+	store->buffer.written = store->buffer.durable = store->opener->replay.end;
+	return replay_index(&store->opener->replay);
 }
 
 static int
@@ -134,16 +140,6 @@ recover_stamp_pm(struct flow *flow)
 	return STEP_NEXT;
 }
 
-/* What was read from the manifest may have been only in the drive's cache. */
-static int
-recover_flush_device(struct flow *flow)
-{
-	struct lwckv_store *store = recovering(flow);
-
-	device_flow_io(&store->device, &store->opener->io, flow, DEVICE_FLUSH, NULL, 0, 0);
-	return STEP_NEXT;
-}
-
 static int
 recover_reset_zones(struct flow *flow)
 {
@@ -169,10 +165,14 @@ static const struct step g_recover_steps[] = {
 	{"find where their records end", recover_survey},
 	{"find the aggregated metadata", recover_metadata},
 	{"index the records, and erase the rest", recover_index},
+	{},
+};
+
+/* Not for a read-only open, whose writes to PM so far stay in this process. */
+static const struct step g_stamp_steps[] = {
 	{"make that durable", recover_sync_pm},
 	{"stamp the epoch on PM", recover_stamp_pm},
 	{"make that durable", recover_sync_pm},
-	{"flush the device", recover_flush_device},
 	{"reset the dead zones", recover_reset_zones},
 	{"stamp the epoch on the device", recover_stamp_device},
 	{},
@@ -187,6 +187,16 @@ recover_done(struct flow *flow, int rc)
 	flow_io_end(&store->lifecycle, rc);
 }
 
+static void
+recover_indexed(struct flow *flow, int rc)
+{
+	if (rc != 0 || recovering(flow)->opts.read_only) {
+		recover_done(flow, rc);
+	} else {
+		flow_start(flow, flow->queue, g_stamp_steps, recover_done);
+	}
+}
+
 int
 open_recover(struct flow *flow)
 {
@@ -194,6 +204,6 @@ open_recover(struct flow *flow)
 
 	store->opener->store = store;
 	flow_io_begin(flow);
-	flow_start(&store->opener->flow, &store->queue, g_recover_steps, recover_done);
+	flow_start(&store->opener->flow, &store->queue, g_recover_steps, recover_indexed);
 	return STEP_NEXT;
 }

@@ -3,7 +3,8 @@
 /*
  * One page of a scan. It goes through the key space in slices, each within one partition and one
  * table of each level, and holds only the current slice's runs and segments. Its view keeps the
- * versions that it sees from being dropped in the slices ahead.
+ * versions that it sees from being dropped in the slices ahead. A verify is a scan that keeps the
+ * damage and not the records.
  */
 
 #include "dtable/cursor.h"
@@ -12,6 +13,11 @@
 #define SCAN_TURN_BYTES (128U << 10)
 #define SCAN_RECORD_BYTES 256U
 
+struct scan_cursor {
+	struct segment_cursor cursor;
+	uint32_t level;
+};
+
 struct scan {
 	uint64_t view;
 	/* Where the slice starts and ends, and where the scan ends. A length of 0 is no end. */
@@ -19,9 +25,9 @@ struct scan {
 	struct key_buf slice_end;
 	struct key_buf end;
 	bool in_slice;
+	bool slice_failed;
 	/* The version of the current key that the view sees has gone by. */
 	bool key_decided;
-	size_t used_bytes;
 
 	struct merge merge;
 	struct source **sources;
@@ -31,7 +37,7 @@ struct scan {
 	/* A sorted copy of the leaf. */
 	struct pmtable leaf;
 	uint8_t *leaf_image;
-	struct segment_cursor *cursors;
+	struct scan_cursor *cursors;
 	uint32_t cursor_count;
 };
 
@@ -105,7 +111,6 @@ scan_begin(struct flow *flow)
 		scan->end.len--;
 	}
 	scan_lower(&scan->end, (struct key){opts->end, (uint32_t)opts->end_len});
-	scan->used_bytes = 0;
 	scan->view = op->result.version = store->buffer.written.seq;
 	views_add(&store->compactor.views, scan->view);
 	op_await_writers(op, scan->view);
@@ -138,20 +143,95 @@ scan_open_partition(struct scan *scan, struct buffer *buffer)
 			     scan->leaf_image, buffer->pool.scratch);
 }
 
+/* A scan's slice ends before keys that are lost, and the next one fails. */
+static int
+scan_meet_loss(struct op *op, struct key lower, struct key upper)
+{
+	struct scan *scan = op->scan.scan;
+
+	if ((upper.len > 0 && key_compare(upper, key_of(&scan->position)) <= 0) ||
+	    scan_reaches(&scan->slice_end, lower)) {
+		return 0;
+	}
+	if (op->scan.ranges != NULL) {
+		verify_note(op, lower, upper);
+		return 0;
+	}
+	if (key_compare(lower, key_of(&scan->position)) <= 0 ||
+	    key_compare(lower, key_of(&scan->merge.previous)) <= 0) {
+		return fail(-EBADMSG,
+			    "the next keys are damaged or lost: lwckv_verify says where that ends");
+	}
+	scan_lower(&scan->slice_end, lower);
+	return 0;
+}
+
+static int
+scan_meet_damage(void *arg, const struct segment_cursor *cursor, struct key lower, struct key upper)
+{
+	struct op *op = arg;
+	uint32_t level = SPDK_CONTAINEROF(cursor, struct scan_cursor, cursor)->level;
+
+	if (op->store->device.removed) {
+		return fail(-EIO, "bdev '%s' was removed", op->store->opts.bdev_name);
+	}
+	/* A table is cut only once it has given up its segments. */
+	if (cursor->segment->in_table) {
+		table_clip(shape_table(&op->store->manifest.shape, level,
+				       key_of(&op->scan.scan->position)),
+			   &lower, &upper);
+	}
+	return scan_meet_loss(op, lower, upper);
+}
+
+/* Half as much again as the segment's share of the page, so that one read is enough. */
+static uint32_t
+scan_read_ahead(const struct op *op, const struct segment_info *info, uint64_t slice_weight)
+{
+	uint64_t page_bytes = (uint64_t)(op->scan.item_count - op->result.count) *
+			      (info->data_bytes / info->records) * 3 / 2;
+	uint64_t share = spdk_min(page_bytes, op->scan.buffer_bytes) * (info->data_bytes >> 10) /
+			 (slice_weight / 1024 + 1);
+
+	return (uint32_t)round_up(spdk_min(share, WINDOW_DATA_BYTES), PAGE_BYTES) + 2 * PAGE_BYTES;
+}
+
+static void
+scan_open_table(struct op *op, const struct table *table, uint64_t slice_weight)
+{
+	struct scan *scan = op->scan.scan;
+	struct key position = key_of(&scan->position);
+
+	if (table->next != NULL) {
+		scan_lower(&scan->slice_end, table->next->lower);
+	}
+	for (uint32_t i = 0; i < table->segment_count; i++) {
+		struct segment_cursor *cursor = &scan->cursors[scan->cursor_count].cursor;
+
+		scan->cursors[scan->cursor_count++].level = table->level;
+		segment_cursor_open(cursor, &op->store->dtables, &op->flow, table->segments[i],
+				    key_equal(position, table->lower) ? KEY_LOWEST : position,
+				    scan_read_ahead(op, &table->segments[i]->info, slice_weight));
+		cursor->on_loss = scan_meet_damage;
+		cursor->on_loss_arg = op;
+		cursor->checks_index = op->scan.ranges != NULL;
+		merge_add(&scan->merge, &cursor->source);
+	}
+}
+
 static int
 scan_open_slice(struct op *op)
 {
 	struct lwckv_store *store = op->store;
 	const struct shape *shape = &store->manifest.shape;
 	struct scan *scan = op->scan.scan;
-	struct key position = key_of(&scan->position);
 	const struct table *tables[LEVELS_MAX];
 	uint32_t levels = shape->geometry->levels;
 	uint32_t segments = 0;
-	uint64_t weight = 1;
+	uint64_t weight = 0;
 
 	for (uint32_t level = 0; level < levels; level++) {
-		tables[level] = shape_table(shape, level, position);
+		tables[level] = shape_table(shape, level, key_of(&scan->position));
 		segments += tables[level]->segment_count;
 		weight += tables[level]->weight;
 	}
@@ -162,30 +242,17 @@ scan_open_slice(struct op *op)
 	key_copy(&scan->slice_end, key_of(&scan->end));
 	merge_init(&scan->merge, scan->sources);
 	for (uint32_t level = 0; level < levels; level++) {
-		const struct table *table = tables[level];
-
-		if (table->next != NULL) {
-			scan_lower(&scan->slice_end, table->next->lower);
-		}
-		for (uint32_t i = 0; i < table->segment_count; i++) {
-			const struct segment_info *info = &table->segments[i]->info;
-			struct segment_cursor *cursor = &scan->cursors[scan->cursor_count++];
-			/* Half as much again as the segment's share of the page, to need one read.
-			 */
-			uint64_t share = (uint64_t)(op->scan.item_count - op->result.count) *
-					 (info->data_bytes / info->records) * 3 / 2;
-
-			share = spdk_min(share, op->scan.buffer_bytes) * (info->data_bytes >> 10) /
-				(weight / 1024 + 1);
-			segment_cursor_open(
-				cursor, &store->dtables, &op->flow, table->segments[i],
-				key_equal(position, table->lower) ? KEY_LOWEST : position,
-				(uint32_t)round_up(spdk_min(share, WINDOW_DATA_BYTES), PAGE_BYTES) +
-					2 * PAGE_BYTES);
-			merge_add(&scan->merge, &cursor->source);
-		}
+		scan_open_table(op, tables[level], weight);
 	}
-	return scan_open_partition(scan, &store->buffer);
+
+	int rc = scan_open_partition(scan, &store->buffer);
+
+	for (uint32_t i = 0; i < shape->losses->count && rc == 0; i++) {
+		const struct loss *loss = &shape->losses->ranges[i];
+
+		rc = scan_meet_loss(op, key_of(&loss->lower), key_of(&loss->upper));
+	}
+	return rc;
 }
 
 static void
@@ -194,13 +261,13 @@ scan_close_slice(struct op *op)
 	struct scan *scan = op->scan.scan;
 
 	while (scan->cursor_count > 0) {
-		segment_cursor_close(&scan->cursors[--scan->cursor_count],
+		segment_cursor_close(&scan->cursors[--scan->cursor_count].cursor,
 				     &op->store->manifest.shape);
 	}
 	while (scan->run_count > 0) {
 		run_unref(&op->store->buffer.pool, scan->runs[--scan->run_count]);
 	}
-	scan->in_slice = false;
+	scan->in_slice = scan->slice_failed = false;
 }
 
 /* Adds the record to the page, or notes that the page is full. */
@@ -210,16 +277,21 @@ scan_emit(struct op *op, struct source *source)
 	const struct record *record = &source->record;
 	struct op_scan *page = &op->scan;
 	size_t bytes = record->key.len + (page->opts.keys_only ? 0 : record->value_bytes);
-	uint8_t *to = page->buffer + page->scan->used_bytes;
+	uint8_t *to = page->buffer + page->used_bytes;
 
-	if (op->result.count == page->item_count ||
-	    bytes > page->buffer_bytes - page->scan->used_bytes) {
+	if (op->result.count == page->item_count || bytes > page->buffer_bytes - page->used_bytes) {
 		op->result.more = true;
 		return op->result.count > 0
 			       ? 0
 			       : fail(-E2BIG,
 				      "the next record has %zu bytes, and the scan's buffer %zu",
 				      bytes, page->buffer_bytes);
+	}
+
+	int rc = page->opts.keys_only ? 0 : source->copy_value(source, to + record->key.len);
+
+	if (rc != 0) {
+		return rc;
 	}
 	page->items[op->result.count++] = (struct lwckv_item){
 		.key = memcpy(to, record->key.bytes, record->key.len),
@@ -228,8 +300,20 @@ scan_emit(struct op *op, struct source *source)
 		.value_len = record->value_bytes,
 		.version = record->seq,
 	};
-	page->scan->used_bytes += bytes;
-	return page->opts.keys_only ? 0 : source->copy_value(source, to + record->key.len);
+	page->used_bytes += bytes;
+	return 0;
+}
+
+static int
+scan_check_value(struct op *op, struct source *source)
+{
+	struct key_buf upper;
+
+	if (source->copy_value(source, NULL) != 0) {
+		key_copy_successor(&upper, source->record.key);
+		verify_note(op, source->record.key, key_of(&upper));
+	}
+	return 0;
 }
 
 /* Returns SOURCE_END at the end of the slice or of the page, and 0 at the end of the turn. */
@@ -248,7 +332,10 @@ scan_slice(struct op *op)
 		scan->key_decided &= !scan->merge.first_of_key;
 		if (!scan->key_decided && source->record.seq <= scan->view) {
 			scan->key_decided = true;
-			rc = source->record.kind == RECORD_PUT ? scan_emit(op, source) : 0;
+			if (source->record.kind == RECORD_PUT) {
+				rc = (op->scan.ranges != NULL ? scan_check_value
+							      : scan_emit)(op, source);
+			}
 			if (rc != 0 || op->result.more) {
 				return rc != 0 ? rc : SOURCE_END;
 			}
@@ -272,7 +359,14 @@ scan_fill(struct flow *flow)
 	if (!scan->in_slice) {
 		rc = scan_open_slice(op);
 	}
-	if (rc != 0 || (rc = scan_slice(op)) != SOURCE_END) {
+	rc = rc != 0 ? rc : scan->slice_failed ? SOURCE_END : scan_slice(op);
+	if (rc == -EBADMSG && op->scan.ranges != NULL) {
+		/* An index or a key in PM is damaged, so nothing in the slice can be relied on. */
+		verify_note(op, key_of(&scan->position), key_of(&scan->slice_end));
+		scan->slice_failed = true;
+		return STEP_AGAIN;
+	}
+	if (rc != SOURCE_END) {
 		return rc != 0 ? rc : STEP_YIELD;
 	}
 	scan_close_slice(op);
@@ -295,6 +389,11 @@ scan_done(struct flow *flow, int rc)
 	scan_close_slice(op);
 	views_remove(&store->compactor.views, op->scan.scan->view);
 	pool_put(&store->scans, op->scan.scan);
+	/* What came before the damage is a page, and the next one gets the error. */
+	if (rc == -EBADMSG && op->result.count > 0) {
+		op->result.more = true;
+		rc = 0;
+	}
 	op_finish(op, rc);
 }
 
@@ -306,27 +405,54 @@ scan_check_bound(const char *name, const void *key, size_t len)
 	return rc != 0 ? fail(rc, "%s: %s", name, cause_get()) : 0;
 }
 
-int
-lwckv_scan(struct lwckv_channel *channel, struct lwckv_item *items, uint32_t item_count,
-	   void *buffer, size_t buffer_bytes, const struct lwckv_scan_opts *their_opts,
-	   lwckv_op_fn cb_fn, void *cb_arg)
+static int
+scan_submit(struct lwckv_channel *channel, struct op_scan *page,
+	    const struct lwckv_scan_opts *their_opts, lwckv_op_fn cb_fn, void *cb_arg)
 {
-	struct lwckv_scan_opts opts = {};
+	const struct lwckv_scan_opts *opts = &page->opts;
 	struct op *op;
-	int rc = opts_copy(&opts, sizeof(opts), their_opts);
+	int rc = opts_copy(&page->opts, sizeof(page->opts), their_opts);
 
-	if (items == NULL || item_count == 0 || buffer == NULL) {
-		return fail(-EINVAL, "a scan needs a buffer, and room for one item at least");
+	if ((page->items == NULL && page->ranges == NULL) || page->item_count == 0 ||
+	    page->buffer == NULL) {
+		return fail(-EINVAL,
+			    "a scan or a verify needs a buffer, and room for one result at least");
 	}
-	if (rc != 0 || (rc = scan_check_bound("start", opts.start, opts.start_len)) != 0 ||
-	    (rc = scan_check_bound("end", opts.end, opts.end_len)) != 0 ||
-	    (rc = scan_check_bound("prefix", opts.prefix, opts.prefix_len)) != 0 ||
-	    (rc = scan_check_bound("after", opts.after, opts.after_len)) != 0 ||
+	if (rc != 0 || (rc = scan_check_bound("start", opts->start, opts->start_len)) != 0 ||
+	    (rc = scan_check_bound("end", opts->end, opts->end_len)) != 0 ||
+	    (rc = scan_check_bound("prefix", opts->prefix, opts->prefix_len)) != 0 ||
+	    (rc = scan_check_bound("after", opts->after, opts->after_len)) != 0 ||
 	    (rc = op_begin(channel, false, cb_fn, cb_arg, &op)) != 0) {
 		return rc;
 	}
-	op->scan = (struct op_scan){opts, items, item_count, buffer, buffer_bytes};
+	op->scan = *page;
 	op->store->counts.scans++;
 	flow_start(&op->flow, &op->store->queue, g_scan_steps, scan_done);
 	return 0;
+}
+
+int
+lwckv_scan(struct lwckv_channel *channel, struct lwckv_item *items, uint32_t item_count,
+	   void *buffer, size_t buffer_bytes, const struct lwckv_scan_opts *opts, lwckv_op_fn cb_fn,
+	   void *cb_arg)
+{
+	struct op_scan page = {.items = items,
+			       .item_count = item_count,
+			       .buffer = buffer,
+			       .buffer_bytes = buffer_bytes};
+
+	return scan_submit(channel, &page, opts, cb_fn, cb_arg);
+}
+
+int
+lwckv_verify(struct lwckv_channel *channel, struct lwckv_range *ranges, uint32_t range_count,
+	     void *buffer, size_t buffer_bytes, const struct lwckv_scan_opts *opts,
+	     lwckv_op_fn cb_fn, void *cb_arg)
+{
+	struct op_scan page = {.ranges = ranges,
+			       .item_count = range_count,
+			       .buffer = buffer,
+			       .buffer_bytes = buffer_bytes};
+
+	return scan_submit(channel, &page, opts, cb_fn, cb_arg);
 }

@@ -113,7 +113,12 @@ store_of(struct flow *lifecycle)
 static inline uint64_t
 store_batch_bytes_max(const struct lwckv_store *store)
 {
-	return spdk_min(store->pm.superblock.layout.bytes / 16, BATCH_BYTES_MAX);
+	/* A batch is never split between flushes, and must not bring one table too many segments.
+	 */
+	uint64_t bytes = spdk_min(store->pm.superblock.layout.bytes / 16,
+				  4 * store->manifest.superblock.geometry.table_bytes);
+
+	return spdk_min(bytes, BATCH_BYTES_MAX);
 }
 
 /* Writers leave these free: for aggregated metadata to grow, and for recovery's indexes. */

@@ -98,7 +98,11 @@ write_check_capacity(struct op *op)
 	/* Only a flush tells how much of PM's data replaces what the device has. */
 	if (!TAILQ_EMPTY(&buffer->runs) &&
 	    (buffer->tombstones > 0 || live <= capacity / 100 * WRITE_FULL_PERCENT)) {
-		store->compactor.inputs.chunks_wanted = store->chunks.count;
+		compactor_want(&store->compactor, store->chunks.count, false);
+		return STEP_BLOCKED;
+	}
+	compactor_want(&store->compactor, 0, true);
+	if (!store->compactor.full) {
 		return STEP_BLOCKED;
 	}
 	return fail(-ENOSPC,
@@ -123,8 +127,10 @@ write_admit(struct op *op)
 	int rc = write_check_capacity(op);
 
 	if (rc == 0 && !buffer_has_room(&store->buffer, write->count, write->bytes, spare)) {
-		compactor->inputs.chunks_wanted =
-			spare + buffer_chunks_for(&store->buffer, write->count, write->bytes);
+		compactor_want(
+			compactor,
+			spare + buffer_chunks_for(&store->buffer, write->count, write->bytes),
+			false);
 		rc = STEP_BLOCKED;
 	}
 	if (rc == STEP_BLOCKED && compactor->full) {
@@ -194,7 +200,7 @@ write_admit_waiting(struct lwckv_store *store)
 			return;
 		}
 	}
-	store->compactor.inputs.chunks_wanted = 0;
+	compactor_want(&store->compactor, 0, false);
 }
 
 /* With `only`, that is the batch, and is copied. */

@@ -5,7 +5,7 @@
 #ifndef LWCKV_UTIL_CAUSE_H
 #define LWCKV_UTIL_CAUSE_H
 
-#define CAUSE_BYTES 400
+#define CAUSE_BYTES 480
 
 /* Sets the cause. The arguments may include the old one. */
 void cause_set(const char *format, ...) __attribute__((format(printf, 1, 2), cold));

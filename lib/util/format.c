@@ -32,7 +32,7 @@ format_is_intact(const void *superblock, const char *magic)
 }
 
 int
-format_check(const struct format_head *head, const char *what)
+format_check(const struct format_head *head, const char *what, bool writing)
 {
 	if (head->version != FORMAT_VERSION) {
 		return fail(-EINVAL,
@@ -45,7 +45,7 @@ format_check(const struct format_head *head, const char *what)
 			    "use a newer lwckv",
 			    what, head->incompatible);
 	}
-	if (head->read_only_compatible != 0) {
+	if (writing && head->read_only_compatible != 0) {
 		return fail(-EROFS,
 			    "%s has features %#" PRIx64 " that this release cannot write: "
 			    "use a newer lwckv",

@@ -35,8 +35,8 @@ void format_encode(void *to, const struct format_head *superblock, size_t bytes)
 
 bool format_is_intact(const void *superblock, const char *magic);
 
-/* Fails unless this release may open it for writing. */
-int format_check(const struct format_head *head, const char *what);
+/* Fails unless this release may open it so. */
+int format_check(const struct format_head *head, const char *what, bool writing);
 
 /* Seeds every checksum of a store, so that what an earlier one left behind is never valid. */
 uint32_t format_salt(const struct spdk_uuid *uuid);

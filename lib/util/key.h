@@ -59,6 +59,14 @@ key_copy(struct key_buf *to, struct key key)
 	to->len = key.len;
 }
 
+/* The least key above this one. */
+static inline void
+key_copy_successor(struct key_buf *to, struct key key)
+{
+	key_copy(to, key);
+	to->bytes[to->len++] = 0;
+}
+
 /* The length of the prefix that two keys share. */
 static inline uint32_t
 key_shared(struct key a, struct key b)

@@ -15,7 +15,7 @@ struct source {
 	struct record record;
 	/* Returns 0, SOURCE_END, an error, or STEP_BLOCKED: call again after the flow's I/O. */
 	int (*advance)(struct source *source);
-	/* Copies and checks the current record's value. */
+	/* Checks the current record's value, and copies it unless `to` is NULL. */
 	int (*copy_value)(struct source *source, void *to);
 };
 

@@ -72,7 +72,7 @@ backing_bdev(struct spdk_bdev *bdev)
 }
 
 int
-backing_open(struct spdk_bdev *bdev, int *fd)
+backing_open(struct spdk_bdev *bdev, bool writing, int *fd)
 {
 	const char *module = spdk_bdev_get_module_name(bdev);
 	int rc = 0;
@@ -87,7 +87,7 @@ backing_open(struct spdk_bdev *bdev, int *fd)
 	if (path == NULL) {
 		return fail(-EIO, "bdev '%s' does not name its file", spdk_bdev_get_name(bdev));
 	}
-	*fd = open(path, O_RDWR | O_CLOEXEC);
+	*fd = open(path, (writing ? O_RDWR : O_RDONLY) | O_CLOEXEC);
 	if (*fd < 0) {
 		rc = fail_errno("open the bdev's file", path);
 	} else if (flock(*fd, LOCK_EX | LOCK_NB) != 0) {

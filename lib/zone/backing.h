@@ -17,7 +17,7 @@ struct spdk_bdev;
 struct spdk_bdev *backing_bdev(struct spdk_bdev *bdev);
 
 /* Opens and locks the file. `fd` is -1 if the bdev has none. */
-int backing_open(struct spdk_bdev *bdev, int *fd);
+int backing_open(struct spdk_bdev *bdev, bool writing, int *fd);
 
 /* These block. */
 int backing_flush(int fd);

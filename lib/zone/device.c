@@ -94,17 +94,19 @@ device_await_examine(struct flow *flow)
 }
 
 int
-device_open(struct device *device, const char *name)
+device_open(struct device *device, const char *name, bool writing)
 {
 	*device = (struct device){.name = name, .backing_fd = -1};
 	if (!device_exists(name)) {
 		return fail(-ENODEV, "there is no bdev '%s': bdev_get_bdevs lists them", name);
 	}
 
-	int rc = spdk_bdev_open_ext(name, true, device_event, device, &device->desc);
+	int rc = spdk_bdev_open_ext(name, writing, device_event, device, &device->desc);
 
 	if (rc == 0 &&
-	    spdk_bdev_module_claim_bdev_desc(device->desc, SPDK_BDEV_CLAIM_READ_MANY_WRITE_ONE,
+	    spdk_bdev_module_claim_bdev_desc(device->desc,
+					     writing ? SPDK_BDEV_CLAIM_READ_MANY_WRITE_ONE
+						     : SPDK_BDEV_CLAIM_READ_MANY_WRITE_NONE,
 					     NULL, &g_claimant) != 0) {
 		return fail(-EAGAIN, "bdev '%s' is open for writing elsewhere: close that first",
 			    name);
@@ -121,7 +123,7 @@ device_open(struct device *device, const char *name)
 	if (device->channel == NULL) {
 		return fail(-ENOMEM, "cannot get an I/O channel for bdev '%s'", name);
 	}
-	rc = backing_open(backing_bdev(device_bdev(device)), &device->backing_fd);
+	rc = backing_open(backing_bdev(device_bdev(device)), writing, &device->backing_fd);
 	if (rc == 0 && device->backing_fd >= 0) {
 		rc = offload_create(&device->helper);
 	}

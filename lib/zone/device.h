@@ -73,7 +73,7 @@ bool device_exists(const char *name);
 int device_await_examine(struct flow *flow);
 
 /* Call device_close() even if this fails. -EAGAIN: another has it open, but has not claimed it. */
-int device_open(struct device *device, const char *name);
+int device_open(struct device *device, const char *name, bool writing);
 
 /* No I/O may be in flight. */
 void device_close(struct device *device);

@@ -76,6 +76,16 @@ def _stats(store: Store, args: argparse.Namespace) -> None:
             print(f"{name:20}{text}")
 
 
+def _verify(store: Store, args: argparse.Namespace) -> None:
+    result = store.call("lwckv_verify", encoding="hex")
+    for damage in result["errors"]:
+        start, end = (_text(args, bytes.fromhex(damage.get(name, ""))) for name in ("start", "end"))
+        print(f"damaged: from '{start}' to " + (f"before '{end}'" if end else "the end"))
+    if result["errors"]:
+        raise ValueError("the store is damaged" + (", and in more places" * ("more" in result)))
+    print("No damage found")
+
+
 def _check_format(args: argparse.Namespace) -> None:
     extension = os.path.splitext(args.path)[1].lower()
     if args.format is None and extension not in ("", ".jsonl", ".ndjson", ".json"):
@@ -139,6 +149,7 @@ def _parser() -> argparse.ArgumentParser:
     command(_stats, "show the store's state and counters").add_argument(
         "--json", action="store_true"
     )
+    command(_verify, "read everything, and list the key ranges that are damaged")
     command(_import, "store the records of a JSON Lines file, or of - for standard input", "path")
     command(_export, "write records as JSON Lines to a file, or to - for standard output", "path")
     return parser

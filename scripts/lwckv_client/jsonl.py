@@ -47,6 +47,8 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_fields)
 
 def parse(line: str) -> tuple[bytes, bytes]:
     """Raises ValueError with the cause."""
+    if line.startswith("["):
+        raise ValueError("it is an array, not an object: jq -c '.[]' makes JSON Lines of an array")
     try:
         line.encode()
         record = _DECODER.decode(line)

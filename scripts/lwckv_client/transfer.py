@@ -73,6 +73,8 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
     if path == "-":
         yield sys.stdout.buffer
         return
+    if path.endswith("/"):
+        raise ValueError(f"{path} names a folder, and export writes one file")
     if os.path.exists(path) and (
         not os.path.isfile(path) or path.startswith(("/dev/std", "/dev/fd"))
     ):

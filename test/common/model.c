@@ -190,7 +190,7 @@ model_check_get(const struct model *model, uint32_t key, uint64_t from, uint64_t
 
 void
 model_check_page(const struct model *model, uint32_t first, uint32_t end,
-		 const struct lwckv_item *items, const struct lwckv_result *result)
+		 const struct lwckv_item *items, const struct lwckv_result *result, bool damaged)
 {
 	const struct lwckv_item *item = items;
 
@@ -216,5 +216,6 @@ model_check_page(const struct model *model, uint32_t first, uint32_t end,
 			"the scan has a wrong value for key %u", key);
 		item++;
 	}
-	REQUIRE(item == items + result->count && !result->more, "the scan goes on past its end");
+	REQUIRE(item == items + result->count && (!result->more || damaged),
+		"the scan goes on past its end");
 }

@@ -75,8 +75,10 @@ uint32_t model_find(const struct model *model, const void *key, size_t len);
 void model_check_get(const struct model *model, uint32_t key, uint64_t from, uint64_t to, int rc,
 		     const struct lwckv_result *result, const uint8_t *value);
 
-/* A page must be the start of what keys `first` to before `end` held at its version. */
+/* A page must be the start of what keys `first` to before `end` held at its version. Before
+ * damage, it may say that there is more when there is not. */
 void model_check_page(const struct model *model, uint32_t first, uint32_t end,
-		      const struct lwckv_item *items, const struct lwckv_result *result);
+		      const struct lwckv_item *items, const struct lwckv_result *result,
+		      bool damaged);
 
 #endif

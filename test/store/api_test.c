@@ -175,6 +175,94 @@ TEST(a_full_store_refuses_puts_and_takes_deletes)
 	rig_fini(&rig);
 }
 
+TEST(deleting_the_few_large_values_makes_room)
+{
+	struct rig rig = {};
+	uint32_t groups = 0;
+	char key[32];
+
+	start(&rig);
+	for (int rc = 0; rc == 0; groups++) {
+		for (int member = 0; member <= 30 && rc == 0; member++) {
+			snprintf(key, sizeof(key), "%08x/%d", groups * 2654435761U, member);
+			rc = rig_put(&rig, key, g_bytes, member == 0 ? 120000 : 10);
+		}
+	}
+	for (uint32_t i = 0; i < groups; i++) {
+		snprintf(key, sizeof(key), "%08x/0", i * 2654435761U);
+		REQUIRE(rig_delete(&rig, key) == 0, "%s", lwckv_last_error());
+	}
+	for (uint32_t i = 0; i < groups * 9 / 10; i++) {
+		snprintf(key, sizeof(key), "%08x/new", i * 2654435761U);
+		REQUIRE(rig_put(&rig, key, g_bytes, 120000) == 0, "put %u: %s", i,
+			lwckv_last_error());
+	}
+	CU_ASSERT(rig_stats(&rig).rewrites > 0);
+	rig_fini(&rig);
+}
+
+TEST(large_batches_of_long_keys_do_not_overfill_a_table)
+{
+	enum {
+		BATCHES = 40,
+		ENTRIES = 120,
+		KEY_BYTES = 4010
+	};
+	static char keys[ENTRIES][KEY_BYTES + 1];
+	struct iovec value = {g_bytes, 30000};
+	struct lwckv_batch_op ops[ENTRIES];
+	struct rig rig = {.device_bytes = 512 * MIB, .zone_bytes = MIB};
+
+	rig_init(&rig);
+	rig.opts.pm_size_bytes = 512 * MIB;
+	REQUIRE(rig_create(&rig) == 0, "%s", lwckv_last_error());
+	for (int batch = 0; batch < BATCHES; batch++) {
+		struct outcome outcome = {};
+
+		for (int i = 0; i < ENTRIES; i++) {
+			snprintf(keys[i], sizeof(keys[i]), "%0*d", KEY_BYTES, batch * ENTRIES + i);
+			ops[i] = (struct lwckv_batch_op){LWCKV_BATCH_PUT, 1, &value, keys[i],
+							 KEY_BYTES};
+		}
+		REQUIRE(rig_wait(lwckv_write_batch(rig.channel, ops, ENTRIES, NULL, rig_done,
+						   &outcome),
+				 &outcome) == 0,
+			"%s", lwckv_last_error());
+	}
+	CU_ASSERT(rig_close(&rig, true) == 0);
+	REQUIRE(rig_open(&rig) == 0, "%s", lwckv_last_error());
+	CU_ASSERT(rig_get(&rig, keys[0], NULL, 0, NULL) == 0);
+	rig_fini(&rig);
+}
+
+TEST(a_queue_runs_through_more_tables_than_there_can_be)
+{
+	enum {
+		LENGTH = 3000,
+		ITEMS = 50000,
+		VALUE_BYTES = 20000
+	};
+	struct rig rig = {};
+	char key[16];
+
+	start(&rig);
+	for (int i = 0; i < ITEMS; i++) {
+		snprintf(key, sizeof(key), "%08d", i);
+		REQUIRE(rig_put(&rig, key, g_bytes, VALUE_BYTES) == 0, "put %d: %s", i,
+			lwckv_last_error());
+		snprintf(key, sizeof(key), "%08d", i - LENGTH);
+		REQUIRE(rig_delete(&rig, key) == 0, "%s", lwckv_last_error());
+	}
+	CU_ASSERT(rig_stats(&rig).joins > 0);
+	CU_ASSERT(rig_close(&rig, false) == 0 && rig_open(&rig) == 0);
+	for (int i = 0; i < ITEMS; i++) {
+		snprintf(key, sizeof(key), "%08d", i);
+		REQUIRE(rig_get(&rig, key, NULL, 0, NULL) == (i < ITEMS - LENGTH ? -ENOENT : 0),
+			"key %d", i);
+	}
+	rig_fini(&rig);
+}
+
 TEST(a_failed_write_or_flush_makes_the_store_read_only)
 {
 	static const char *const io_types[] = {"write", "flush"};

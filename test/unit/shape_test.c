@@ -76,7 +76,7 @@ TEST(the_geometry_has_no_more_levels_than_it_needs)
 		  geometry_is_sane(&geometry));
 	CU_ASSERT(geometry_plan(&geometry, 16384 * MIB, 256 * MIB, 256 * MIB, 75000) == 0);
 	CU_ASSERT(geometry.levels == 3 && geometry_is_sane(&geometry));
-	CU_ASSERT(geometry.manifest_zones * 256 * MIB > geometry_checkpoint_bytes(&geometry));
+	CU_ASSERT(256 * MIB * geometry.manifest_zones > geometry_checkpoint_bytes(&geometry));
 	CU_ASSERT(geometry_plan(&geometry, 16 * MIB, 64 * MIB, 64 * MIB, 13) == -EINVAL);
 	CU_ASSERT(strstr(cause_get(), "too small") != NULL);
 }

@@ -124,11 +124,12 @@ TEST(unknown_features_are_refused_by_their_kind)
 
 	format_head_init(&head, "LWCKV-DV", &uuid);
 	head.compatible = 1;
-	CU_ASSERT(format_check(&head, "it") == 0);
+	CU_ASSERT(format_check(&head, "it", true) == 0);
 	head.read_only_compatible = 1;
-	CU_ASSERT(format_check(&head, "it") == -EROFS);
+	CU_ASSERT(format_check(&head, "it", true) == -EROFS);
+	CU_ASSERT(format_check(&head, "it", false) == 0);
 	head.incompatible = 1;
-	CU_ASSERT(format_check(&head, "it") == -EINVAL);
+	CU_ASSERT(format_check(&head, "it", true) == -EINVAL);
 }
 
 static int g_later_steps, g_flow_rc;

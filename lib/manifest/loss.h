@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Lost ranges: keys that a job could not read, and left behind. An older version of such a key may
+ * remain, or none, so a key there is an error until it is written or deleted again.
+ */
+
+#ifndef LWCKV_MANIFEST_LOSS_H
+#define LWCKV_MANIFEST_LOSS_H
+
+#include "manifest/geometry.h"
+#include "util/key.h"
+
+struct loss {
+	/* What was lost had no later version than this. */
+	uint64_t seq;
+	/* From `lower` to below `upper`. An empty key is no bound. */
+	struct key_buf lower;
+	struct key_buf upper;
+};
+
+struct losses {
+	uint32_t count;
+	struct loss ranges[LOSSES_MAX];
+};
+
+/* Joins the range to one that it touches, if there is one. Returns false if there is no room. */
+bool losses_add(struct losses *losses, struct key lower, struct key upper, uint64_t seq);
+
+/* Whether a version of the key later than `seq` may be lost. With 0: any version. */
+bool losses_hide(const struct losses *losses, struct key key, uint64_t seq);
+
+static inline bool
+loss_holds(const struct loss *loss, struct key key)
+{
+	return key_compare(key, key_of(&loss->lower)) >= 0 &&
+	       (loss->upper.len == 0 || key_compare(key, key_of(&loss->upper)) < 0);
+}
+
+#endif

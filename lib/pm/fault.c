@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "pm/fault.h"
+
+#include <stdatomic.h>
+
+#include "spdk/env.h"
+
+#include "util/cause.h"
+
+#define FAULT_FILES_MAX 1024U
+#define FAULT_PAGE_BYTES 4096U
+
+/* A signal handler reads these, so there is no lock. It follows no pointer but its own file's. */
+static struct {
+	struct pm_file *_Atomic file;
+	_Atomic uintptr_t start;
+	_Atomic uintptr_t end;
+} g_watched[FAULT_FILES_MAX];
+static pthread_once_t g_registered = PTHREAD_ONCE_INIT;
+
+static void
+pm_fault_handle(const void *address, void *arg)
+{
+	uintptr_t page = (uintptr_t)address / FAULT_PAGE_BYTES * FAULT_PAGE_BYTES;
+
+	for (uint32_t i = 0; i < FAULT_FILES_MAX; i++) {
+		if (page >= g_watched[i].start && page < g_watched[i].end) {
+			atomic_load(&g_watched[i].file)->faulted = true;
+			if (mmap((void *)page, FAULT_PAGE_BYTES, PROT_READ | PROT_WRITE,
+				 MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED) {
+				abort();
+			}
+		}
+	}
+}
+
+/* SPDK owns the signal, and returns from it, so without this a fault would repeat for ever. */
+static void
+pm_fault_register(void)
+{
+	spdk_pci_register_error_handler(pm_fault_handle, NULL);
+}
+
+int
+pm_fault_watch(struct pm_file *file)
+{
+	pthread_once(&g_registered, pm_fault_register);
+	for (uint32_t i = 0; i < FAULT_FILES_MAX; i++) {
+		struct pm_file *none = NULL;
+
+		if (atomic_compare_exchange_strong(&g_watched[i].file, &none, file)) {
+			g_watched[i].start = (uintptr_t)file->base;
+			g_watched[i].end = (uintptr_t)file->base + file->bytes;
+			return 0;
+		}
+	}
+	return fail(-E2BIG, "a process can have %u stores open", FAULT_FILES_MAX);
+}
+
+void
+pm_fault_unwatch(struct pm_file *file)
+{
+	for (uint32_t i = 0; i < FAULT_FILES_MAX; i++) {
+		if (g_watched[i].file == file) {
+			g_watched[i].end = 0;
+			g_watched[i].file = NULL;
+		}
+	}
+}

@@ -1,0 +1,158 @@
+"""Damage, verify and salvage, through the real daemon."""
+
+import hashlib
+import os
+import random
+import shutil
+from errno import EBADMSG, EEXIST, EIO, ENODEV, EROFS, ESTALE
+
+from lwckv_client.connection import RpcError
+
+BLOCK = 4096
+RECORDS = {b"key%04d" % number: b"%04d" % number * 200 for number in range(120)}
+
+
+def fill(daemon, flush=True):
+    store = daemon.create()
+    store.connection.result(store.send_staged(list(RECORDS.items())))
+    daemon.call("lwckv_close_store", name="default", flush=flush)
+
+
+def reopen(daemon, **params):
+    daemon.call("lwckv_open_store", **daemon.devices(), **params)
+    return daemon.store()
+
+
+def unreadable(store):
+    """All other keys must be right."""
+    replies = {
+        key: store.connection.send("lwckv_get", {"name": store.name, "key": key.decode()})
+        for key in RECORDS
+    }
+    store.connection.run_until(lambda: all(reply.done for reply in replies.values()))
+    for key, reply in replies.items():
+        if reply.error:
+            assert reply.error.code == -EBADMSG
+        else:
+            assert reply.value["value"].encode() == RECORDS[key]
+    return [key for key, reply in replies.items() if reply.error]
+
+
+def overwrite(path, offset, data):
+    with open(path, "r+b") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+def used_blocks(path):
+    with open(path, "rb") as file:
+        blocks = iter(lambda: file.read(BLOCK), b"")
+        return {at * BLOCK: block for at, block in enumerate(blocks) if block != bytes(BLOCK)}
+
+
+def test_any_one_overwritten_block_gives_errors_and_never_wrong_values(daemon):
+    fill(daemon)
+    blocks = used_blocks(daemon.device)
+    pm = daemon.pm.read_bytes()
+    zone_bytes = reopen(daemon, read_only=True).info["zone_size_bytes"]
+    daemon.call("lwckv_close_store", name="default")
+    losses = {}
+    for offset, block in blocks.items():
+        overwrite(daemon.device, offset, random.Random(offset).randbytes(BLOCK))
+        store = reopen(daemon, read_only=True)
+        losses[offset] = unreadable(store)
+        ranges = store.call("lwckv_verify")["errors"]
+        for key in map(bytes.decode, losses[offset]):
+            assert any(damage["start"] <= key < damage.get("end", "~") for damage in ranges)
+        daemon.call("lwckv_close_store", name="default")
+        overwrite(daemon.device, offset, block)
+    # The superblocks and the manifest come first, and have two copies.
+    assert sum(offset < 4 * zone_bytes for offset in losses) >= 6
+    assert not any(lost for offset, lost in losses.items() if offset < 4 * zone_bytes)
+    assert {key for lost in losses.values() for key in lost} == RECORDS.keys()
+    assert max(map(len, losses.values())) < 10
+    assert daemon.pm.read_bytes() == pm and used_blocks(daemon.device) == blocks
+
+
+def test_compaction_goes_on_around_a_lost_range(daemon):
+    fill(daemon)
+    offset = next(at for at, block in used_blocks(daemon.device).items() if b"0060" * 200 in block)
+    overwrite(daemon.device, offset, b"!" * BLOCK)
+    store = reopen(daemon)
+    lost = unreadable(store)
+    assert b"damaged: from 'key00" in daemon.cli("verify", status=1).stdout
+    while store.call("lwckv_get_stats")["lost_ranges"] == 0:
+        store.write(b"key0000/filler", b"")
+        assert store.call("lwckv_flush")["version"] < 1000
+    daemon.kill()
+
+    store = daemon.restart()
+    assert unreadable(store) == lost
+    before = [key for key in RECORDS if key < lost[0]]
+    scanned = []
+    try:
+        scanned.extend(key for key, _ in store.scan() if key in RECORDS)
+    except RpcError as error:
+        scanned.append(error.code)
+    assert scanned == [*before, -EBADMSG]
+    store.write(lost[0], b"new")
+    store.write(lost[1], None)
+    store.call("lwckv_flush")
+    assert store.get(lost[0]) == b"new" and store.get(lost[1]) is None
+
+
+def test_a_cleanly_closed_store_opens_from_its_device_alone(daemon):
+    fill(daemon)
+    old = daemon.dir / "old"
+    shutil.move(daemon.pm, old)
+    code, message = daemon.error("lwckv_open_store", **daemon.devices())
+    assert code == ENODEV and "holds everything" in message and "rebuild_pm" in message
+    notes = daemon.dir / "notes"
+    notes.write_text("somebody's file")
+    elsewhere = {**daemon.devices(), "pm_path": str(notes)}
+    assert daemon.error("lwckv_open_store", **elsewhere, rebuild_pm=True)[0] == EEXIST
+
+    store = reopen(daemon, rebuild_pm=True)
+    assert dict(store.scan()) == RECORDS and os.path.getsize(daemon.pm) == old.stat().st_size
+    assert b"No damage" in daemon.cli("verify").stdout
+    daemon.call("lwckv_close_store", name="default")
+    assert daemon.error("lwckv_open_store", **{**elsewhere, "pm_path": str(old)})[0] == ESTALE
+
+
+def test_losing_writes_must_be_accepted(daemon):
+    fill(daemon)
+    version = reopen(daemon).write(b"only in PM", b"")
+    daemon.kill()
+    daemon.start()
+    daemon.add_bdev()
+    code, message = daemon.error("lwckv_open_store", **daemon.devices(), rebuild_pm=True)
+    assert code == ESTALE and "accept_data_loss" in message
+    store = reopen(daemon, rebuild_pm=True, accept_data_loss=True, pm_size_mb=32)
+    assert dict(store.scan()) == RECORDS and store.write(b"k", b"") > version
+
+
+def test_a_read_only_open_recovers_and_writes_nothing(daemon):
+    def digests():
+        return [hashlib.sha256(path.read_bytes()).digest() for path in (daemon.pm, daemon.device)]
+
+    fill(daemon, flush=False)
+    before = digests()
+    store = reopen(daemon, read_only=True)
+    assert store.info["state"] == "read_only" and dict(store.scan()) == RECORDS
+    assert daemon.error("lwckv_put", name="default", key="k", value="")[0] == EROFS
+    assert '"read_only": true' in daemon.rpc_py("save_config")
+    daemon.call("lwckv_close_store", name="default")
+    assert digests() == before
+
+
+def test_a_memory_error_in_pm_fails_that_store_alone(daemon):
+    """Touching a page that was cut off the file raises the same SIGBUS."""
+    daemon.create().write(b"k", b"v")
+    daemon.add_bdev("other", daemon.dir / "other")
+    other = {"name": "other", "bdev_name": "other", "pm_path": str(daemon.tmpfs / "other")}
+    daemon.call("lwckv_create_store", **other, pm_size_mb=16)
+    os.truncate(daemon.pm, 0)
+    assert daemon.error("lwckv_put", name="default", key="k2", value="v")[0] == EIO
+    store = daemon.call("lwckv_get_stores", name="default")[0]
+    assert store["state"] == "failed" and "memory error" in store["reason"]
+    assert daemon.call("lwckv_put", name="other", key="k", value="v")["version"] == 1

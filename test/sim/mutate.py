@@ -1,0 +1,69 @@
+#!/usr/bin/python3
+"""Shows that the simulator can fail: takes out each persist, flush and checksum test in turn.
+
+usage: mutate.py [TEXT ...]   only the places whose "file:line: source" holds one of the texts
+"""
+
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+TOP = Path(__file__).resolve().parents[2]
+SEEDS = "1", "48"
+
+# What a safeguard looks like, and what takes it out.
+MUTATIONS = [
+    (r"\b(crc|block)_holds\(", "ALWAYS("),
+    (r"crc == header->value_crc", "true"),
+    (r"entry_tag\(entry\) !=", "false && 0 !="),
+    (r"\tpm_file_fence\(&", "\t(void)(&"),
+    (r"= pm_sync\(", "= 0 && ("),
+    (r"\trecord_erase\(", "\t(void)("),
+    (r"return buffer->durable.seq >= last_seq", "return true"),
+    (r'\{"[^"]*", (log_flush|open_flush_device|recover_sync_pm)\},', ""),
+]
+
+
+def places(tree):
+    for path in sorted(tree.glob("lib/*/*.c")):
+        text = path.read_text()
+        for pattern, replacement in MUTATIONS:
+            for match in re.finditer(pattern, text):
+                line = text.count("\n", 0, match.start())
+                name = f"{path.relative_to(tree)}:{line + 1}: {text.splitlines()[line].strip()}"
+                yield name, path, text, text[: match.start()] + replacement + text[match.end() :]
+
+
+def simulate(tree):
+    """Returns what the simulator found, or None."""
+    flags = "CFLAGS=-w '-DALWAYS(...)=1'"
+    build = ["make", "-s", "-f", "mk/build.mk", "OPTIMIZE=-O2", flags, "build/bin/sim"]
+    subprocess.run(build, cwd=tree, check=True, stdout=subprocess.DEVNULL)
+    done = subprocess.run([tree / "build/bin/sim", *SEEDS], capture_output=True, text=True)
+    if done.returncode == 0:
+        return None
+    return " ".join(done.stderr.split())[-150:] or f"signal {-done.returncode}"
+
+
+def main():
+    missed = 0
+    with tempfile.TemporaryDirectory() as name:
+        tree = Path(name)
+        for folder in "include", "lib", "mk", "test":
+            shutil.copytree(TOP / folder, tree / folder)
+        for place, path, original, mutated in list(places(tree)):
+            if len(sys.argv) > 1 and not any(text in place for text in sys.argv[1:]):
+                continue
+            path.write_text(mutated)
+            found = simulate(tree)
+            path.write_text(original)
+            missed += found is None
+            print(f"{'caught' if found else 'MISSED'} {place}\n\t{found or ''}", flush=True)
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * libpmem. At a power loss any of the words that were not fenced survive; in an ordinary file, any
+ * of the pages that were not synced, as they are or as they were at some earlier moment.
+ */
+
+#include "sim/world.h"
+
+#include <libpmem.h>
+#include <sys/vfs.h>
+
+#define LINE_BYTES 64U
+#define UNFENCED_MAX (4 * WORLD_PM_BYTES / LINE_BYTES)
+
+static struct {
+	bool dax;
+	int fd;
+	char path[32];
+	/* What the process sees: the file, mapped. */
+	uint8_t *mapped;
+	uint8_t durable[WORLD_PM_BYTES];
+	/* What it will see after the crash. */
+	uint8_t survivor[WORLD_PM_BYTES];
+	uint32_t unfenced_count;
+	struct {
+		uint32_t offset;
+		uint8_t bytes[LINE_BYTES];
+	} unfenced[UNFENCED_MAX];
+} g_pm;
+
+static void
+sim_pm_erase(void)
+{
+	memset(g_pm.durable, 0, sizeof(g_pm.durable));
+	g_pm.unfenced_count = 0;
+}
+
+const char *
+sim_pm_init(bool dax)
+{
+	if (g_pm.mapped == NULL) {
+		g_pm.fd = memfd_create("pm", 0);
+		g_pm.mapped =
+			mmap(NULL, WORLD_PM_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, g_pm.fd, 0);
+		REQUIRE(g_pm.mapped != MAP_FAILED, "no memory file");
+		snprintf(g_pm.path, sizeof(g_pm.path), "/proc/self/fd/%d", g_pm.fd);
+	}
+	g_pm.dax = dax;
+	sim_pm_lose();
+	return g_pm.path;
+}
+
+void
+sim_pm_lose(void)
+{
+	REQUIRE(ftruncate(g_pm.fd, 0) == 0 && ftruncate(g_pm.fd, WORLD_PM_BYTES) == 0,
+		"no memory file");
+	sim_pm_erase();
+}
+
+uint8_t *
+sim_pm_bytes(void)
+{
+	return g_pm.mapped;
+}
+
+static void
+sim_pm_write_back(uint32_t page)
+{
+	size_t offset = (size_t)page * WORLD_PAGE_BYTES;
+
+	memcpy(g_pm.durable + offset, g_pm.mapped + offset, WORLD_PAGE_BYTES);
+}
+
+static void
+sim_pm_lose_power(void)
+{
+	/* From nearly none to nearly all. */
+	uint32_t percent = 2 + 48 * world_dice(3);
+
+	for (uint32_t i = 0; i < g_pm.unfenced_count; i++) {
+		bool survives = world_dice(100) < percent, torn = world_dice(10) == 0;
+
+		for (uint32_t at = 0; at < LINE_BYTES; at += 8) {
+			if (torn ? world_dice(2) : survives) {
+				memcpy(g_pm.durable + g_pm.unfenced[i].offset + at,
+				       g_pm.unfenced[i].bytes + at, 8);
+			}
+		}
+	}
+	g_pm.unfenced_count = 0;
+	for (uint32_t page = 0; !g_pm.dax && page < WORLD_PM_BYTES / WORLD_PAGE_BYTES; page++) {
+		if (world_dice(100) < percent) {
+			sim_pm_write_back(page);
+		}
+	}
+}
+
+void
+sim_pm_crash(bool power_lost)
+{
+	if (power_lost) {
+		sim_pm_lose_power();
+	}
+	memcpy(g_pm.survivor, power_lost ? g_pm.durable : g_pm.mapped, WORLD_PM_BYTES);
+}
+
+void
+sim_pm_reboot(void)
+{
+	if (g_world.crashed) {
+		memcpy(g_pm.mapped, g_pm.survivor, WORLD_PM_BYTES);
+	}
+}
+
+void
+sim_pm_poll(void)
+{
+	if (!g_pm.dax && !g_world.crashed && world_dice(4) == 0) {
+		/* The first pages hold the state and the labels. */
+		sim_pm_write_back(
+			world_dice(world_dice(2) ? 5 : WORLD_PM_BYTES / WORLD_PAGE_BYTES));
+	}
+}
+
+void *
+pmem_map_file(const char *path, size_t len, int flags, mode_t mode, size_t *mapped_len,
+	      int *is_pmem)
+{
+	*mapped_len = WORLD_PM_BYTES;
+	*is_pmem = g_pm.dax;
+	return g_pm.mapped;
+}
+
+int
+pmem_unmap(void *address, size_t len)
+{
+	return 0;
+}
+
+void *
+pmem_memcpy(void *to, const void *from, size_t len, unsigned flags)
+{
+	for (size_t at = 0; at < len && !g_world.crashed; at += LINE_BYTES) {
+		REQUIRE(g_pm.unfenced_count < UNFENCED_MAX, "too much is written without a fence");
+		g_pm.unfenced[g_pm.unfenced_count].offset =
+			(uint32_t)((uint8_t *)to - g_pm.mapped + at);
+		memcpy(g_pm.unfenced[g_pm.unfenced_count++].bytes, (const uint8_t *)from + at,
+		       LINE_BYTES);
+	}
+	return memcpy(to, from, len);
+}
+
+void
+pmem_drain(void)
+{
+	if (g_pm.unfenced_count > 0) {
+		world_event();
+	}
+	for (uint32_t i = 0; i < g_pm.unfenced_count && !g_world.crashed; i++) {
+		memcpy(g_pm.durable + g_pm.unfenced[i].offset, g_pm.unfenced[i].bytes, LINE_BYTES);
+	}
+	g_pm.unfenced_count *= g_world.crashed;
+}
+
+int
+pmem_msync(const void *address, size_t len)
+{
+	world_event();
+	if (world_strikes(SYNC_ERROR)) {
+		return -1;
+	}
+	if (!g_world.crashed) {
+		memcpy(g_pm.durable, g_pm.mapped, WORLD_PM_BYTES);
+	}
+	return 0;
+}
+
+const char *
+pmem_errormsg(void)
+{
+	return "simulated";
+}
+
+/* NOLINTBEGIN: the linker gives these names their meaning. */
+int __wrap_fstatfs(int fd, struct statfs *fs);
+int __wrap_fsync(int fd);
+int __wrap_posix_fallocate(int fd, off_t offset, off_t len);
+
+/* Not tmpfs, so that is_pmem decides the kind. */
+int
+__wrap_fstatfs(int fd, struct statfs *fs)
+{
+	*fs = (struct statfs){};
+	return 0;
+}
+
+int
+__wrap_fsync(int fd)
+{
+	return 0;
+}
+
+int
+__wrap_posix_fallocate(int fd, off_t offset, off_t len)
+{
+	if (!g_world.crashed) {
+		sim_pm_erase();
+	}
+	return ftruncate(fd, len) == 0 ? 0 : errno;
+}
+/* NOLINTEND */

@@ -1,0 +1,368 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "sim/trial.h"
+
+#include "spdk/util.h"
+
+#define TRIAL_POLLS_MAX 20000000U
+#define TRIAL_RANGES_MAX 200U
+
+struct trial g_trial;
+
+static struct {
+	bool done;
+	int rc;
+	struct lwckv_result result;
+} g_outcome;
+
+static void
+trial_poll(uint32_t *polls)
+{
+	REQUIRE(++*polls < TRIAL_POLLS_MAX, "the store hangs");
+	world_poll();
+}
+
+static void
+trial_closed(void *arg, int rc)
+{
+	g_outcome.done = true;
+	g_outcome.rc = rc;
+}
+
+static void
+trial_done(void *arg, int rc, const struct lwckv_result *result)
+{
+	g_outcome.result = *result;
+	trial_closed(arg, rc);
+}
+
+static void
+trial_opened(void *arg, struct lwckv_store *store, int rc)
+{
+	g_trial.store = store;
+	g_trial.driver.channel = rc == 0 ? lwckv_get_channel(store) : NULL;
+	trial_closed(arg, rc);
+}
+
+static int
+trial_wait(int rc)
+{
+	uint32_t polls = 0;
+
+	for (g_outcome.done = false; rc == 0 && !g_outcome.done;) {
+		trial_poll(&polls);
+	}
+	return rc != 0 ? rc : g_outcome.rc;
+}
+
+static bool
+trial_disturbed(void)
+{
+	return g_world.crashed || g_world.faulted;
+}
+
+void
+trial_begin(uint64_t seed, uint32_t keys_max)
+{
+	static const uint32_t active_limits[] = {0, 6, 14};
+	struct driver *driver = &g_trial.driver;
+
+	g_world.random = g_trial.seed = seed;
+	g_world.events = 0;
+
+	/* 72 zones make one level, and the others two. */
+	struct sim_drive_model model = {
+		.zoned = seed & 1,
+		.zones = seed & 4 ? WORLD_ZONES_MAX : 72,
+		.capacity_pages =
+			WORLD_ZONE_BYTES / WORLD_PAGE_BYTES - (seed & 1 ? 3 * world_dice(2) : 0),
+		.active_max = active_limits[world_dice(3)],
+		.block_bytes = world_dice(2) ? 512 : 4096,
+		.write_pages_max = 4U << world_dice(4),
+	};
+
+	sim_drive_init(&model);
+	lwckv_store_opts_init(&g_trial.opts, sizeof(g_trial.opts));
+	g_trial.opts.name = g_trial.opts.bdev_name = "sim";
+	g_trial.opts.pm_path = sim_pm_init(seed & 2);
+	g_trial.opts.pm_size_bytes = WORLD_PM_BYTES;
+	g_trial.opts.zone_size_bytes = WORLD_ZONE_BYTES;
+	g_trial.flushed = 0;
+	g_trial.damaged = g_world.power_lost = false;
+	memset(driver, 0, offsetof(struct driver, requests));
+	driver->random = random_next(&g_world.random);
+	driver->value_bytes = world_dice(4) == 0 ? 60 : 1000;
+	driver->large_bytes = 24000;
+	driver->batch_max = 8;
+	driver->sync_percent = world_dice(3) == 0 ? 2 : 100;
+	driver->pattern = UNIFORM;
+	REQUIRE(trial_wait(lwckv_create_store(&g_trial.opts, trial_opened, NULL)) == 0, "%s",
+		lwckv_last_error());
+
+	struct lwckv_store_info info;
+
+	lwckv_get_info(g_trial.store, &info, sizeof(info));
+	driver->capacity = info.capacity_bytes;
+	model_init(&driver->model, seed, 1 + world_dice(15),
+		   spdk_min(keys_max, info.capacity_bytes / 900));
+}
+
+void
+trial_end(void)
+{
+	if (g_trial.store != NULL) {
+		trial_close(false);
+	}
+	world_reboot();
+	model_free(&g_trial.driver.model);
+}
+
+int
+trial_open(void)
+{
+	return trial_wait(lwckv_open_store(&g_trial.opts, trial_opened, NULL));
+}
+
+int
+trial_close(bool flush)
+{
+	struct lwckv_close_opts opts;
+	struct lwckv_stats stats;
+
+	if (lwckv_get_stats(g_trial.store, &stats, sizeof(stats)) == 0) {
+		for (size_t i = 0; i < sizeof(stats) / sizeof(uint64_t); i++) {
+			((uint64_t *)&g_trial.totals)[i] += ((uint64_t *)&stats)[i];
+		}
+	}
+	lwckv_close_opts_init(&opts, sizeof(opts));
+	opts.flush = flush;
+	g_trial.driver.deaf = g_world.crashed;
+
+	int rc = trial_wait(lwckv_close_store(g_trial.store, &opts, trial_closed, NULL));
+
+	if (rc == 0 && !trial_disturbed()) {
+		g_trial.driver.durable = g_trial.driver.acknowledged;
+	}
+	lwckv_put_channel(g_trial.driver.channel);
+	g_trial.store = NULL;
+	return rc;
+}
+
+int
+trial_flush(void)
+{
+	int rc = trial_wait(lwckv_flush(g_trial.driver.channel, trial_done, NULL));
+
+	REQUIRE(rc == 0 || trial_disturbed() || g_trial.damaged, "%s", lwckv_last_error());
+	if (rc == 0 && !g_world.crashed) {
+		g_trial.flushed = g_trial.driver.durable = g_trial.driver.acknowledged;
+	}
+	return rc;
+}
+
+void
+world_on_mishap(void)
+{
+	g_trial.driver.deaf = g_world.crashed;
+	g_trial.driver.faulty = true;
+}
+
+void
+trial_work(uint32_t ops)
+{
+	struct driver *driver = &g_trial.driver;
+
+	driver->faulty = g_trial.damaged || g_world.faulted;
+	for (uint32_t polls = 0;
+	     !g_world.crashed && ((ops > 0 && !driver->stopped) || driver->in_flight > 0);) {
+		uint32_t burst = 1 + world_dice(DRIVER_DEPTH);
+
+		ops -= driver_submit(driver, spdk_min(ops, burst));
+		trial_poll(&polls);
+	}
+}
+
+void
+trial_restart(void)
+{
+	world_crash(world_dice(4) == 0 ? PROCESS_CRASH : POWER_LOSS);
+	if (g_trial.store != NULL) {
+		trial_close(false);
+	}
+	world_reboot();
+	g_trial.driver.deaf = g_trial.driver.stopped = false;
+}
+
+/* Gives the version of each key, or 0. Checks the values of those that the model knows. */
+static bool
+trial_read_all(uint64_t *versions)
+{
+	const struct model *model = &g_trial.driver.model;
+	struct request *request = g_trial.driver.requests;
+	struct lwckv_scan_opts opts;
+
+	memset(versions, 0, model->key_count * sizeof(*versions));
+	lwckv_scan_opts_init(&opts, sizeof(opts));
+	for (uint32_t key = 0;;) {
+		int rc = trial_wait(lwckv_scan(g_trial.driver.channel, request->items,
+					       DRIVER_PAGE_ITEMS, request->buffer,
+					       DRIVER_PAGE_BYTES, &opts, trial_done, NULL));
+
+		if (g_world.crashed || (rc != 0 && g_world.faulted)) {
+			return false;
+		}
+		REQUIRE(rc == 0, "%s", lwckv_last_error());
+		for (const struct lwckv_item *item = request->items;
+		     item < request->items + g_outcome.result.count; item++) {
+			while (key < model->key_count &&
+			       test_compare(model->keys[key].bytes, model->keys[key].len, item->key,
+					    item->key_len) != 0) {
+				key++;
+			}
+			REQUIRE(key < model->key_count,
+				"a key was never written, or is out of order");
+
+			const struct model_write *write = model_at(model, key, item->version);
+
+			REQUIRE(write->version == item->version && write->size == item->value_len &&
+					memcmp(item->value, model_value(write), write->size) == 0,
+				"key %u has version %" PRIu64 ", which it never had or had lost",
+				key, item->version);
+			versions[key++] = item->version;
+			opts.after = item->key;
+			opts.after_len = item->key_len;
+		}
+		if (!g_outcome.result.more) {
+			return true;
+		}
+	}
+}
+
+static bool
+trial_matches(const struct model *model, const uint64_t *versions, uint32_t key)
+{
+	const struct model_write *write = &model->writes[model->keys[key].newest];
+
+	return versions[key] == (write->size != MODEL_DELETED ? write->version : 0);
+}
+
+bool
+trial_check_recovery(void)
+{
+	static uint64_t versions[TRIAL_KEYS_MAX];
+	struct driver *driver = &g_trial.driver;
+	struct model *model = &driver->model;
+	bool on_dax = g_trial.seed & 2;
+	uint64_t promised = g_world.power_lost && !on_dax ? driver->durable : driver->acknowledged;
+	uint32_t mismatches = 0;
+
+	if (!trial_read_all(versions)) {
+		return false;
+	}
+	for (uint32_t key = 0; key < model->key_count; key++) {
+		mismatches += !trial_matches(model, versions, key);
+	}
+	for (;;) {
+		const struct model_write *last = &model->writes[model->write_count - 1];
+		uint32_t key = last->key;
+
+		if (mismatches == 0 && (last->ends_batch || last->version == 0)) {
+			break;
+		}
+		REQUIRE(last->version > promised,
+			"%u keys are wrong, at best, with the writes up to %" PRIu64, mismatches,
+			promised);
+		mismatches -= !trial_matches(model, versions, key);
+		model_roll_back(model, last->version - 1);
+		mismatches += !trial_matches(model, versions, key);
+	}
+	/* The scan's view is the last version issued so far. */
+	REQUIRE(g_outcome.result.version >= driver->acknowledged,
+		"a version would be issued twice");
+	driver->acknowledged = driver->durable = model->last_version = g_outcome.result.version;
+	g_world.power_lost = false;
+	g_trial.recoveries++;
+	return true;
+}
+
+void
+trial_adopt_version(void)
+{
+	REQUIRE(trial_wait(lwckv_sync(g_trial.driver.channel, trial_done, NULL)) == 0, "%s",
+		lwckv_last_error());
+	g_trial.driver.model.last_version = g_outcome.result.version;
+}
+
+static bool
+trial_ranges_hold(const struct lwckv_range *ranges, uint32_t count, const struct model_key *key)
+{
+	for (const struct lwckv_range *range = ranges; range < ranges + count; range++) {
+		if (test_compare(key->bytes, key->len, range->start, range->start_len) >= 0 &&
+		    (range->end_len == 0 ||
+		     test_compare(key->bytes, key->len, range->end, range->end_len) < 0)) {
+			return true;
+		}
+	}
+	return false;
+}
+
+uint32_t
+trial_check_damage(void)
+{
+	struct driver *driver = &g_trial.driver;
+	const struct model *model = &driver->model;
+	struct iovec value = {driver->requests[0].buffer, MODEL_VALUE_BYTES_MAX};
+	struct lwckv_range ranges[TRIAL_RANGES_MAX];
+	struct lwckv_stats stats;
+	uint32_t errors = 0;
+
+	/* A job that meets the damage widens it to a lost range, so let them end first. */
+	for (uint32_t polls = 0, idle = 0; idle < 10;
+	     idle = stats.jobs_running == 0 ? idle + 1 : 0) {
+		trial_poll(&polls);
+		REQUIRE(lwckv_get_stats(g_trial.store, &stats, sizeof(stats)) == 0, "%s",
+			lwckv_last_error());
+	}
+	REQUIRE(trial_wait(lwckv_verify(driver->channel, ranges, TRIAL_RANGES_MAX,
+					driver->requests[1].buffer, DRIVER_PAGE_BYTES, NULL,
+					trial_done, NULL)) == 0 &&
+			!g_outcome.result.more,
+		"%s", lwckv_last_error());
+
+	uint32_t range_count = g_outcome.result.count;
+
+	for (uint32_t index = 0; index < model->key_count; index++) {
+		const struct model_key *key = &model->keys[index];
+		int rc = trial_wait(lwckv_get(driver->channel, key->bytes, key->len, &value, 1,
+					      NULL, trial_done, NULL));
+
+		if (rc == -EBADMSG) {
+			REQUIRE(trial_ranges_hold(ranges, range_count, key),
+				"verify missed key %u: %s", index, lwckv_last_error());
+			errors++;
+		} else {
+			model_check_get(model, index, driver->acknowledged, model->last_version, rc,
+					&g_outcome.result, value.iov_base);
+		}
+	}
+	return errors;
+}
+
+void
+trial_check_salvage(void)
+{
+	static uint64_t versions[TRIAL_KEYS_MAX];
+	const struct model *model = &g_trial.driver.model;
+
+	REQUIRE(trial_read_all(versions), "the salvaged store cannot be read");
+	REQUIRE(g_outcome.result.version >= model->last_version, "a version would be issued twice");
+	for (uint32_t key = 0; key < model->key_count; key++) {
+		const struct model_write *write = model_at(model, key, UINT64_MAX);
+
+		while (versions[key] != (write->size != MODEL_DELETED ? write->version : 0)) {
+			REQUIRE(write->version > g_trial.flushed,
+				"key %u is older than the last flush", key);
+			write = &model->writes[write->older];
+		}
+	}
+}

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* One store in the simulated machine, with its model: what scenarios are made of. */
+
+#ifndef LWCKV_TEST_SIM_TRIAL_H
+#define LWCKV_TEST_SIM_TRIAL_H
+
+#include "common/driver.h"
+#include "sim/world.h"
+
+#define TRIAL_KEYS_MAX 20000U
+
+struct trial {
+	uint64_t seed;
+	struct lwckv_store_opts opts;
+	struct lwckv_store *store;
+	struct driver driver;
+	/* The last version that a flush has put on the device. */
+	uint64_t flushed;
+	/* Damage was done, so reads may fail from now on. */
+	bool damaged;
+	/* Of all trials. */
+	struct lwckv_stats totals;
+	uint64_t recoveries;
+};
+
+extern struct trial g_trial;
+
+/* Makes a machine, and a store on it. */
+void trial_begin(uint64_t seed, uint32_t keys_max);
+void trial_end(void);
+
+int trial_open(void);
+int trial_close(bool flush);
+int trial_flush(void);
+
+/* Runs operations, until that many are done or a crash or a failed write stops them. */
+void trial_work(uint32_t ops);
+
+/* Crashes if that has not happened yet, and starts the machine again with the store closed. */
+void trial_restart(void);
+
+/*
+ * With the store open again: it must hold a prefix of the writes, with batches whole and all that
+ * was promised. The model is taken back to that. Returns false if another mishap came first.
+ */
+bool trial_check_recovery(void);
+
+/* After a close and an open: the model goes on from the store's version. */
+void trial_adopt_version(void);
+
+/* Each key must be right, or be an error in a range that verify names. Returns the errors. */
+uint32_t trial_check_damage(void);
+
+/* Each key must hold what it did at some moment since the last flush. */
+void trial_check_salvage(void);
+
+#endif

@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The reactor and the helper threads, and what else the engine takes from SPDK. */
+
+#include "sim/world.h"
+
+#include "spdk/env.h"
+#include "spdk/thread.h"
+#include "spdk/uuid.h"
+
+#include "util/offload.h"
+
+struct world g_world;
+
+static struct {
+	spdk_poller_fn fn;
+	void *arg;
+} g_poller;
+
+void
+world_plan(enum mishap mishap, uint64_t events_from_now)
+{
+	g_world.planned = mishap;
+	g_world.planned_event = g_world.events + events_from_now;
+	g_world.armed = MISHAP_NONE;
+}
+
+void
+world_crash(enum mishap kind)
+{
+	if (g_world.crashed) {
+		return;
+	}
+	g_world.mishaps[kind]++;
+	g_world.crashed = true;
+	g_world.power_lost |= kind == POWER_LOSS;
+	sim_pm_crash(kind == POWER_LOSS);
+	sim_drive_crash(kind == POWER_LOSS);
+	world_on_mishap();
+}
+
+void
+world_event(void)
+{
+	enum mishap mishap = g_world.planned;
+
+	if (g_world.crashed || ++g_world.events < g_world.planned_event || mishap == MISHAP_NONE) {
+		return;
+	}
+	g_world.planned = MISHAP_NONE;
+	if (mishap == POWER_LOSS || mishap == PROCESS_CRASH) {
+		world_crash(mishap);
+		return;
+	}
+	g_world.armed = mishap;
+	if (world_strikes(HOT_REMOVAL)) {
+		sim_drive_remove();
+	}
+}
+
+bool
+world_strikes(enum mishap fault)
+{
+	if (g_world.armed != fault || g_world.crashed) {
+		return false;
+	}
+	g_world.armed = MISHAP_NONE;
+	g_world.faulted = true;
+	g_world.mishaps[fault]++;
+	world_on_mishap();
+	return true;
+}
+
+void
+world_reboot(void)
+{
+	REQUIRE(g_poller.fn == NULL, "the store is still open");
+	sim_pm_reboot();
+	sim_drive_reboot();
+	g_world.crashed = g_world.faulted = false;
+	world_plan(MISHAP_NONE, 0);
+}
+
+void
+world_poll(void)
+{
+	sim_pm_poll();
+	sim_drive_poll();
+	if (g_poller.fn != NULL) {
+		g_poller.fn(g_poller.arg);
+	}
+}
+
+struct spdk_thread *
+spdk_get_thread(void)
+{
+	return (struct spdk_thread *)&g_poller;
+}
+
+struct spdk_poller *
+spdk_poller_register_named(spdk_poller_fn fn, void *arg, uint64_t period_us, const char *name)
+{
+	REQUIRE(g_poller.fn == NULL, "one store at a time");
+	g_poller.fn = fn;
+	g_poller.arg = arg;
+	return (struct spdk_poller *)&g_poller;
+}
+
+void
+spdk_poller_unregister(struct spdk_poller **poller)
+{
+	g_poller.fn = NULL;
+	*poller = NULL;
+}
+
+int
+spdk_pci_register_error_handler(spdk_pci_error_handler sighandler, void *ctx)
+{
+	return 0;
+}
+
+/* Mapped, so that only the pages in use cost time. The first page holds the size. */
+void *
+spdk_dma_zmalloc(size_t size, size_t align, uint64_t *unused)
+{
+	size_t *memory = mmap(NULL, size + WORLD_PAGE_BYTES, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	REQUIRE(memory != MAP_FAILED, "out of memory");
+	*memory = size + WORLD_PAGE_BYTES;
+	return (uint8_t *)memory + WORLD_PAGE_BYTES;
+}
+
+void
+spdk_dma_free(void *buffer)
+{
+	size_t *memory = (size_t *)((uint8_t *)buffer - WORLD_PAGE_BYTES);
+
+	munmap(memory, *memory);
+}
+
+void __wrap_spdk_uuid_generate(struct spdk_uuid *uuid); // NOLINT
+
+void
+__wrap_spdk_uuid_generate(struct spdk_uuid *uuid) // NOLINT
+{
+	random_fill(&g_world.random, (uint8_t *)uuid, sizeof(*uuid));
+}
+
+/* A helper runs its first call at one random poll, and reports it at another. */
+struct offload {
+	STAILQ_HEAD(, offload_call) calls;
+	bool ran;
+};
+
+int
+offload_create(struct offload **offload)
+{
+	*offload = calloc(1, sizeof(**offload));
+	REQUIRE(*offload != NULL, "out of memory");
+	STAILQ_INIT(&(*offload)->calls);
+	return 0;
+}
+
+void
+offload_destroy(struct offload *offload)
+{
+	REQUIRE(offload == NULL || STAILQ_EMPTY(&offload->calls), "a call is outstanding");
+	free(offload);
+}
+
+void
+offload_submit(struct offload *offload, struct offload_call *call)
+{
+	STAILQ_INSERT_TAIL(&offload->calls, call, link);
+}
+
+bool
+offload_poll(struct offload *offload)
+{
+	struct offload_call *call = STAILQ_FIRST(&offload->calls);
+
+	if (call == NULL || world_dice(3) > 0) {
+		return false;
+	}
+	offload->ran = !offload->ran;
+	if (offload->ran) {
+		call->rc = call->fn(call);
+		snprintf(call->cause, sizeof(call->cause), "%s", cause_get());
+		return false;
+	}
+	STAILQ_REMOVE_HEAD(&offload->calls, link);
+	cause_set("%s", call->cause);
+	call->done(call, call->rc);
+	return true;
+}
