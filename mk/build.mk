@@ -23,7 +23,7 @@ SPDK_LIBS := -Wl,--whole-archive,-Bstatic $(shell $(PKG_CONFIG) --libs $(SPDK_LI
 
 # Callbacks ignore parameters, and structs are filled by their leading fields, as in SPDK.
 WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter -Wno-missing-field-initializers \
-	-Wshadow -Wmissing-prototypes -Wformat=2 -Wno-format-truncation
+	-Wshadow -Wmissing-prototypes -Wformat=2 -Wno-format-truncation -Wno-unknown-warning-option
 ARCH ?= -march=x86-64-v2
 PREPROCESS := -std=gnu11 -D_GNU_SOURCE $(ARCH) -Iinclude -Ilib $(SPDK_CFLAGS)
 
@@ -33,6 +33,11 @@ OPTIMIZE := -O2 -DNDEBUG -flto=auto -fno-semantic-interposition
 else ifeq ($(VARIANT),sanitized)
 OUT := build/sanitized
 OPTIMIZE := -O2 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+else ifeq ($(VARIANT),fuzz)
+OUT := build/fuzz
+CC := clang
+OPTIMIZE := -O1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all \
+	-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 endif
 ALL_CFLAGS := $(PREPROCESS) $(WARNINGS) $(OPTIMIZE) -g -fPIC -fno-strict-aliasing \
 	-ffile-prefix-map=$(CURDIR)=. $(CFLAGS)
@@ -43,7 +48,7 @@ ENGINE := $(call objects,$(addsuffix /*.c,$(filter-out lib/rpc,$(wildcard lib/*)
 RPC := $(call objects,lib/rpc/*.c)
 LIBS := -lpmem $(SPDK_LIBS)
 
-.PHONY: all tests flags
+.PHONY: all tests fuzzers flags
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -96,9 +101,18 @@ $(OUT)/bin/store_test: $(call objects,test/store/*.c test/common/*.c) $(OUT)/lib
 # The simulator stands in for libpmem, for SPDK beyond its utilities, and for the helper threads.
 SIM_ENGINE := $(filter-out %/offload.o %/create.o,$(ENGINE))
 SIM_WRAPPED := fstatfs posix_fallocate fsync spdk_uuid_generate
-$(OUT)/bin/sim: $(call objects,test/sim/*.c test/common/*.c) $(SIM_ENGINE)
-	$(LINK) $^ $(SIM_WRAPPED:%=-Wl,--wrap=%) -lcunit -Wl,-Bstatic \
-		$(shell $(PKG_CONFIG) --libs spdk_json) -Wl,-Bdynamic \
-		$(shell $(PKG_CONFIG) --libs --static spdk_syslibs)
+SIM := $(call objects,test/sim/*.c test/common/*.c) $(SIM_ENGINE)
+SIM_LIBS := $(SIM_WRAPPED:%=-Wl,--wrap=%) -lcunit -Wl,-Bstatic \
+	$(shell $(PKG_CONFIG) --libs spdk_jsonrpc) -Wl,-Bdynamic \
+	$(shell $(PKG_CONFIG) --libs --static spdk_syslibs)
+
+$(OUT)/bin/sim: $(SIM)
+	$(LINK) $^ $(SIM_LIBS)
+
+fuzzers: $(OUT)/bin/fuzz_image $(OUT)/bin/fuzz_rpc
+
+$(OUT)/bin/fuzz_%: $(OUT)/obj/test/fuzz/%.o $(filter-out %/main.o,$(SIM)) \
+		$(call objects,$(patsubst %,lib/rpc/%.c,batch encoding method params))
+	$(LINK) -fsanitize=fuzzer $^ $(SIM_LIBS)
 
 -include $(shell find $(OUT)/obj -name '*.d' 2>/dev/null)

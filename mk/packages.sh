@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the Debian packages of the named groups that are missing: packages.sh build [test] [lint]
+# Installs the Debian packages of the named groups that are missing: packages.sh GROUP ...
 set -euo pipefail
 
 declare -A groups=(
@@ -9,6 +9,7 @@ declare -A groups=(
 		libpmem-dev libxxhash-dev libinih-dev python3 python3-pyelftools python3-jinja2
 		python3-tabulate python3-yaml python3-tqdm"
 	[test]="python3-pytest python3-hypothesis"
+	[fuzz]="clang libclang-rt-dev"
 	[lint]="clang-format clang-tidy shellcheck python3-venv"
 )
 

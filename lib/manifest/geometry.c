@@ -122,7 +122,7 @@ geometry_edit_bytes(const struct geometry *geometry)
 {
 	/* A few keys that select tables, those of new tables, and a segment on every table. */
 	return 8 * KEY_BYTES_MAX + EDIT_KEYS_BYTES + EDIT_LOSSES_BYTES +
-	       (geometry->tables_max + 64) * (EDIT_SEGMENT_BYTES_MAX + 8);
+	       (geometry->tables_max + 64UL) * (EDIT_SEGMENT_BYTES_MAX + 8);
 }
 
 uint64_t

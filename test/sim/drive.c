@@ -258,6 +258,14 @@ drive_forget_writers(void)
 	}
 }
 
+uint8_t *
+sim_drive_page(uint32_t number)
+{
+	struct sim_zone *zone = &g_zones[number / ZONE_PAGES];
+
+	return zone->ever_written[number % ZONE_PAGES] ? zone->pages[number % ZONE_PAGES] : NULL;
+}
+
 void
 sim_drive_damage(bool whole_page)
 {

@@ -130,7 +130,9 @@ damage_device(void)
 		bool whole_page = world_dice(2);
 		struct lwckv_stats stats;
 
-		REQUIRE(trial_close(world_dice(2)) == 0, "%s", lwckv_last_error());
+		/* A new PM file has no copy of the indexes, so those on the device are read. */
+		g_trial.opts.rebuild_pm = world_dice(2);
+		REQUIRE(trial_close(g_trial.opts.rebuild_pm) == 0, "%s", lwckv_last_error());
 		sim_drive_damage(whole_page);
 		g_world.mishaps[whole_page ? DEVICE_BLOCK_OVERWRITTEN : DEVICE_BIT_FLIP]++;
 		g_trial.damaged = true;
@@ -152,8 +154,10 @@ damage_pm(void)
 {
 	g_trial.damaged = true;
 	for (int round = 0; round < 20 && !g_trial.driver.stopped; round++) {
-		sim_pm_bytes()[world_dice(WORLD_PM_BYTES)] ^= 1U << world_dice(8);
-		g_world.mishaps[PM_BIT_FLIP]++;
+		for (uint32_t flips = g_trial.seed % 2 ? 1 : 40; flips > 0; flips--) {
+			sim_pm_bytes()[world_dice(WORLD_PM_BYTES)] ^= 1U << world_dice(8);
+			g_world.mishaps[PM_BIT_FLIP]++;
+		}
 		work(200);
 	}
 	if (g_trial.driver.stopped || trial_close(false) != 0) {
@@ -210,8 +214,8 @@ sweep(uint64_t seed, enum mishap mishap)
 static void
 name_the_seed(int signal)
 {
-	dprintf(STDERR_FILENO, "To replay this: sim %" PRIu64 " 1\n",
-		g_trial.seed); // NOLINT: about to die
+	// NOLINTNEXTLINE: the program is about to end
+	dprintf(STDERR_FILENO, "To replay this: sim %" PRIu64 " 1\n", g_trial.seed);
 }
 
 static bool

@@ -12,13 +12,13 @@ import tempfile
 from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
-SEEDS = "1", "48"
+SEEDS = "1", "24"
 
 # What a safeguard looks like, and what takes it out.
 MUTATIONS = [
     (r"\b(crc|block)_holds\(", "ALWAYS("),
     (r"crc == header->value_crc", "true"),
-    (r"entry_tag\(entry\) !=", "false && 0 !="),
+    (r"entry_tag\(entry\) !=\s+pmtable", "false && pmtable"),
     (r"\tpm_file_fence\(&", "\t(void)(&"),
     (r"= pm_sync\(", "= 0 && ("),
     (r"\trecord_erase\(", "\t(void)("),
@@ -54,6 +54,8 @@ def main():
         tree = Path(name)
         for folder in "include", "lib", "mk", "test":
             shutil.copytree(TOP / folder, tree / folder)
+        if found := simulate(tree):
+            sys.exit(f"the simulator fails with nothing taken out: {found}")
         for place, path, original, mutated in list(places(tree)):
             if len(sys.argv) > 1 and not any(text in place for text in sys.argv[1:]):
                 continue

@@ -15,6 +15,8 @@
 
 static struct {
 	bool dax;
+	/* The kernel writes a page back about once in this many. */
+	uint32_t write_back_polls;
 	int fd;
 	char path[32];
 	/* What the process sees: the file, mapped. */
@@ -47,6 +49,7 @@ sim_pm_init(bool dax)
 		snprintf(g_pm.path, sizeof(g_pm.path), "/proc/self/fd/%d", g_pm.fd);
 	}
 	g_pm.dax = dax;
+	g_pm.write_back_polls = world_dice(2) ? 4 : 1000;
 	sim_pm_lose();
 	return g_pm.path;
 }
@@ -117,7 +120,7 @@ sim_pm_reboot(void)
 void
 sim_pm_poll(void)
 {
-	if (!g_pm.dax && !g_world.crashed && world_dice(4) == 0) {
+	if (!g_pm.dax && !g_world.crashed && world_dice(g_pm.write_back_polls) == 0) {
 		/* The first pages hold the state and the labels. */
 		sim_pm_write_back(
 			world_dice(world_dice(2) ? 5 : WORLD_PM_BYTES / WORLD_PAGE_BYTES));

@@ -349,6 +349,32 @@ trial_check_damage(void)
 }
 
 void
+trial_read_blindly(void)
+{
+	struct driver *driver = &g_trial.driver;
+	struct request *request = driver->requests;
+	struct iovec value = {request->buffer, MODEL_VALUE_BYTES_MAX};
+	struct lwckv_range ranges[8];
+	struct lwckv_scan_opts opts;
+
+	trial_wait(lwckv_verify(driver->channel, ranges, SPDK_COUNTOF(ranges), request->buffer,
+				DRIVER_PAGE_BYTES, NULL, trial_done, NULL));
+	lwckv_scan_opts_init(&opts, sizeof(opts));
+	for (uint32_t index = 0; index < driver->model.key_count; index += 16) {
+		const struct model_key *key = &driver->model.keys[index];
+
+		trial_wait(lwckv_get(driver->channel, key->bytes, key->len, &value, 1, NULL,
+				     trial_done, NULL));
+		opts.start = key->bytes;
+		opts.start_len = key->len;
+		if (index % 512 == 16) {
+			trial_wait(lwckv_scan(driver->channel, request->items, 100, request->buffer,
+					      DRIVER_PAGE_BYTES, &opts, trial_done, NULL));
+		}
+	}
+}
+
+void
 trial_check_salvage(void)
 {
 	static uint64_t versions[TRIAL_KEYS_MAX];

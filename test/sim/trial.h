@@ -52,6 +52,9 @@ void trial_adopt_version(void);
 /* Each key must be right, or be an error in a range that verify names. Returns the errors. */
 uint32_t trial_check_damage(void);
 
+/* Verifies, scans and gets, and accepts any result. */
+void trial_read_blindly(void);
+
 /* Each key must hold what it did at some moment since the last flush. */
 void trial_check_salvage(void);
 

@@ -98,6 +98,9 @@ void sim_drive_reboot(void);
 void sim_drive_poll(void);
 uint64_t sim_drive_writes(void);
 
+/* The page as the drive would read it, or NULL if it was never written. */
+uint8_t *sim_drive_page(uint32_t number);
+
 /* Damages a page that was written. */
 void sim_drive_damage(bool whole_page);
 
