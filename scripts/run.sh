@@ -16,7 +16,7 @@ fail() {
 
 rpc() {
 	local output
-	output=$("$top/scripts/rpc.py" "$@" 2>&1) ||
+	output=$("$top/scripts/rpc.py" -r 25 "$@" 2>&1) ||
 		fail "$1 failed: $(sed -n 's/^ *"message": //p' <<<"$output" | grep . || echo "$output")"
 }
 

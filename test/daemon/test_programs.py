@@ -35,6 +35,7 @@ def test_the_readme_example_runs_and_a_second_run_finds_the_data(folder):
                     assert output.split() == expected.split()
             finally:
                 server.terminate()
+                server.communicate()
         assert server.returncode == 0
 
 
