@@ -119,9 +119,10 @@ int
 clean_zone(struct flow *flow)
 {
 	struct job *job = job_of(flow);
+	int rc = compactor_check(job->compactor);
 
-	if (job->compactor->rc != 0) {
-		return fail(job->compactor->rc, "%s", job->compactor->cause);
+	if (rc != 0) {
+		return rc;
 	}
 	return job->segment == NULL ? clean_find_segment(job) : clean_copy(job);
 }

@@ -21,12 +21,10 @@ commit_sync_runs(struct flow *flow)
 	struct buffer *buffer = compactor->buffer;
 	uint64_t last_seq = 0;
 	struct job *job;
+	int rc = compactor_check(compactor);
 
-	if (compactor->rc != 0) {
-		return fail(compactor->rc, "%s", compactor->cause);
-	}
-	if (pm_check(buffer->pm) != 0) {
-		return -EIO;
+	if (rc != 0 || (rc = pm_check(buffer->pm)) != 0) {
+		return rc;
 	}
 	STAILQ_FOREACH(job, &compactor->commit.jobs, link) {
 		for (uint32_t i = 0; i < job->plan.run_count; i++) {

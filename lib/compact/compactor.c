@@ -216,7 +216,6 @@ compactor_situation(const struct compactor *compactor)
 	uint64_t free = chunks->free / (chunks->count / 256 + 1);
 
 	return compactor->events + compactor->shape->zones->releases + (free << 32) +
-
 	       ((uint64_t)buffer->pool.runs.free << 43) + (buffer->pool.seals / 64 << 56);
 }
 

@@ -92,6 +92,13 @@ uint64_t compactor_drain(struct compactor *compactor);
 /* Keeps the first error, with the current cause. Nothing is committed after it. */
 void compactor_fail(struct compactor *compactor, int rc);
 
+/* Returns that error, with its cause, or 0. */
+static inline int
+compactor_check(const struct compactor *compactor)
+{
+	return compactor->rc != 0 ? fail(compactor->rc, "%s", compactor->cause) : 0;
+}
+
 static inline bool
 compactor_is_idle(const struct compactor *compactor)
 {

@@ -15,8 +15,8 @@ pipeline_lose(struct job *job, struct key lower, struct key upper, uint64_t seq)
 	struct compactor *compactor = job->compactor;
 	uint32_t before = job->losses.count;
 
-	if (compactor->shape->zones->device->removed) {
-		return fail(-EIO, "bdev '%s' was removed", compactor->shape->zones->device->name);
+	if (device_check(compactor->shape->zones->device) != 0) {
+		return -EIO;
 	}
 	if (compactor->shape->losses->count + compactor->losses_pending == LOSSES_MAX) {
 		return fail(-EBADMSG,
@@ -208,10 +208,10 @@ pipeline_merge(struct flow *flow)
 {
 	struct job *job = job_of(flow);
 	struct source *source;
-	int rc = 0;
+	int rc = compactor_check(job->compactor);
 
-	if (job->compactor->rc != 0) {
-		return fail(job->compactor->rc, "%s", job->compactor->cause);
+	if (rc != 0) {
+		return rc;
 	}
 	for (uint32_t work = 0; work < PIPELINE_TURN_BYTES;) {
 		rc = merge_peek(&job->merge, &source);

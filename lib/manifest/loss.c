@@ -2,12 +2,6 @@
 
 #include "manifest/loss.h"
 
-static bool
-loss_ends_before(struct key upper, struct key lower)
-{
-	return upper.len > 0 && key_compare(upper, lower) < 0;
-}
-
 bool
 losses_add(struct losses *losses, struct key lower, struct key upper, uint64_t seq)
 {
@@ -15,8 +9,8 @@ losses_add(struct losses *losses, struct key lower, struct key upper, uint64_t s
 
 	/* Only with the same version: a later one would hide what was written in between. */
 	while (loss < losses->ranges + losses->count &&
-	       (loss->seq != seq || loss_ends_before(upper, key_of(&loss->lower)) ||
-		loss_ends_before(key_of(&loss->upper), lower))) {
+	       (loss->seq != seq || key_ends_before(upper, key_of(&loss->lower)) ||
+		key_ends_before(key_of(&loss->upper), lower))) {
 		loss++;
 	}
 	if (loss == losses->ranges + LOSSES_MAX) {
@@ -28,7 +22,7 @@ losses_add(struct losses *losses, struct key lower, struct key upper, uint64_t s
 	if (fresh || key_compare(lower, key_of(&loss->lower)) < 0) {
 		key_copy(&loss->lower, lower);
 	}
-	if (fresh || upper.len == 0 || loss_ends_before(key_of(&loss->upper), upper)) {
+	if (fresh || upper.len == 0 || key_ends_before(key_of(&loss->upper), upper)) {
 		key_copy(&loss->upper, upper);
 	}
 	loss->seq = seq;

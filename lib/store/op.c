@@ -133,8 +133,8 @@ store_watch(struct lwckv_store *store)
 	if (store->state != LWCKV_STATE_ONLINE && store->state != LWCKV_STATE_READ_ONLY) {
 		return;
 	}
-	if (store->device.removed) {
-		store_fail(store, fail(-EIO, "bdev '%s' was removed", store->opts.bdev_name));
+	if (device_check(&store->device) != 0) {
+		store_fail(store, -EIO);
 	} else if (pm_check(&store->pm) != 0) {
 		store->torn = true;
 		store_fail(store, -EIO);

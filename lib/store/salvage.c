@@ -25,8 +25,7 @@ salvage_advise(const struct lwckv_store *store, int rc)
 	}
 	return fail(rc,
 		    "%s. Use the right PM file; or open with rebuild_pm and accept_data_loss, and "
-		    "lose the "
-		    "writes since the last flush",
+		    "lose the writes since the last flush",
 		    cause_get());
 }
 
@@ -42,11 +41,11 @@ salvage_allocate_pm(struct flow *flow)
 		return STEP_NEXT;
 	}
 	if (!salvage_is_whole(store) && !opts->accept_data_loss) {
-		return fail(-ESTALE,
-			    "the store on bdev '%s' was not closed with a flush, so rebuild_pm "
-			    "would lose "
-			    "the writes that are only in PM: pass accept_data_loss to go on",
-			    store->device.name);
+		return fail(
+			-ESTALE,
+			"the store on bdev '%s' was not closed with a flush, so rebuild_pm "
+			"would lose the writes that are only in PM: pass accept_data_loss to go on",
+			store->device.name);
 	}
 	if (!pm_is_blank(pm)) {
 		/* Whatever else is wrong with the file, an intact superblock says whose it is. */

@@ -66,11 +66,13 @@ scan_raise(struct key_buf *start, const void *key, size_t len, bool exclusive)
 {
 	struct key bound = {key, (uint32_t)len};
 
-	if (len > 0 && key_compare(bound, key_of(start)) >= 0) {
+	if (len == 0 || key_compare(bound, key_of(start)) < 0) {
+		return;
+	}
+	if (exclusive) {
+		key_copy_successor(start, bound);
+	} else {
 		key_copy(start, bound);
-		if (exclusive) {
-			start->bytes[start->len++] = 0;
-		}
 	}
 }
 
@@ -172,8 +174,8 @@ scan_meet_damage(void *arg, const struct segment_cursor *cursor, struct key lowe
 	struct op *op = arg;
 	uint32_t level = SPDK_CONTAINEROF(cursor, struct scan_cursor, cursor)->level;
 
-	if (op->store->device.removed) {
-		return fail(-EIO, "bdev '%s' was removed", op->store->opts.bdev_name);
+	if (device_check(&op->store->device) != 0) {
+		return -EIO;
 	}
 	/* A table is cut only once it has given up its segments. */
 	if (cursor->segment->in_table) {

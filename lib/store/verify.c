@@ -4,12 +4,6 @@
 
 #include "store/op.h"
 
-static bool
-verify_ends_before(struct key upper, struct key lower)
-{
-	return upper.len > 0 && key_compare(upper, lower) < 0;
-}
-
 /* Keys that are in the buffer already stay where they are. */
 static bool
 verify_keep(struct op_scan *page, struct key *key)
@@ -35,7 +29,7 @@ verify_note(struct op *op, struct key lower, struct key upper)
 	uint32_t first = 0, count = op->result.count;
 
 	while (first < count &&
-	       verify_ends_before((struct key){ranges[first].end, ranges[first].end_len}, lower)) {
+	       key_ends_before((struct key){ranges[first].end, ranges[first].end_len}, lower)) {
 		first++;
 	}
 
@@ -45,11 +39,11 @@ verify_note(struct op *op, struct key lower, struct key upper)
 		struct key start = {ranges[end].start, ranges[end].start_len};
 		struct key stop = {ranges[end].end, ranges[end].end_len};
 
-		if (verify_ends_before(upper, start)) {
+		if (key_ends_before(upper, start)) {
 			break;
 		}
 		lower = key_compare(start, lower) <= 0 ? start : lower;
-		upper = upper.len > 0 && !verify_ends_before(stop, upper) ? stop : upper;
+		upper = upper.len > 0 && !key_ends_before(stop, upper) ? stop : upper;
 	}
 	if ((end == first && count == page->item_count) || !verify_keep(page, &lower) ||
 	    !verify_keep(page, &upper)) {

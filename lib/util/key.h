@@ -109,6 +109,14 @@ key_equal(struct key a, struct key b)
 	return a.len == b.len && key_shared(a, b) == a.len;
 }
 
+/* Whether a range that ends below `upper` leaves a gap before `lower`. An empty `upper` is no end.
+ */
+static inline bool
+key_ends_before(struct key upper, struct key lower)
+{
+	return upper.len > 0 && key_compare(upper, lower) < 0;
+}
+
 /* The shortest key that is above `below` and not above `key`. */
 static inline struct key
 key_separator(struct key below, struct key key)

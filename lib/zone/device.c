@@ -302,6 +302,12 @@ device_submit(struct device *device, struct device_io *io, enum device_op op, vo
 	}
 }
 
+int
+device_check(const struct device *device)
+{
+	return device->removed ? fail(-EIO, "bdev '%s' was removed", device->name) : 0;
+}
+
 bool
 device_poll(struct device *device)
 {

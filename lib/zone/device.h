@@ -85,6 +85,9 @@ uint32_t device_write_limit(const struct device *device, uint64_t offset);
 void device_submit(struct device *device, struct device_io *io, enum device_op op, void *buf,
 		   uint64_t offset, uint64_t bytes);
 
+/* Fails once the bdev has been removed. */
+int device_check(const struct device *device);
+
 bool device_poll(struct device *device);
 
 /* The same as I/O of a flow, which fails if it does. */
