@@ -96,11 +96,11 @@ $(OUT)/bin/unit_test: $(call objects,test/unit/*.c test/common/*.c) $(ENGINE)
 	$(LINK) $^ -lcunit $(LIBS)
 
 $(OUT)/bin/store_test: $(call objects,test/store/*.c test/common/*.c) $(OUT)/lib/liblwckv.a
-	$(LINK) $^ -lcunit $(LIBS)
+	$(LINK) $^ -lcunit -lm $(LIBS)
 
 # The simulator stands in for libpmem, for SPDK beyond its utilities, and for the helper threads.
-SIM_ENGINE := $(filter-out %/offload.o %/create.o,$(ENGINE))
-SIM_WRAPPED := fstatfs posix_fallocate fsync spdk_uuid_generate
+SIM_ENGINE := $(filter-out %/offload.o %/reactor.o %/create.o,$(ENGINE))
+SIM_WRAPPED := mmap munmap mprotect statx fstatfs posix_fallocate fsync spdk_uuid_generate
 SIM := $(call objects,test/sim/*.c test/common/*.c) $(SIM_ENGINE)
 SIM_LIBS := $(SIM_WRAPPED:%=-Wl,--wrap=%) -lcunit -Wl,-Bstatic \
 	$(shell $(PKG_CONFIG) --libs spdk_jsonrpc) -Wl,-Bdynamic \

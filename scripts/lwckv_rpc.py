@@ -42,6 +42,8 @@ ENCODING = _arg("-e", "--encoding", choices=ENCODINGS, help="of keys and values 
 DEVICES = [
     _arg("-b", "--bdev-name", required=True),
     _arg("-p", "--pm-path", required=True, type=os.path.abspath),
+    _arg("-c", "--capacity-bdev-name", help="a second bdev, for the last level"),
+    _arg("-m", "--core-mask", help="the reactors that the store may use (all)"),
 ]
 WRITE = [
     _switch("--nosync", "do not wait for an ordinary PM file's sync"),
@@ -57,6 +59,7 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
             _arg("-s", "--pm-size-mb", required=True, type=int),
             _arg("-z", "--zone-size-mb", type=int, help="for a bdev that is not zoned"),
             _switch("--force", "erase what the bdev and the PM file hold"),
+            _switch("--dry-run", "write nothing, and show the capacity and the memory"),
         ],
     ),
     "lwckv_open_store": (
@@ -68,7 +71,7 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
             _off("--no-wait", "wait", "return at once; the store waits for its bdev"),
             _switch("--read-only", "write nothing to the bdev or the PM file"),
             _switch("--rebuild-pm", "make a new PM file, and open from the bdev alone"),
-            _switch("--accept-data-loss", "rebuild even if writes were only in the old PM file"),
+            _switch("--accept-data-loss", "go on without the writes that PM had and has lost"),
             _arg("-s", "--pm-size-mb", type=int, help="of the rebuilt file (as the first)"),
         ],
     ),
@@ -108,6 +111,15 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
     "lwckv_add_to_batch": ("Add to a staged batch", [NAME, BATCH, OPS, ENCODING]),
     "lwckv_commit_batch": ("Apply a staged batch", [NAME, BATCH, *WRITE]),
     "lwckv_abort_batch": ("Drop a staged batch", [NAME, BATCH]),
+    "bdev_zbd_create": (
+        "Make a bdev of one of the kernel's zoned block devices",
+        [
+            _arg("name", help="of the bdev"),
+            _arg("filename", help="such as /dev/disk/by-id/..."),
+            _switch("--optional", "if the device is absent or goes away, wait for it"),
+        ],
+    ),
+    "bdev_zbd_delete": ("Remove such a bdev", [_arg("name", help="of the bdev")]),
 }
 
 

@@ -4,7 +4,9 @@
  * \file
  * lwckv: an ordered key-value store on an SPDK reactor.
  *
- * A store belongs to the SPDK thread that opened it, and is called and completes on that thread.
+ * A store is managed from the SPDK thread that opened it: the functions that take the store itself
+ * are called there, and call back there. Any SPDK thread may read and write through a channel of
+ * its own, and is called back on that thread.
  *
  * A function that takes a callback returns 0, and then calls it exactly once, never before it has
  * returned; or it returns a negative errno and does not call it. lwckv_last_error() gives the cause
@@ -54,7 +56,10 @@ enum lwckv_state {
 	LWCKV_STATE_ONLINE,
 	/** Opened so, or after an error. Writes get -EROFS. */
 	LWCKV_STATE_READ_ONLY,
-	/** It has let go of its PM and bdev. Operations get -EIO; close it and open it again. */
+	/**
+	 * It has let go of its PM and bdevs, and operations get -EIO. It opens again by itself when
+	 * a bdev that was gone comes back. Otherwise close it and open it again.
+	 */
 	LWCKV_STATE_FAILED,
 	/** Operations get -ENODEV. */
 	LWCKV_STATE_CLOSING,
@@ -84,7 +89,12 @@ struct lwckv_store_opts {
 	/** Unique in the process: letters, digits and `._-`. It is not stored. */
 	const char *name;
 	const char *bdev_name;
+	/** If not NULL, it takes the last level, and gives the store its capacity. */
+	const char *capacity_bdev_name;
+	/** A file, or a DAX device. */
 	const char *pm_path;
+	/** The reactors that the store may use, such as "0x6" or "[1-2]". Default: all. */
+	const char *core_mask;
 	/** Open only: fail with -ENODEV unless the store has this UUID. Default: any. */
 	const char *uuid;
 	lwckv_event_fn event_fn;
@@ -108,8 +118,14 @@ struct lwckv_store_opts {
 	 * writes.
 	 */
 	bool rebuild_pm;
+	/** Without rebuild_pm: go on with what is left of a PM file that has lost records. */
 	bool accept_data_loss;
-	uint8_t reserved[3];
+	/**
+	 * Run the store on the reactor in core_mask that has the fewest. By default it runs on the
+	 * calling thread, whose operations then cost no message.
+	 */
+	bool spread;
+	uint8_t reserved[2];
 };
 
 /** \param opts_size sizeof(*opts). */
@@ -120,6 +136,27 @@ typedef void (*lwckv_open_fn)(void *cb_arg, struct lwckv_store *store, int rc);
 
 /** Formats the bdev and the PM file, and opens the store. -EEXIST if either is not blank. */
 int lwckv_create_store(const struct lwckv_store_opts *opts, lwckv_open_fn cb_fn, void *cb_arg);
+
+/** The library's, and valid during the callback. Later releases may add fields. */
+struct lwckv_plan {
+	uint64_t capacity_bytes;
+	/** What the zones of the device with the last level hold. */
+	uint64_t raw_bytes;
+	uint64_t zone_size_bytes;
+	uint64_t zones;
+	uint64_t levels;
+	/** The most DRAM that the store takes, and the part of it that is SPDK's DMA memory. */
+	uint64_t memory_bytes;
+	uint64_t dma_bytes;
+	/** With this much PM, a get costs one read even if the store is full of 1 KiB records. */
+	uint64_t pm_wanted_bytes;
+};
+
+/** \param plan NULL unless rc is 0. */
+typedef void (*lwckv_plan_fn)(void *cb_arg, const struct lwckv_plan *plan, int rc);
+
+/** A dry run of lwckv_create_store(): it makes the same checks, and writes nothing. */
+int lwckv_plan_store(const struct lwckv_store_opts *opts, lwckv_plan_fn cb_fn, void *cb_arg);
 
 /** Recovers and opens a store. -ESTALE if the PM file and the bdev do not belong together. */
 int lwckv_open_store(const struct lwckv_store_opts *opts, lwckv_open_fn cb_fn, void *cb_arg);
@@ -144,7 +181,7 @@ typedef void (*lwckv_close_fn)(void *cb_arg, int rc);
 int lwckv_close_store(struct lwckv_store *store, const struct lwckv_close_opts *opts,
 		      lwckv_close_fn cb_fn, void *cb_arg);
 
-/** \return NULL if the calling thread has no such store. */
+/** \return NULL if the calling thread has opened no such store. */
 struct lwckv_store *lwckv_find_store(const char *name);
 
 /** Walks the calling thread's stores. \param store NULL for the first. \return NULL at the end. */
@@ -156,6 +193,9 @@ struct lwckv_store_info {
 	/** Empty until it is known. */
 	const char *uuid;
 	const char *bdev_name;
+	/** These two are empty if they were not given. */
+	const char *capacity_bdev_name;
+	const char *core_mask;
 	const char *pm_path;
 	/** Why the store is read-only or has failed. Otherwise empty. */
 	const char *reason;
@@ -171,9 +211,13 @@ struct lwckv_store_info {
 	uint64_t max_batch_bytes;
 	uint64_t pm_size_bytes;
 	uint64_t zone_size_bytes;
+	/** The most DRAM that it takes. */
+	uint64_t memory_bytes;
+	/** The reactor that it runs on. */
+	uint32_t core;
 	/** It was opened so. */
 	bool read_only;
-	uint8_t reserved[7];
+	uint8_t reserved[3];
 };
 
 /** \param info_size sizeof(*info). */
@@ -189,13 +233,17 @@ struct lwckv_stats {
 	uint64_t user_bytes;
 	/** Gets that were answered from the buffer. */
 	uint64_t pm_hits;
-	/** Writes that had to wait for room. */
+	/** Writes that had to wait for room, or for their turn as PM filled. */
 	uint64_t write_waits;
 
 	uint64_t device_reads;
 	uint64_t device_read_bytes;
 	uint64_t device_writes;
 	uint64_t device_write_bytes;
+	/** Writes that were zone appends. */
+	uint64_t device_appends;
+	/** What went to the capacity bdev, of device_write_bytes. */
+	uint64_t capacity_write_bytes;
 	uint64_t device_flushes;
 	uint64_t pm_write_bytes;
 	/** Reads of an index or a filter that was not in PM. */
@@ -229,6 +277,10 @@ struct lwckv_stats {
 	uint64_t segments;
 	uint64_t zones;
 	uint64_t empty_zones;
+	/** Zones that the manifest has grown into, besides its four. */
+	uint64_t manifest_zones;
+	/** Zones that the drive has made read-only or taken offline. */
+	uint64_t broken_zones;
 	/** Key ranges that jobs could not read. lwckv_verify() names them. */
 	uint64_t lost_ranges;
 };
@@ -239,9 +291,11 @@ int lwckv_get_stats(struct lwckv_store *store, struct lwckv_stats *stats, size_t
 /* ---- Operations ---- */
 
 /**
- * A channel stays valid until it is put, even if the store is closed first.
+ * The calling SPDK thread's channel, which only that thread may use and put. It stays valid until
+ * it is put, even if the store is closed first. On another thread than the store's, most errors
+ * come through the callback.
  *
- * \return NULL unless called on the store's thread.
+ * \return NULL if there is no memory, or the caller is not an SPDK thread.
  */
 struct lwckv_channel *lwckv_get_channel(struct lwckv_store *store);
 

@@ -169,12 +169,16 @@ replay_survey(struct replay *replay)
 			replay_walk_from(replay, replay->run_index + 1);
 		}
 	}
-	if (replay->records_to_mark + facts->retired_records != facts->mark.records) {
-		return fail(-EBADMSG,
-			    "the PM file '%s' is damaged: it has %" PRIu64 " of %" PRIu64
-			    " acknowledged records",
-			    replay->buffer->pm->path, replay->records_to_mark,
-			    facts->mark.records - facts->retired_records);
+	replay->records_lost =
+		facts->mark.records - facts->retired_records - replay->records_to_mark;
+	if (replay->records_lost != 0 && !facts->accept_loss) {
+		return fail(
+			-EBADMSG,
+			"the PM file '%s' is damaged: it has %" PRIu64 " of %" PRIu64
+			" acknowledged records. Open with accept_data_loss to keep the rest; the "
+			"keys of those lost may then show older values",
+			replay->buffer->pm->path, replay->records_to_mark,
+			facts->mark.records - facts->retired_records);
 	}
 	for (uint32_t above = 0; above < REPLAY_SEQ_WINDOW && replay->seen[above] != 0; above++) {
 		if (replay->seen[above] & SEEN_BATCH_END) {

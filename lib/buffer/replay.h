@@ -21,6 +21,8 @@ struct replay_facts {
 	uint64_t run_horizon;
 	const uint64_t *runs;
 	uint32_t run_count;
+	/* Go on if records up to the mark are missing. */
+	bool accept_loss;
 };
 
 struct replay_chunk {
@@ -50,6 +52,7 @@ struct replay {
 	/* For each sequence number above the mark: a record has it; that record ends a batch. */
 	uint8_t *seen;
 	uint64_t records_to_mark;
+	uint64_t records_lost;
 	/* The last record that is kept. */
 	struct pm_mark end;
 };

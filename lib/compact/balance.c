@@ -52,7 +52,7 @@ balance_halve(struct job *job, const struct level *level, double rate)
 		return false;
 	}
 	if (plan_level_room(&job->compactor->inputs, source->level) == 0) {
-		struct table *pair = plan_lightest_pair(level);
+		struct table *pair = plan_lightest_pair(&job->compactor->inputs, level);
 
 		if (pair == NULL || pair->weight + pair->next->weight > geometry->table_bytes ||
 		    balance_rate(level, pair) + balance_rate(level, pair->next) > rate / 4) {

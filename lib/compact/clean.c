@@ -14,7 +14,8 @@ clean_choose(struct job *job, const struct segment_info *info)
 
 	job->first_extent = UINT32_MAX;
 	for (uint32_t i = 0; i < info->extent_count; i++) {
-		if (info->extents[i].zone == job->plan.zone) {
+		if (info->extents[i].zone == job->plan.zone &&
+		    segment_device(info) == job->plan.device) {
 			job->first_extent = spdk_min(job->first_extent, i);
 			job->last_extent = i;
 		}
@@ -22,8 +23,9 @@ clean_choose(struct job *job, const struct segment_info *info)
 	if (job->first_extent == UINT32_MAX) {
 		return false;
 	}
-	/* The copy may come out in two pieces. If those would be too many, all is put together. */
-	if (info->extent_count - (job->last_extent - job->first_extent) + 1 > STREAM_EXTENTS_MAX) {
+	/* The copy may come out in three pieces. If those would be too many, all is put together.
+	 */
+	if (info->extent_count - (job->last_extent - job->first_extent) + 2 > STREAM_EXTENTS_MAX) {
 		job->first_extent = 0;
 		job->last_extent = info->extent_count - 1;
 	}
@@ -34,7 +36,7 @@ clean_choose(struct job *job, const struct segment_info *info)
 		offset += info->extents[i].pages * PAGE_BYTES;
 	}
 	job->copy_end = offset;
-	job->copy_bytes = 0;
+	job->copy_bytes = job->careful_end = 0;
 	return true;
 }
 
@@ -57,6 +59,8 @@ clean_find_segment(struct job *job)
 			segment_ref(segment);
 			job->segment = segment;
 			stream_begin(&job->writer, STREAM_NONE, job_shared_stream(job));
+			job->writer.extents_max -= segment->info.extent_count -
+						   (job->last_extent - job->first_extent + 1);
 			return STEP_AGAIN;
 		}
 	}
@@ -72,9 +76,6 @@ clean_end_segment(struct job *job)
 	struct segment_info moved = *old;
 
 	moved.extent_count = job->first_extent + writer->extent_count + after;
-	if (moved.extent_count > STREAM_EXTENTS_MAX) {
-		return fail(-ENOSPC, "the free space on the device is in too small pieces");
-	}
 	memcpy(moved.extents + job->first_extent, writer->extents,
 	       writer->extent_count * sizeof(struct extent));
 	memcpy(moved.extents + moved.extent_count - after, old->extents + job->last_extent + 1,
@@ -86,12 +87,46 @@ clean_end_segment(struct job *job)
 	return STEP_AGAIN;
 }
 
+static void
+clean_read(struct job *job, uint32_t bytes)
+{
+	job->copy_bytes = spdk_min(job->copy_end - job->copy_offset, bytes);
+	if (job->copy_bytes > 0) {
+		segment_read(&job->read, job->compactor->shape->zones, &job->flow, job->segment,
+			     job->copy_offset, job->copy_bytes, job->builder.buffers[0]);
+	}
+}
+
+/*
+ * After a failed read it goes page by page. One that stays unreadable is copied as zeros, which its
+ * checksums then show as damage.
+ */
+static int
+clean_await_read(struct job *job)
+{
+	int rc = job->copy_bytes > 0 ? segment_read_result(&job->read) : 0;
+
+	if (rc == 0 || rc == STEP_BLOCKED || device_check(job->writer.zones->device) != 0) {
+		return rc;
+	}
+	if (job->copy_bytes > PAGE_BYTES) {
+		job->careful_end = job->copy_offset + job->copy_bytes;
+	}
+	if (++job->attempts < SEGMENT_READ_ATTEMPTS) {
+		clean_read(job, PAGE_BYTES);
+		return STEP_BLOCKED;
+	}
+	memset(job->builder.buffers[0], 0, PAGE_BYTES);
+	job->read.rc = 0;
+	return 0;
+}
+
 /* Reads into one of the builder's buffers while the other is written. */
 static int
 clean_copy(struct job *job)
 {
 	uint8_t **buffers = job->builder.buffers;
-	int rc = job->copy_bytes > 0 ? segment_read_result(&job->read) : 0;
+	int rc = clean_await_read(job);
 
 	if (rc != 0 || (rc = stream_progress(&job->writer)) != 0) {
 		return rc;
@@ -105,13 +140,10 @@ clean_copy(struct job *job)
 		buffers[0] = buffers[1];
 		buffers[1] = full;
 		stream_write(&job->writer, full, job->copy_bytes);
-	}
-	job->copy_bytes = spdk_min(job->copy_end - job->copy_offset, BUILDER_WRITE_BYTES);
-	if (job->copy_bytes > 0) {
-		segment_read(&job->read, job->writer.zones, &job->flow, job->segment,
-			     job->copy_offset, job->copy_bytes, buffers[0]);
 		job->copy_offset += job->copy_bytes;
 	}
+	job->attempts = 0;
+	clean_read(job, job->copy_offset < job->careful_end ? PAGE_BYTES : BUILDER_WRITE_BYTES);
 	return STEP_BLOCKED;
 }
 

@@ -108,6 +108,7 @@ commit_apply(struct flow *flow)
 		job_unreserve_shape(job);
 	}
 	compactor->counters.commits++;
+	manifest_reserve(compactor->manifest, 0);
 	return compactor_repartition(compactor);
 }
 
@@ -164,7 +165,12 @@ commit_job(struct flow *flow)
 {
 	struct job *job = job_of(flow);
 	struct commit *commit = &job->compactor->commit;
+	int rc = manifest_reserve(job->compactor->manifest, (int64_t)job->edit.len);
 
+	if (rc != 0) {
+		return rc;
+	}
+	job->manifest_bytes = (int64_t)job->edit.len;
 	flow_io_begin(flow);
 	STAILQ_INSERT_TAIL(&commit->waiting, job, link);
 	return STEP_NEXT;

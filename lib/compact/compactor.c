@@ -2,7 +2,11 @@
 
 #include "compact/job.h"
 
-#define COMPACTOR_CRAMPED_MAX (2 * COMPACTOR_JOBS)
+/* One job for so much PM. */
+#define COMPACTOR_JOB_PM_BYTES (4U << 20)
+#define COMPACTOR_JOBS_MIN 6U
+#define COMPACTOR_JOBS_MAX 16U
+#define COMPACTOR_CRAMPED_MAX (2 * COMPACTOR_JOBS_MAX)
 
 static int
 job_join(struct flow *flow)
@@ -98,8 +102,10 @@ job_unreserve_shape(struct job *job)
 {
 	job->compactor->inputs.tables_reserved -= job->plan.cuts;
 	job->compactor->inputs.segments_reserved -= job->plan.segments;
-	job->compactor->losses_pending -= job->losses.count;
-	job->plan.cuts = job->plan.segments = job->losses.count = 0;
+	job->compactor->loss_bytes_pending -= job->losses.used_bytes;
+	manifest_reserve(job->compactor->manifest, -job->manifest_bytes);
+	job->manifest_bytes = 0;
+	job->plan.cuts = job->plan.segments = job->losses.count = job->losses.used_bytes = 0;
 }
 
 static void
@@ -108,14 +114,18 @@ job_done(struct flow *flow, int rc)
 	struct job *job = job_of(flow);
 	struct compactor *compactor = job->compactor;
 
-	/* Reserving cannot be exact. A job that ran out has lost nothing, and its inputs stay. */
-	if (rc == -ENOSPC && compactor->rc == 0) {
+	/*
+	 * Reserving cannot be exact, and the drive may take a zone away. A job that ran out has
+	 * lost nothing, and its inputs stay.
+	 */
+	if ((rc == -ENOSPC || device_zone_changed(rc)) && compactor->rc == 0) {
 		compactor->cramped++;
 	} else if (rc != 0) {
 		compactor_fail(compactor, rc);
 	} else {
 		compactor->cramped = 0;
 		compactor->counters.jobs[job->plan.kind]++;
+		compactor->counters.retired_chunks += job->chunks;
 		compactor->counters.divisions += job->divisions;
 		compactor->counters.balances += job->balanced;
 	}
@@ -144,7 +154,7 @@ static void
 job_start(struct compactor *compactor, const struct plan *plan)
 {
 	struct job *job = pool_take(&compactor->jobs);
-	struct zones *zones = compactor->shape->zones;
+	struct zones *zones = &compactor->shape->zones[plan->device];
 
 	job->plan = *plan;
 	job->edit.len = 0;
@@ -167,7 +177,8 @@ job_start(struct compactor *compactor, const struct plan *plan)
 	compactor->inputs.tables_reserved += plan->cuts;
 	compactor->inputs.segments_reserved += plan->segments;
 	compactor->events++;
-	stream_init(&job->writer, zones, &job->flow, plan->zones);
+	/* The last empty zone is for cleaning, which always gives one back. */
+	stream_init(&job->writer, zones, &job->flow, plan->zones, plan->kind != JOB_CLEAN);
 	flow_start(&job->flow, compactor->queue, g_job_steps[plan->kind], job_done);
 }
 
@@ -200,8 +211,11 @@ compactor_init(struct compactor *compactor, struct flow_queue *queue, struct man
 		.paused = true,
 	};
 	commit_init(compactor, arena);
-	pool_init(&compactor->jobs, arena, COMPACTOR_JOBS, sizeof(struct job));
-	for (uint32_t i = 0; i < COMPACTOR_JOBS && arena->rc == 0; i++) {
+	pool_init(&compactor->jobs, arena,
+		  (uint32_t)clamp(buffer->pm->superblock.layout.bytes / COMPACTOR_JOB_PM_BYTES,
+				  COMPACTOR_JOBS_MIN, COMPACTOR_JOBS_MAX),
+		  sizeof(struct job));
+	for (uint32_t i = 0; i < compactor->jobs.count && arena->rc == 0; i++) {
 		job_init(pool_object(&compactor->jobs, i), compactor, arena);
 	}
 }
@@ -215,7 +229,8 @@ compactor_situation(const struct compactor *compactor)
 	/* Chunks are taken all the time, so only each 256th of PM counts. */
 	uint64_t free = chunks->free / (chunks->count / 256 + 1);
 
-	return compactor->events + compactor->shape->zones->releases + (free << 32) +
+	return compactor->events + compactor->shape->zones[0].releases +
+	       compactor->shape->zones[1].releases + (free << 32) +
 	       ((uint64_t)buffer->pool.runs.free << 43) + (buffer->pool.seals / 64 << 56);
 }
 
@@ -237,7 +252,10 @@ compactor_poll(struct compactor *compactor)
 					  ? plan_next(&compactor->inputs, &plan)
 					  : PLAN_FULL;
 
-	compactor->full = result == PLAN_FULL;
+	compactor->inputs.window++;
+	compactor->fruitless = result == PLAN_FULL ? compactor->fruitless + 1 : 0;
+	compactor->stuck = compactor->fruitless >= plan_windows(compactor->shape);
+	compactor->events += result == PLAN_FULL && !compactor->stuck;
 	if (result == PLAN_READY) {
 		job_start(compactor, &plan);
 	}
@@ -247,8 +265,8 @@ compactor_poll(struct compactor *compactor)
 static void
 compactor_reconsider(struct compactor *compactor)
 {
-	compactor->full = false;
-	compactor->cramped = 0;
+	compactor->stuck = false;
+	compactor->cramped = compactor->fruitless = 0;
 	compactor->events++;
 }
 

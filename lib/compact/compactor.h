@@ -9,7 +9,6 @@
 #include "dtable/seek.h"
 #include "manifest/log.h"
 
-#define COMPACTOR_JOBS 16U
 #define VIEWS_MAX 8U
 
 /* The sequence numbers that scans in progress read at. The versions that they see are kept. */
@@ -25,6 +24,8 @@ struct compactor_counters {
 	uint64_t divisions;
 	uint64_t balances;
 	uint64_t commits;
+	/* The PM that flushes have given back. */
+	uint64_t retired_chunks;
 };
 
 struct job;
@@ -56,7 +57,7 @@ struct compactor {
 	struct commit commit;
 	uint64_t next_segment_id;
 	/* Lost ranges that jobs have found, and not yet committed. */
-	uint32_t losses_pending;
+	uint32_t loss_bytes_pending;
 	/* What the last plan was made for. While it stays the same, so does the plan. */
 	uint64_t planned_for;
 	uint64_t events;
@@ -67,8 +68,10 @@ struct compactor {
 	bool paused;
 	/* Jobs in a row that ran out of space. After one, they run one at a time. */
 	uint32_t cramped;
-	/* The planner found no room for what is due. */
-	bool full;
+	/* Plans in a row that found no job for what is wanted, and whether that covers all windows.
+	 */
+	uint32_t fruitless;
+	bool stuck;
 	/* The error that stopped all writing. */
 	int rc;
 	char cause[CAUSE_BYTES];

@@ -21,6 +21,7 @@ struct job {
 
 	/* Its change to the shape, and the extents that it holds until that is committed. */
 	struct edit edit;
+	int64_t manifest_bytes;
 	struct extent *extents;
 	uint32_t extent_count;
 	struct stream_writer writer;
@@ -53,8 +54,8 @@ struct job {
 	uint32_t cut_key_bytes;
 	uint64_t part_weight;
 	uint64_t output_weight;
-	uint32_t unsampled_records;
-	uint64_t unsampled_bytes;
+	/* What that is expected to come to. */
+	uint64_t live_weight;
 	struct key_buf quartiles[JOB_QUARTILES];
 	uint32_t quartile_count;
 
@@ -67,6 +68,9 @@ struct job {
 	uint32_t copy_offset;
 	uint32_t copy_end;
 	uint32_t copy_bytes;
+	/* A read up to here has failed. */
+	uint32_t careful_end;
+	uint32_t attempts;
 	struct segment_read read;
 };
 
@@ -115,9 +119,8 @@ route_is_blank(const struct job *job)
 	return job->table == job->plan.source || job->table->segment_count == 0;
 }
 
-/* Notes, for a sample of the records, how much older data they make dead. */
-void estimate_record(struct job *job, const struct record *record);
-void estimate_finish(struct job *job);
+/* Notes how much older data the key that was just added makes dead. */
+void estimate_key(struct job *job);
 
 /* Starts a commit, if one is due. */
 void commit_poll(struct compactor *compactor);

@@ -13,18 +13,18 @@ static int
 pipeline_lose(struct job *job, struct key lower, struct key upper, uint64_t seq)
 {
 	struct compactor *compactor = job->compactor;
-	uint32_t before = job->losses.count;
+	uint32_t before = job->losses.used_bytes;
 
-	if (device_check(compactor->shape->zones->device) != 0) {
+	if (shape_check_devices(compactor->shape) != 0) {
 		return -EIO;
 	}
-	if (compactor->shape->losses->count + compactor->losses_pending == LOSSES_MAX) {
+	if (compactor->shape->losses->used_bytes + compactor->loss_bytes_pending + LOSS_BYTES_MAX >
+	    EDIT_LOSSES_BYTES) {
 		return fail(-EBADMSG,
-			    "the data is damaged in more than %u places: export what can be read",
-			    LOSSES_MAX);
+			    "the data is damaged in too many places: export what can be read");
 	}
 	losses_add(&job->losses, lower, upper, seq);
-	compactor->losses_pending += job->losses.count - before;
+	compactor->loss_bytes_pending += job->losses.used_bytes - before;
 	return 0;
 }
 
@@ -78,6 +78,7 @@ pipeline_open(struct flow *flow)
 	}
 	job->building = job->finishing = false;
 	job->output_weight = job->quartile_count = 0;
+	job->live_weight = source != NULL ? plan_live_weight(compactor->shape, source) : 0;
 	route_begin(job);
 	return STEP_NEXT;
 }
@@ -126,8 +127,6 @@ pipeline_begin_segment(struct job *job)
 	stream_begin(&job->writer, own, job_shared_stream(job));
 	builder_begin(&job->builder, compactor->next_segment_id++, compactor->shape->salt);
 	job->builder.info.flags = job->plan.kind == JOB_REWRITE ? SEGMENT_REWRITTEN : 0;
-	job->unsampled_records = 0;
-	job->unsampled_bytes = 0;
 	job->building = true;
 	return 0;
 }
@@ -136,7 +135,6 @@ static int
 pipeline_end_segment(struct job *job)
 {
 	if (!job->finishing) {
-		estimate_finish(job);
 		job->part_weight += builder_weight(&job->builder);
 		job->output_weight += builder_weight(&job->builder);
 		job->finishing = true;
@@ -157,12 +155,10 @@ pipeline_end_segment(struct job *job)
 static void
 pipeline_note_quartile(struct job *job, struct key key)
 {
-	uint64_t done = job->output_weight + (job->building ? builder_weight(&job->builder) : 0);
-	uint64_t all = job->plan.weight *
-		       (1000 - plan_dead_permille(job->compactor->shape, job->plan.source)) / 1000;
+	uint64_t done = job->output_weight + builder_weight(&job->builder);
 
 	if (job->quartile_count < JOB_QUARTILES && job->merge.previous.len > 0 &&
-	    done > all * (job->quartile_count + 1) / 4) {
+	    done > job->live_weight * (job->quartile_count + 1) / 4) {
 		key_copy(&job->quartiles[job->quartile_count++],
 			 key_separator(key_of(&job->merge.previous), key));
 	}
@@ -195,8 +191,8 @@ pipeline_record(struct job *job, struct source *source)
 		return pipeline_lose_record(job, record);
 	}
 	if (rc == 0 && job->merge.first_of_key) {
-		estimate_record(job, record);
-		if (job->plan.kind == JOB_PUSH_DOWN && job->unsampled_records == 0) {
+		estimate_key(job);
+		if (job->plan.kind == JOB_PUSH_DOWN) {
 			pipeline_note_quartile(job, record->key);
 		}
 	}

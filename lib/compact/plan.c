@@ -7,8 +7,31 @@
 /* Kept free so that a division, and a rewrite that frees segments, can always run. */
 #define PLAN_TABLES_SPARE 8U
 #define PLAN_SEGMENTS_SPARE 32U
-/* Space is reclaimed ahead of need below this many empty zones. */
-#define PLAN_ZONES_LOW (PLAN_ZONES_AFTER_FLUSH + 2)
+/* Space is reclaimed ahead of need, by two zones or one in this many. */
+#define PLAN_AHEAD_SHARE 200U
+
+static uint32_t
+plan_zones_for(const struct zones *zones, uint64_t bytes)
+{
+	return (uint32_t)spdk_divide_round_up(bytes, (uint64_t)zones->zone_pages * PAGE_BYTES);
+}
+
+uint32_t
+plan_zones_kept(const struct shape *shape, const struct zones *zones)
+{
+	return plan_zones_for(zones, shape_weight_max(shape)) + PLAN_ZONES_AFTER_MERGE + 1;
+}
+
+uint32_t
+plan_windows(const struct shape *shape)
+{
+	uint32_t most = shape->tables.count - shape->tables.free;
+
+	for (uint32_t device = 0; device < DEVICES_MAX; device++) {
+		most = spdk_max(most, shape->geometry->devices[device].zone_count);
+	}
+	return (uint32_t)spdk_divide_round_up(most, PLAN_WINDOW);
+}
 
 uint32_t
 plan_dead_permille(const struct shape *shape, const struct table *table)
@@ -52,25 +75,55 @@ plan_targets(const struct level *level, struct key lower, const struct key *uppe
 }
 
 static bool
-plan_fits(const struct geometry *geometry, const struct table *table, const struct plan *plan)
+plan_fits(const struct plan_inputs *inputs, const struct table *table, const struct plan *plan)
 {
+	const struct geometry *geometry = inputs->shape->geometry;
+
 	/* However skewed the keys are, there must be room for the segments. */
 	if (table->segment_count >= PLAN_SEGMENTS_FULL ||
 	    table->segment_count + plan->weight / geometry->table_bytes + 2 > TABLE_SEGMENTS_MAX) {
 		return table->segment_count == 0;
 	}
 	/* Relieving the last two would gain nothing, so they take a segment of any size. */
-	return table->weight + plan->weight / plan->target_count <= geometry->table_bytes ||
-	       table->segment_count <= 1 || table_is_rewritten(table);
+	if (inputs->desperate || table->segment_count <= 1 || table_is_rewritten(table)) {
+		return true;
+	}
+	return table->weight + plan->weight / plan->target_count <= geometry->table_bytes &&
+	       !plan_is_ripe(inputs->shape, table);
+}
+
+static enum plan_attempt
+plan_reserve(const struct plan_inputs *inputs, struct plan *plan)
+{
+	const struct shape *shape = inputs->shape;
+	const struct geometry *geometry = shape->geometry;
+	const struct zones *zones = shape_level_zones(shape, plan->target->level);
+	bool adds =
+		plan->kind == JOB_FLUSH || zones != shape_level_zones(shape, plan->source->level);
+	uint32_t outputs = (uint32_t)spdk_min(plan->target_count + plan->cuts,
+					      plan->weight / RECORD_CHARGE_BYTES + 1);
+
+	plan->device = zones->index;
+	plan->zones = plan_zones_for(zones, plan->weight + (uint64_t)outputs * PAGE_BYTES);
+	plan->segments = outputs + (uint32_t)(plan->weight / geometry->table_bytes) + 2;
+	if (inputs->segments_reserved + plan->segments +
+		    (plan->kind == JOB_REWRITE ? 0 : PLAN_SEGMENTS_SPARE) >
+	    shape->segments.free) {
+		return ATTEMPT_NO_SEGMENTS;
+	}
+	if (inputs->desperate && zones_free(zones) >= zones->kept + PLAN_ZONES_AFTER_MERGE) {
+		return ATTEMPT_READY;
+	}
+	return zones_available(zones) >= plan->zones + (adds ? plan_zones_kept(shape, zones)
+							     : PLAN_ZONES_AFTER_MERGE)
+		       ? ATTEMPT_READY
+		       : ATTEMPT_NO_ZONES;
 }
 
 enum plan_attempt
 plan_admit(const struct plan_inputs *inputs, struct plan *plan, struct table **full)
 {
-	const struct shape *shape = inputs->shape;
-	const struct geometry *geometry = shape->geometry;
 	struct table *table = plan->target;
-	bool rewrite = plan->kind == JOB_REWRITE;
 
 	*full = NULL;
 	if (plan->source != NULL && plan->source->busy) {
@@ -80,7 +133,7 @@ plan_admit(const struct plan_inputs *inputs, struct plan *plan, struct table **f
 		if (table->busy) {
 			return ATTEMPT_WAIT;
 		}
-		if (table != plan->source && !plan_fits(geometry, table, plan)) {
+		if (table != plan->source && !plan_fits(inputs, table, plan)) {
 			*full = table;
 			return ATTEMPT_WAIT;
 		}
@@ -89,21 +142,7 @@ plan_admit(const struct plan_inputs *inputs, struct plan *plan, struct table **f
 	    inputs->running[JOB_PUSH_DOWN] + inputs->running[JOB_REWRITE] >= PLAN_MERGES_MAX) {
 		return ATTEMPT_WAIT;
 	}
-
-	uint64_t zone_bytes = (uint64_t)shape->zones->zones[0].capacity_pages * PAGE_BYTES;
-	uint32_t zones_after =
-		plan->kind == JOB_FLUSH ? PLAN_ZONES_AFTER_FLUSH : PLAN_ZONES_AFTER_REWRITE;
-	uint32_t outputs = plan->target_count + plan->cuts;
-
-	plan->zones = (uint32_t)spdk_divide_round_up(plan->weight + (uint64_t)outputs * PAGE_BYTES,
-						     zone_bytes);
-	plan->segments = outputs + (uint32_t)(plan->weight / geometry->table_bytes) + 2;
-	if (inputs->segments_reserved + plan->segments + (rewrite ? 0 : PLAN_SEGMENTS_SPARE) >
-	    shape->segments.free) {
-		return ATTEMPT_NO_SEGMENTS;
-	}
-	return zones_available(shape->zones) >= plan->zones + zones_after ? ATTEMPT_READY
-									  : ATTEMPT_NO_ZONES;
+	return plan_reserve(inputs, plan);
 }
 
 static void
@@ -111,7 +150,7 @@ plan_rewrite(const struct plan_inputs *inputs, struct table *table, struct plan 
 {
 	const struct shape *shape = inputs->shape;
 	uint64_t most = shape->geometry->table_bytes * 7 / 10;
-	uint64_t live = table->weight * (1000 - plan_dead_permille(shape, table)) / 1000;
+	uint64_t live = plan_live_weight(shape, table);
 	uint64_t parts = spdk_max(spdk_divide_round_up(live, most), 1U);
 
 	*plan = (struct plan){
@@ -140,9 +179,7 @@ plan_push_down(const struct plan_inputs *inputs, struct table *table, struct pla
 		.kind = JOB_PUSH_DOWN,
 		.source = table,
 		/* Ranges that are divided before they fill never have to be rewritten for it. */
-		.part_weight =
-			table->weight * (1000 - plan_dead_permille(shape, table)) / 950 / fan_out +
-			1,
+		.part_weight = plan_live_weight(shape, table) * 21 / 20 / fan_out + 1,
 		.cuts = spdk_min(fan_out + 1, plan_level_room(inputs, below)),
 		.weight = table->weight,
 	};
@@ -167,14 +204,14 @@ plan_relieve(const struct plan_inputs *inputs, struct table *table, struct plan 
 }
 
 struct table *
-plan_lightest_pair(const struct level *level)
+plan_lightest_pair(const struct plan_inputs *inputs, const struct level *level)
 {
 	struct table *lightest = NULL;
 
-	for (uint32_t i = 0; i + 1 < level->count; i++) {
+	PLAN_FOREACH(i, inputs, level->count) {
 		struct table *table = level->tables[i];
 
-		if (!table->busy && !table->next->busy &&
+		if (table->next != NULL && !table->busy && !table->next->busy &&
 		    table->segment_count + table->next->segment_count <= PLAN_SEGMENTS_FULL &&
 		    (lightest == NULL || table->weight + table->next->weight <
 						 lightest->weight + lightest->next->weight)) {
@@ -193,7 +230,8 @@ plan_join(const struct plan_inputs *inputs, struct plan *plan)
 		return ATTEMPT_NOTHING;
 	}
 
-	struct table *table = plan_lightest_pair(&inputs->shape->levels[geometry->levels - 1]);
+	struct table *table =
+		plan_lightest_pair(inputs, &inputs->shape->levels[geometry->levels - 1]);
 
 	if (table == NULL || table->weight + table->next->weight > geometry->table_bytes) {
 		return ATTEMPT_NOTHING;
@@ -208,9 +246,9 @@ plan_fewer_segments(const struct plan_inputs *inputs, struct plan *plan)
 	const struct shape *shape = inputs->shape;
 	struct table *most = shape->levels[0].tables[0];
 
-	for (const struct level *level = shape->levels; level < shape->levels + LEVELS_MAX;
-	     level++) {
-		for (uint32_t i = 0; i < level->count; i++) {
+	for (const struct level *level = shape->levels;
+	     level < shape->levels + shape->geometry->levels; level++) {
+		PLAN_FOREACH(i, inputs, level->count) {
 			most = level->tables[i]->segment_count > most->segment_count
 				       ? level->tables[i]
 				       : most;
@@ -224,15 +262,50 @@ plan_fewer_segments(const struct plan_inputs *inputs, struct plan *plan)
 	return plan_admit(inputs, plan, &most);
 }
 
+static enum plan_attempt
+plan_ahead(const struct plan_inputs *inputs, struct plan *plan)
+{
+	const struct shape *shape = inputs->shape;
+	enum plan_attempt attempt = plan_join(inputs, plan);
+
+	for (uint32_t device = 0;
+	     device < geometry_device_count(shape->geometry) && attempt != ATTEMPT_READY;
+	     device++) {
+		const struct zones *zones = &shape->zones[device];
+		uint32_t ahead = spdk_max(zones->count / PLAN_AHEAD_SHARE, 2U);
+
+		if (zones_free(zones) < zones->kept_ahead + plan_zones_kept(shape, zones) + ahead) {
+			attempt = plan_reclaim(inputs, device, false, plan);
+		}
+	}
+	return attempt;
+}
+
+/* For the device that `plan` lacks zones on. Relieving the first may need room on the second. */
+static enum plan_attempt
+plan_make_room(const struct plan_inputs *inputs, struct plan *plan)
+{
+	struct plan_inputs desperate = *inputs;
+	uint32_t first = plan->device;
+	enum plan_attempt attempt = ATTEMPT_NO_ZONES;
+
+	desperate.desperate = true;
+	for (int pass = 0; pass < (plan_running(inputs) == 0 ? 2 : 1); pass++) {
+		for (uint32_t device = first;
+		     device < geometry_device_count(inputs->shape->geometry) &&
+		     attempt == ATTEMPT_NO_ZONES;
+		     device++) {
+			attempt = plan_reclaim(pass == 0 ? inputs : &desperate, device, true, plan);
+		}
+	}
+	return attempt;
+}
+
 enum plan_result
 plan_next(const struct plan_inputs *inputs, struct plan *plan)
 {
-	const struct zones *zones = inputs->shape->zones;
-	enum plan_attempt attempt = plan_join(inputs, plan);
+	enum plan_attempt attempt = plan_ahead(inputs, plan);
 
-	if (attempt != ATTEMPT_READY && zones->empty_count + zones->dead_count < PLAN_ZONES_LOW) {
-		attempt = plan_reclaim(inputs, false, plan);
-	}
 	if (attempt != ATTEMPT_READY) {
 		attempt = plan_flush(inputs, plan);
 	}
@@ -243,7 +316,7 @@ plan_next(const struct plan_inputs *inputs, struct plan *plan)
 		attempt = plan_fewer_segments(inputs, plan);
 	}
 	if (attempt == ATTEMPT_NO_ZONES) {
-		attempt = plan_reclaim(inputs, true, plan);
+		attempt = plan_make_room(inputs, plan);
 	}
 	if (attempt == ATTEMPT_READY) {
 		return PLAN_READY;

@@ -9,6 +9,8 @@
 #include "manifest/shape.h"
 
 #define PLAN_RUNS_MAX 64U
+/* Flushing starts when less of PM than this is free, or about to be. */
+#define PLAN_PM_FREE_PERCENT 20U
 
 enum job_kind {
 	/* Runs become segments of their level-1 tables. */
@@ -36,7 +38,8 @@ struct plan {
 	/* A target that is empty, or the source, is divided into parts of this weight. */
 	uint64_t part_weight;
 	uint32_t cuts;
-	/* The zone to clean. */
+	/* The device that takes the output, and the zone to clean on it. */
+	uint32_t device;
 	uint32_t zone;
 
 	/* An estimate of the output, and what must be set aside for it. */
@@ -59,6 +62,10 @@ struct plan_inputs {
 	uint32_t chunks_flushing;
 	uint32_t tables_reserved;
 	uint32_t segments_reserved;
+	/* Of many tables or zones, a plan looks at one window. This counts on to the next. */
+	uint32_t window;
+	/* Nothing else can be done, so a merge is tried even if it may not fit. */
+	bool desperate;
 };
 
 enum plan_result {
@@ -72,7 +79,10 @@ enum plan_result {
 enum plan_result plan_next(const struct plan_inputs *inputs, struct plan *plan);
 
 /* Of the neighbours that no job has, the first of the two that weigh least together, or NULL. */
-struct table *plan_lightest_pair(const struct level *level);
+struct table *plan_lightest_pair(const struct plan_inputs *inputs, const struct level *level);
+
+/* After this many windows, all tables and zones have been looked at. */
+uint32_t plan_windows(const struct shape *shape);
 
 /* A table is full at this many segments. */
 #define PLAN_SEGMENTS_FULL (TABLE_SEGMENTS_MAX - 8)
@@ -87,9 +97,19 @@ enum plan_attempt {
 	ATTEMPT_NO_SEGMENTS,
 };
 
-/* Empty zones that a flush leaves for a rewrite, and that a rewrite leaves for cleaning. */
-#define PLAN_ZONES_AFTER_FLUSH 4U
-#define PLAN_ZONES_AFTER_REWRITE 2U
+#define PLAN_WINDOW 1024U
+
+/* Gives each index of the present window on so many items. */
+#define PLAN_FOREACH(index, inputs, count) \
+	for (uint32_t left_ = spdk_min(count, PLAN_WINDOW), \
+		      index = (uint32_t)((uint64_t)(inputs)->window * left_ % (count)); \
+	     left_ > 0; left_--, (index) = (index) + 1 < (count) ? (index) + 1 : 0)
+
+/* The empty zones that a merge leaves for cleaning. */
+#define PLAN_ZONES_AFTER_MERGE 2U
+
+/* Those that a job leaves if it adds data to the device: enough to merge any table. */
+uint32_t plan_zones_kept(const struct shape *shape, const struct zones *zones);
 
 /* Plans the job that empties or shrinks the table, or else one that must come before it. */
 enum plan_attempt plan_relieve(const struct plan_inputs *inputs, struct table *table,
@@ -107,13 +127,23 @@ enum plan_attempt plan_admit(const struct plan_inputs *inputs, struct plan *plan
 uint32_t plan_level_room(const struct plan_inputs *inputs, uint32_t level);
 
 enum plan_attempt plan_flush(const struct plan_inputs *inputs, struct plan *plan);
-enum plan_attempt plan_reclaim(const struct plan_inputs *inputs, bool urgent, struct plan *plan);
+enum plan_attempt plan_reclaim(const struct plan_inputs *inputs, uint32_t device, bool urgent,
+			       struct plan *plan);
+
+/* Whether the table is dead enough to be rewritten before it takes another segment. */
+bool plan_is_ripe(const struct shape *shape, const struct table *table);
 
 /* Plans a job that replaces estimates of dead records by facts, if any is in doubt. */
 enum plan_attempt plan_audit(const struct plan_inputs *inputs, struct plan *plan);
 
 /* The share of the table that is estimated to be dead, in thousandths. */
 uint32_t plan_dead_permille(const struct shape *shape, const struct table *table);
+
+static inline uint64_t
+plan_live_weight(const struct shape *shape, const struct table *table)
+{
+	return table->weight * (1000 - plan_dead_permille(shape, table)) / 1000;
+}
 
 static inline uint32_t
 plan_running(const struct plan_inputs *inputs)

@@ -4,8 +4,6 @@
 
 #include "compact/plan.h"
 
-/* Flushing starts when less of PM than this is free, or about to be. */
-#define FLUSH_FREE_PERCENT 20U
 /* Past these, gets in a partition slow down, whatever room PM has. */
 #define FLUSH_PARTITION_RUNS_MAX 48U
 #define FLUSH_PARTITION_PMTABLES_MAX 384U
@@ -160,7 +158,7 @@ flush_partition(const struct plan_inputs *inputs, const struct partition *partit
 		attempt = plan_admit(inputs, plan, &full);
 	}
 	if (attempt == ATTEMPT_NO_ZONES) {
-		uint64_t zones = zones_available(inputs->shape->zones) > 4 * PLAN_ZONES_AFTER_FLUSH
+		uint64_t zones = zones_available(inputs->shape->zones) > 2 * FLUSH_TABLES_MAX
 					 ? spdk_min(plan->target_count, FLUSH_TABLES_MAX)
 					 : 1;
 
@@ -204,7 +202,8 @@ plan_flush(const struct plan_inputs *inputs, struct plan *plan)
 {
 	const struct buffer *buffer = inputs->buffer;
 	const struct chunk_pool *chunks = buffer->chunks;
-	uint32_t wanted = spdk_max(chunks->count * FLUSH_FREE_PERCENT / 100, inputs->chunks_wanted);
+	uint32_t wanted =
+		spdk_max(chunks->count * PLAN_PM_FREE_PERCENT / 100, inputs->chunks_wanted);
 	bool filling = chunks->free + inputs->chunks_flushing < wanted ||
 		       buffer->pool.runs.free < buffer->partition_pool.count;
 	enum plan_attempt result = ATTEMPT_NOTHING;

@@ -7,6 +7,7 @@
 /* Less than this is not worth a job, unless writers would otherwise fail. */
 #define RECLAIM_PERMILLE_MIN 50U
 #define RECLAIM_PERMILLE_URGENT 10U
+#define KNOB(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
 
 /* Bytes copied for each byte freed, in thousandths. */
 static uint64_t
@@ -17,12 +18,13 @@ reclaim_cost(uint32_t dead_permille)
 
 /* The zone that cleaning gains most from. An open one's unwritten part is no gain. */
 static uint32_t
-reclaim_deadest_zone(const struct zones *zones, uint32_t *dead_permille)
+reclaim_deadest_zone(const struct plan_inputs *inputs, const struct zones *zones,
+		     uint32_t *dead_permille)
 {
 	uint32_t best = 0;
 
 	*dead_permille = 0;
-	for (uint32_t i = zones->first_data; i < zones->count; i++) {
+	PLAN_FOREACH(i, inputs, zones->count) {
 		const struct zone *zone = &zones->zones[i];
 
 		if ((zone->state != ZONE_CLOSED && zone->state != ZONE_OPEN) || zone->busy ||
@@ -42,129 +44,208 @@ reclaim_deadest_zone(const struct zones *zones, uint32_t *dead_permille)
 	return best;
 }
 
+typedef uint64_t (*reclaim_score_fn)(const struct shape *shape, const struct table *table);
+
+/* Of the tables in these levels that no job has, the one that scores highest above 0, or NULL. */
 static struct table *
-reclaim_deadest_table(const struct shape *shape, uint32_t *dead_permille)
+reclaim_best_table(const struct plan_inputs *inputs, uint32_t first_level, uint32_t end_level,
+		   reclaim_score_fn score_of)
 {
-	const struct level *level = &shape->levels[shape->geometry->levels - 1];
+	const struct shape *shape = inputs->shape;
 	struct table *best = NULL;
 	uint64_t most = 0;
 
-	*dead_permille = 0;
-	for (uint32_t i = 0; i < level->count; i++) {
-		struct table *table = level->tables[i];
-		uint32_t dead = plan_dead_permille(shape, table);
+	for (const struct level *level = &shape->levels[first_level];
+	     level < &shape->levels[end_level]; level++) {
+		PLAN_FOREACH(i, inputs, level->count) {
+			uint64_t score =
+				level->tables[i]->busy ? 0 : score_of(shape, level->tables[i]);
 
-		/* One that was just rewritten keeps what it has for a reader's sake. */
-		if (!table->busy && dead * table->weight > most && !table_is_rewritten(table)) {
-			most = dead * table->weight;
-			*dead_permille = dead;
-			best = table;
-		}
-	}
-	return best;
-}
-
-/* Records in upper levels make others dead without freeing them. Gives the heaviest table there. */
-static struct table *
-reclaim_upper_table(const struct shape *shape, uint64_t *upper_weight)
-{
-	struct table *best = NULL;
-
-	*upper_weight = 0;
-	for (uint32_t index = 0; !shape_is_last(shape, index); index++) {
-		const struct level *level = &shape->levels[index];
-
-		*upper_weight += level->weight;
-		for (uint32_t i = 0; i < level->count; i++) {
-			struct table *table = level->tables[i];
-
-			if (!table->busy && table->weight > (best != NULL ? best->weight : 0)) {
-				best = table;
+			if (score > most) {
+				most = score;
+				best = level->tables[i];
 			}
 		}
 	}
 	return best;
 }
 
+/* The share that a rewrite would free, counting the padding of segments and a page for the commit.
+ */
 static uint64_t
-reclaim_spare_bytes(const struct shape *shape)
+reclaim_rewrite_gain(const struct shape *shape, const struct table *table)
 {
-	const struct zones *zones = shape->zones;
-	uint64_t raw = (uint64_t)(zones->count - zones->first_data) *
-		       zones->zones[0].capacity_pages * PAGE_BYTES;
+	/* One that was just rewritten keeps what it has for a reader's sake. */
+	if (table_is_rewritten(table)) {
+		return 0;
+	}
 
-	return raw - (uint64_t)spdk_min(spdk_max(shape->live_charge, 0), (int64_t)raw);
+	uint64_t dead = table->weight - plan_live_weight(shape, table) +
+			(table->segment_count - 1UL) * PAGE_BYTES / 2;
+
+	return spdk_min(dead * 1000 / (table->weight + 4UL * PAGE_BYTES), 999U);
 }
 
-/* The estimates take a dead record to be of average size, and it may be far from that. */
 static uint64_t
-reclaim_doubt(const struct table *table)
+reclaim_waste(const struct shape *shape, const struct table *table)
 {
-	/* The filters' false positives alone make a few thousandths look dead. */
-	uint64_t doubt = table->covers > table->charge / 100 ? table->covers : 0;
+	return table_waste(table);
+}
+
+static uint64_t
+reclaim_weight(const struct shape *shape, const struct table *table)
+{
+	return table->weight;
+}
+
+/* What its estimate of dead records may have missed. */
+static uint64_t
+reclaim_doubt(const struct shape *shape, const struct table *table)
+{
+	uint64_t doubt = 0;
 
 	for (uint32_t i = 0; i < table->segment_count; i++) {
 		const struct segment_info *info = &table->segments[i]->info;
 
-		doubt += info->flags & SEGMENT_UNSURE ? info->charge : 0;
+		doubt += info->flags & SEGMENT_UNSURE ? info->charge + info->tombstones : 0;
 	}
-	return table_is_rewritten(table) ? 0 : doubt + table->tombstones * RECORD_CHARGE_BYTES;
+	return doubt;
+}
+
+/* Whatever the estimates say, merging it may free something. */
+static uint64_t
+reclaim_hope(const struct shape *shape, const struct table *table)
+{
+	if (shape_is_last(shape, table->level) && table_is_rewritten(table)) {
+		return 0;
+	}
+	return table_waste(table) + reclaim_doubt(shape, table) +
+	       (table->segment_count > 1 || !shape_is_last(shape, table->level)
+			? table->segment_count
+			: 0);
+}
+
+static uint64_t
+reclaim_live_bytes(const struct shape *shape)
+{
+	return (uint64_t)spdk_max(shape->live_charge, 1);
+}
+
+/* What the last level's device has besides the live data and the reserve. */
+static uint64_t
+reclaim_spare_bytes(const struct shape *shape)
+{
+	const struct zones *zones = shape_level_zones(shape, shape->geometry->levels - 1);
+	uint64_t usable = geometry_usable_bytes(shape->geometry, zones->index, zones->broken_count);
+
+	return usable - spdk_min(usable, reclaim_live_bytes(shape));
+}
+
+bool
+plan_is_ripe(const struct shape *shape, const struct table *table)
+{
+	const struct zones *zones = shape_level_zones(shape, table->level);
+	uint32_t dead = plan_dead_permille(shape, table);
+
+	/* Its segments then die together with those that its neighbours got at the same times. */
+	return shape_is_last(shape, table->level) && zones_free(zones) < zones->count / 8 &&
+	       dead >= RECLAIM_PERMILLE_MIN &&
+	       (double)dead / (1000.0 - dead + 1) > KNOB("RIPE", 170) / 100.0 *
+							    (double)reclaim_spare_bytes(shape) /
+							    (double)reclaim_live_bytes(shape);
+}
+
+static bool
+reclaim_relieve(const struct plan_inputs *inputs, struct table *table, struct plan *plan)
+{
+	return table != NULL && plan_relieve(inputs, table, plan) == ATTEMPT_READY;
 }
 
 enum plan_attempt
 plan_audit(const struct plan_inputs *inputs, struct plan *plan)
 {
+	struct table *table =
+		reclaim_best_table(inputs, 0, inputs->shape->geometry->levels, reclaim_doubt);
+
+	return table != NULL ? plan_relieve(inputs, table, plan) : ATTEMPT_NOTHING;
+}
+
+static bool
+reclaim_clean(const struct zones *zones, uint32_t zone, struct plan *plan)
+{
+	*plan = (struct plan){.kind = JOB_CLEAN, .device = zones->index, .zone = zone, .zones = 1};
+	return zones_free(zones) > zones->kept + zones->reserved;
+}
+
+/* The first of two devices gives its data away, unless a zone is nearly free for the taking. */
+static bool
+reclaim_upper_device(const struct plan_inputs *inputs, uint32_t worthwhile, struct plan *plan)
+{
 	const struct shape *shape = inputs->shape;
-	const struct level *level = &shape->levels[shape->geometry->levels - 1];
-	uint64_t upper_weight, most = 0;
-	struct table *upper = reclaim_upper_table(shape, &upper_weight);
-	struct table *doubtful = NULL;
+	uint32_t zone_dead, zone = reclaim_deadest_zone(inputs, shape->zones, &zone_dead);
 
-	for (uint32_t i = 0; i < level->count; i++) {
-		struct table *table = level->tables[i];
-		uint64_t doubt = reclaim_doubt(table);
-
-		if (doubt > most && !table->busy) {
-			most = doubt;
-			doubtful = table;
+	if (zone_dead >= 800 && reclaim_clean(shape->zones, zone, plan)) {
+		return true;
+	}
+	for (uint32_t level = shape->geometry->levels - 1; level-- > 0;) {
+		if (reclaim_relieve(inputs,
+				    reclaim_best_table(inputs, level, level + 1, reclaim_weight),
+				    plan)) {
+			return true;
 		}
 	}
-	doubtful = doubtful != NULL ? doubtful : upper;
-	return doubtful != NULL ? plan_relieve(inputs, doubtful, plan) : ATTEMPT_NOTHING;
+	return zone_dead >= worthwhile && reclaim_clean(shape->zones, zone, plan);
+}
+
+static bool
+reclaim_last_device(const struct plan_inputs *inputs, uint32_t worthwhile, struct plan *plan)
+{
+	const struct shape *shape = inputs->shape;
+	uint32_t last = shape->geometry->levels - 1;
+	const struct zones *zones = shape_level_zones(shape, last);
+	uint32_t zone_dead, zone = reclaim_deadest_zone(inputs, zones, &zone_dead);
+	struct table *table = reclaim_best_table(inputs, last, last + 1, reclaim_rewrite_gain);
+	uint32_t table_dead = table != NULL ? (uint32_t)reclaim_rewrite_gain(shape, table) : 0;
+	uint64_t upper_waste = 0;
+
+	for (uint32_t level = 0; level < last; level++) {
+		upper_waste += shape->levels[level].waste;
+	}
+	/* Records in upper levels make others dead without freeing them. */
+	if (upper_waste > reclaim_spare_bytes(shape) * KNOB("UPPER", 50) / 100 &&
+	    reclaim_relieve(inputs, reclaim_best_table(inputs, 0, last, reclaim_waste), plan)) {
+		return true;
+	}
+	/* A rewrite also leaves fewer segments, and frees zones by itself, so cleaning must be
+	 * cheap. */
+	if (table_dead >= worthwhile &&
+	    reclaim_cost(zone_dead) * 100 >= reclaim_cost(table_dead) * KNOB("CLEAN", 15) &&
+	    reclaim_relieve(inputs, table, plan)) {
+		return true;
+	}
+	return zone_dead >= worthwhile && reclaim_clean(zones, zone, plan);
 }
 
 enum plan_attempt
-plan_reclaim(const struct plan_inputs *inputs, bool urgent, struct plan *plan)
+plan_reclaim(const struct plan_inputs *inputs, uint32_t device, bool urgent, struct plan *plan)
 {
-	const struct shape *shape = inputs->shape;
+	const struct geometry *geometry = inputs->shape->geometry;
 	uint32_t worthwhile = urgent ? RECLAIM_PERMILLE_URGENT : RECLAIM_PERMILLE_MIN;
-	uint32_t zone_dead, table_dead;
-	uint64_t upper_weight;
 
 	/* One at a time, since each changes what the next should be. */
 	if (plan_running(inputs) > inputs->running[JOB_FLUSH]) {
 		return ATTEMPT_WAIT;
 	}
-
-	uint32_t zone = reclaim_deadest_zone(shape->zones, &zone_dead);
-	struct table *table = reclaim_deadest_table(shape, &table_dead);
-	struct table *upper = reclaim_upper_table(shape, &upper_weight);
-
-	if (upper != NULL && upper_weight > reclaim_spare_bytes(shape) / 2 &&
-	    plan_relieve(inputs, upper, plan) == ATTEMPT_READY) {
-		return ATTEMPT_READY;
+	if (device + 1 < geometry_device_count(geometry)) {
+		return reclaim_upper_device(inputs, worthwhile, plan) ? ATTEMPT_READY
+								      : ATTEMPT_NO_ZONES;
 	}
-	/* A rewrite also leaves fewer segments, and frees zones by itself, so cleaning must be
-	 * cheap. */
-	if (table_dead >= worthwhile &&
-	    reclaim_cost(zone_dead) * 100 >= reclaim_cost(table_dead) * 15 &&
-	    plan_relieve(inputs, table, plan) == ATTEMPT_READY) {
-		return ATTEMPT_READY;
-	}
-	if (zone_dead >= worthwhile && zones_available(shape->zones) > 0) {
-		*plan = (struct plan){.kind = JOB_CLEAN, .zone = zone, .zones = 1};
-		return ATTEMPT_READY;
-	}
-	return urgent && plan_audit(inputs, plan) == ATTEMPT_READY ? ATTEMPT_READY
-								   : ATTEMPT_NO_ZONES;
+	return reclaim_last_device(inputs, worthwhile, plan) ||
+			       (urgent &&
+				reclaim_relieve(inputs,
+						reclaim_best_table(inputs, 0, geometry->levels,
+								   reclaim_hope),
+						plan))
+		       ? ATTEMPT_READY
+		       : ATTEMPT_NO_ZONES;
 }

@@ -130,9 +130,13 @@ builder_add(struct builder *builder, struct source *source)
 	builder->info.tombstones += record->kind == RECORD_DELETE;
 	builder->info.newest_seq = spdk_max(builder->info.newest_seq, record->seq);
 	if (new_key) {
+		uint32_t charge = record->kind == RECORD_PUT ? (uint32_t)record_charge(record) : 0;
+
 		key_copy(&builder->last_key, record->key);
 		builder->last_hash = key_hash(record->key);
-		index_add_key(&builder->index, builder->last_hash);
+		index_add_key(&builder->index, builder->last_hash, charge);
+		builder->info.charge += charge;
+		builder->info.charge_max = spdk_max(builder->info.charge_max, charge);
 	}
 	return 0;
 }
@@ -171,9 +175,9 @@ builder_finish(struct builder *builder)
 	    !(builder->indexed = index_finish(&builder->index, info, builder->seed))) {
 		return STEP_BLOCKED;
 	}
-	if (builder->offset < metadata_end(info)) {
+	if (builder->offset < segment_end(info)) {
 		rc = builder_add_metadata(builder);
-		if (rc != 0 || builder->offset < metadata_end(info)) {
+		if (rc != 0 || builder->offset < segment_end(info)) {
 			return rc != 0 ? rc : STEP_BLOCKED;
 		}
 	}

@@ -17,7 +17,7 @@
 struct builder {
 	struct stream_writer *writer;
 	struct metadata *metadata;
-	/* The caller adds what only it knows: flags, charge and covers. */
+	/* The caller adds what only it knows: flags and covers. */
 	struct segment_info info;
 	uint32_t seed;
 	struct index_builder index;

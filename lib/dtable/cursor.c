@@ -2,9 +2,6 @@
 
 #include "dtable/cursor.h"
 
-/* A block is given up only after this many reads, the later ones of it alone. */
-#define CURSOR_ATTEMPTS 4U
-
 /* After the window's data. */
 struct cursor_keys {
 	uint8_t record[KEY_BYTES_MAX];
@@ -103,7 +100,7 @@ cursor_take_block(struct segment_cursor *cursor, uint32_t limit, struct decoder 
 
 	while ((rc = cursor_check_block(cursor, limit)) != 0 && rc != STEP_BLOCKED) {
 		cursor_jump(cursor, cursor->next_block);
-		if (++cursor->attempts == CURSOR_ATTEMPTS) {
+		if (++cursor->attempts == SEGMENT_READ_ATTEMPTS) {
 			break;
 		}
 	}

@@ -16,12 +16,15 @@ index_init(struct index_builder *index, uint64_t table_bytes, struct arena *aren
 
 	ARENA_ARRAY(arena, index->bytes, weight / 2);
 	ARENA_ARRAY(arena, index->hashes, weight / RECORD_CHARGE_BYTES);
+	index->sample_unit = sample_unit(table_bytes);
+	index->sampled_max = 16 * SAMPLES_PER_TABLE;
+	ARENA_ARRAY(arena, index->sampled, index->sampled_max);
 }
 
 void
 index_begin(struct index_builder *index)
 {
-	index->len = index->hash_count = index->block_start = 0;
+	index->len = index->sampled_count = index->hash_count = index->block_start = 0;
 	index->level_start = index->level_end = index->sealed = index->hashed = 0;
 }
 
@@ -91,9 +94,15 @@ index_start_filter(struct index_builder *index, struct segment_info *info)
 	info->filter_offset = info->data_bytes + start;
 	info->filter_lines = filter_lines(index->hash_count);
 
-	uint32_t end = start + info->filter_lines * FILTER_LINE_BYTES;
+	info->sample_lines = sample_lines(index->sampled_count);
+
+	uint32_t end = segment_end(info) - info->data_bytes;
 
 	memset(index->bytes + index->len, 0, end - index->len);
+	for (uint32_t i = 0; i < index->sampled_count; i++) {
+		sample_add(index->bytes + (segment_sample_offset(info) - info->data_bytes),
+			   info->sample_lines, &index->sampled[i]);
+	}
 	index->sealed = start;
 	index->len = end;
 }

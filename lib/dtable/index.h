@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Builds a segment's metadata in DRAM: the levels of its index, and then its filter. */
+/* Builds a segment's metadata in DRAM: the levels of its index, its filter and its sample. */
 
 #ifndef LWCKV_DTABLE_INDEX_H
 #define LWCKV_DTABLE_INDEX_H
 
 #include "dtable/block.h"
+#include "dtable/sample.h"
 #include "manifest/shape.h"
 
 struct index_builder {
@@ -14,6 +15,10 @@ struct index_builder {
 	uint32_t len;
 	uint64_t *hashes;
 	uint32_t hash_count;
+	struct sampled *sampled;
+	uint32_t sampled_count;
+	uint32_t sampled_max;
+	uint32_t sample_unit;
 
 	/* The open block. */
 	uint32_t block_start;
@@ -36,9 +41,13 @@ void index_begin(struct index_builder *index);
 void index_add_child(struct index_builder *index, struct key key, struct block_span child);
 
 static inline void
-index_add_key(struct index_builder *index, uint64_t hash)
+index_add_key(struct index_builder *index, uint64_t hash, uint32_t charge)
 {
 	index->hashes[index->hash_count++] = hash;
+	if (sample_point(hash, index->sample_unit) < charge &&
+	    index->sampled_count < index->sampled_max) {
+		index->sampled[index->sampled_count++] = (struct sampled){hash, charge};
+	}
 }
 
 /* Does a bounded piece, and returns whether it is done. Needs `data_bytes`, and fills in the rest.

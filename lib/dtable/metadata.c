@@ -4,16 +4,14 @@
 
 #include "dtable/block.h"
 
-#define METADATA_PM_PERCENT 40U
 #define METADATA_PAGE_BYTES_MIN 1024U
 #define METADATA_SLOTS_PER_STEP 512U
 
-/* The line before a page in PM. */
+/* The line before a page in PM. It needs no checksum: under a wrong tag the page fails its own. */
 struct metadata_tag {
-	uint32_t crc;
-	uint32_t page;
 	uint64_t segment_id;
-	uint8_t padding[48];
+	uint32_t page;
+	uint8_t padding[52];
 };
 
 static uint32_t *
@@ -80,8 +78,7 @@ metadata_add_chunk(struct metadata *metadata, uint32_t chunk, struct shape *shap
 
 		metadata->slots[index].offset = offset + sizeof(*tag);
 		offset += sizeof(*tag) + metadata->page_bytes;
-		if (shape != NULL && crc_holds(pm->salt, tag, sizeof(*tag)) &&
-		    shape_segment(shape, tag->segment_id) != NULL &&
+		if (shape != NULL && shape_segment(shape, tag->segment_id) != NULL &&
 		    *metadata_link(metadata, tag->segment_id, tag->page) == 0) {
 			metadata_assign(metadata, index, tag->segment_id, tag->page);
 		} else {
@@ -177,7 +174,6 @@ metadata_insert_page(struct metadata *metadata, uint64_t segment_id, uint32_t pa
 	uint32_t index = metadata_take_slot(metadata);
 
 	if (index != 0) {
-		crc_seal(pm->salt, &tag, sizeof(tag));
 		pm_write(pm, metadata->slots[index].offset - sizeof(tag), &tag, sizeof(tag));
 		pm_write(pm, metadata->slots[index].offset, bytes, count);
 		metadata_assign(metadata, index, segment_id, page);
@@ -189,7 +185,7 @@ metadata_insert(struct metadata *metadata, const struct segment_info *info, uint
 		const uint8_t *bytes, uint32_t count)
 {
 	uint32_t from = spdk_max(offset, info->data_bytes);
-	uint32_t end = metadata_end(info);
+	uint32_t end = segment_end(info);
 
 	for (uint32_t at = metadata_page_start(metadata, info, from + metadata->page_bytes - 1);
 	     at < end && spdk_min(at + metadata->page_bytes, end) <= offset + count;
@@ -236,21 +232,28 @@ metadata_read(struct metadata *metadata, const struct segment_info *info, uint32
 void
 metadata_forget(struct metadata *metadata, const struct segment_info *info)
 {
-	for (uint32_t at = 0; at < metadata_end(info) - info->data_bytes;
+	for (uint32_t at = 0; at < segment_end(info) - info->data_bytes;
 	     at += metadata->page_bytes) {
 		metadata_drop(metadata, info->id, at >> metadata->page_shift);
 	}
 }
 
 const uint8_t *
-metadata_filter_line(struct metadata *metadata, const struct segment *segment, uint64_t hash)
+metadata_line(struct metadata *metadata, const struct segment_info *info, uint32_t offset)
 {
-	const struct segment_info *info = &segment->info;
-	const uint8_t *line = metadata_at(
-		metadata, info, info->filter_offset + filter_offset(hash, info->filter_lines));
+	const uint8_t *line = metadata_at(metadata, info, offset);
 
 	__builtin_prefetch(line);
 	return line;
+}
+
+const uint8_t *
+metadata_filter_line(struct metadata *metadata, const struct segment *segment, uint64_t hash)
+{
+	const struct segment_info *info = &segment->info;
+
+	return metadata_line(metadata, info,
+			     info->filter_offset + filter_offset(hash, info->filter_lines));
 }
 
 enum filter_answer

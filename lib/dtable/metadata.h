@@ -13,6 +13,8 @@
 #include "pm/chunk.h"
 #include "util/filter.h"
 
+#define METADATA_PM_PERCENT 40U
+
 struct metadata_slot {
 	/* 0 if the slot is free. */
 	uint64_t segment_id;
@@ -51,13 +53,6 @@ void metadata_init(struct metadata *metadata, struct chunk_pool *chunks, uint32_
  */
 int metadata_recover(struct metadata *metadata, struct shape *shape);
 
-/* The end of a segment's metadata, which starts at `data_bytes`. */
-static inline uint32_t
-metadata_end(const struct segment_info *info)
-{
-	return info->filter_offset + info->filter_lines * FILTER_LINE_BYTES;
-}
-
 /* The offset at which the page that holds this one starts. */
 static inline uint32_t
 metadata_page_start(const struct metadata *metadata, const struct segment_info *info,
@@ -77,7 +72,12 @@ bool metadata_read(struct metadata *metadata, const struct segment_info *info, u
 
 void metadata_forget(struct metadata *metadata, const struct segment_info *info);
 
-/* Finds the hash's line of the filter and starts to fetch it. Returns NULL if it is not here. */
+/* Finds a line of the filter or the sample, and starts to fetch it. Returns NULL if it is not here.
+ */
+const uint8_t *metadata_line(struct metadata *metadata, const struct segment_info *info,
+			     uint32_t offset);
+
+/* The same for the hash's line of the filter. */
 const uint8_t *metadata_filter_line(struct metadata *metadata, const struct segment *segment,
 				    uint64_t hash);
 

@@ -12,7 +12,8 @@ segment_locate(const struct segment *segment, uint32_t page)
 	for (; page >= extent->pages && extent < last; extent++) {
 		page -= extent->pages;
 	}
-	return (struct extent){extent->zone, extent->page + page, extent->pages - page};
+	return (struct extent){extent->device, extent->zone, extent->page + page,
+			       extent->pages - page};
 }
 
 static void
@@ -47,12 +48,12 @@ segment_read_done(struct device_io *io, int rc)
 }
 
 void
-segment_read(struct segment_read *read, struct zones *zones, struct flow *flow,
+segment_read(struct segment_read *read, struct zones *all, struct flow *flow,
 	     const struct segment *segment, uint32_t offset, uint32_t bytes, void *to)
 {
 	assert(offset % PAGE_BYTES == 0 && bytes % PAGE_BYTES == 0 && bytes > 0);
 	assert((offset + bytes) / PAGE_BYTES <= segment_pages(&segment->info));
-	read->zones = zones;
+	read->zones = &all[segment_device(&segment->info)];
 	read->flow = flow;
 	read->segment = segment;
 	read->to = to;
@@ -80,6 +81,6 @@ segment_damaged(const struct segment *segment, uint32_t offset)
 {
 	struct extent extent = segment_locate(segment, offset / PAGE_BYTES);
 
-	return fail(-EBADMSG, "the data in zone %u, near page %u, is damaged", extent.zone,
-		    extent.page);
+	return fail(-EBADMSG, "the data in zone %u%s, near page %u, is damaged", extent.zone,
+		    extent.device > 0 ? " of the capacity bdev" : "", extent.page);
 }

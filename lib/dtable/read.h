@@ -7,6 +7,9 @@
 
 #include "manifest/shape.h"
 
+/* A job gives data up only after this many reads, the later ones of it alone. */
+#define SEGMENT_READ_ATTEMPTS 4U
+
 struct segment_read {
 	struct zones *zones;
 	struct flow *flow;
@@ -20,7 +23,7 @@ struct segment_read {
 };
 
 /* The caller keeps a reference to the segment until the read ends. */
-void segment_read(struct segment_read *read, struct zones *zones, struct flow *flow,
+void segment_read(struct segment_read *read, struct zones *all, struct flow *flow,
 		  const struct segment *segment, uint32_t offset, uint32_t bytes, void *to);
 
 /* Returns `rc`, with the cause. */

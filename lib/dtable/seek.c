@@ -25,18 +25,24 @@ seek_read(struct seek *seek, struct block_span span, const uint8_t **bytes)
 	const struct segment_info *info = &seek->segment->info;
 	uint32_t last_page = metadata_page_start(metadata, info, span.offset + span.bytes - 1);
 	uint32_t from = round_down(metadata_page_start(metadata, info, span.offset), PAGE_BYTES);
-	uint32_t to = round_up(spdk_min(last_page + metadata->page_bytes, metadata_end(info)),
-			       PAGE_BYTES);
+	uint32_t to =
+		round_up(spdk_min(last_page + metadata->page_bytes, segment_end(info)), PAGE_BYTES);
 
-	if (!seek->reading) {
-		seek->reading = true;
+	int rc = seek->reading ? segment_read_result(&seek->read) : 0;
+	/* The page that the device cannot read may be one that is not needed. */
+	bool again = rc == -EIO && !seek->narrow;
+
+	seek->narrow = seek->reading && (seek->narrow || again);
+	if (seek->narrow) {
+		from = round_down(span.offset, PAGE_BYTES);
+		to = round_up(span.offset + span.bytes, PAGE_BYTES);
+	}
+	if (!seek->reading || again) {
 		metadata->misses++;
 		segment_read(&seek->read, seek->dtables->zones, seek->flow, seek->segment, from,
 			     to - from, seek->buffer);
+		rc = STEP_BLOCKED;
 	}
-
-	int rc = segment_read_result(&seek->read);
-
 	seek->reading = rc == STEP_BLOCKED;
 	if (rc == 0) {
 		metadata_insert(metadata, info, from, seek->buffer, to - from);

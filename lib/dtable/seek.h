@@ -41,6 +41,8 @@ struct seek {
 	struct block_span span;
 	uint32_t depth;
 	bool reading;
+	/* The read is a second try, of the needed pages alone. */
+	bool narrow;
 	struct segment_read read;
 };
 

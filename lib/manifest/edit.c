@@ -17,6 +17,10 @@ enum change {
 	CHANGE_LOSE = 9,
 };
 
+SPDK_STATIC_ASSERT(EDIT_SEGMENT_BYTES + STREAM_EXTENTS_MAX * EDIT_EXTENT_BYTES ==
+			   EDIT_SEGMENT_BYTES_MAX,
+		   "one bound");
+
 #define CHANGE_HEADER_BYTES 3U
 #define SEGMENT_BYTES_MAX (1U << 30)
 #define CHARGE_MAX (1ULL << 42)
@@ -111,7 +115,7 @@ edit_place(struct edit *edit, const struct segment_info *info)
 	edit_number(edit, info->id);
 	edit_number(edit, info->extent_count);
 	for (uint32_t i = 0; i < info->extent_count; i++) {
-		edit_number(edit, 0); /* The device: there is one. */
+		edit_number(edit, info->extents[i].device);
 		edit_number(edit, info->extents[i].zone);
 		edit_number(edit, info->extents[i].page);
 		edit_number(edit, info->extents[i].pages);
@@ -124,8 +128,8 @@ decode_place(struct decoder *in, struct segment_info *info)
 	info->id = decode_varint(in);
 	info->extent_count = (uint32_t)decode_bounded(in, STREAM_EXTENTS_MAX);
 	for (uint32_t i = 0; i < info->extent_count; i++) {
-		decode_bounded(in, 0);
-		info->extents[i].zone = (uint32_t)decode_bounded(in, UINT32_MAX);
+		info->extents[i].device = (uint32_t)decode_bounded(in, DEVICES_MAX - 1);
+		info->extents[i].zone = (uint32_t)decode_bounded(in, ZONE_COUNT_MAX);
 		info->extents[i].page = (uint32_t)decode_bounded(in, UINT32_MAX);
 		info->extents[i].pages =
 			(uint32_t)decode_bounded(in, SEGMENT_BYTES_MAX / PAGE_BYTES);
@@ -151,6 +155,8 @@ edit_add(struct edit *edit, const struct segment_info *info)
 	edit_number(edit, info->covers);
 	edit_number(edit, info->covers_below);
 	edit_number(edit, info->newest_seq);
+	edit_number(edit, info->sample_lines);
+	edit_number(edit, info->charge_max);
 	edit_end(edit, body);
 }
 
@@ -171,13 +177,14 @@ decode_segment(struct decoder *in, struct segment_info *info)
 	info->covers = decode_bounded(in, CHARGE_MAX);
 	info->covers_below = decode_bounded(in, CHARGE_MAX);
 	info->newest_seq = decode_varint(in);
+	info->sample_lines = (uint32_t)decode_bounded(in, SEGMENT_BYTES_MAX / FILTER_LINE_BYTES);
+	info->charge_max = (uint32_t)decode_bounded(in, UINT32_MAX);
 
 	return !in->bad && info->records > 0 && info->index_depth > 0 && info->filter_lines > 0 &&
 	       info->data_bytes <= info->root_offset &&
 	       info->root_offset + info->root_bytes <= info->filter_offset &&
 	       (info->filter_offset - info->data_bytes) % FILTER_LINE_BYTES == 0 &&
-	       info->filter_offset + info->filter_lines * FILTER_LINE_BYTES <=
-		       (uint64_t)segment_pages(info) * PAGE_BYTES;
+	       segment_end(info) <= (uint64_t)segment_pages(info) * PAGE_BYTES;
 }
 
 void
@@ -196,8 +203,8 @@ edit_losses(struct edit *edit, const struct losses *losses)
 	     loss++) {
 		size_t body = edit_begin(edit, CHANGE_LOSE);
 
-		edit_key(edit, key_of(&loss->lower));
-		edit_key(edit, key_of(&loss->upper));
+		edit_key(edit, loss->lower);
+		edit_key(edit, loss->upper);
 		edit_number(edit, loss->seq);
 		edit_end(edit, body);
 	}

@@ -4,9 +4,7 @@
 
 #include "spdk/util.h"
 
-#include "util/cause.h"
 #include "util/key.h"
-#include "zone/device.h"
 
 #define MIB (1ULL << 20)
 #define TABLE_BYTES_MAX (256 * MIB)
@@ -16,9 +14,14 @@
 /* Level 1 holds this many times the PM, so that a table fills in about ten flushes. */
 #define LEVEL1_PM_FACTOR 16U
 #define LEVEL1_TABLES_MAX 512U
+/* The last level may widen by this much, which is cheaper than one more. */
+#define LAST_LEVEL_WIDENING 2U
 /* Outside the capacity: the empty zones that jobs need, and shared streams' partly written ones. */
 #define RESERVE_ZONES 7U
 #define CAPACITY_PERCENT 85U
+/* From this many zones on, the capacity is at least this share of all that they hold. */
+#define PROMISE_ZONES 200U
+#define PROMISE_PERCENT 80U
 
 uint64_t
 geometry_default_zone_bytes(uint64_t pm_bytes, uint64_t device_bytes)
@@ -42,50 +45,88 @@ geometry_levels(uint64_t pm_bytes, uint64_t capacity_bytes)
 	uint64_t level_bytes = pm_bytes * LEVEL1_PM_FACTOR;
 	uint32_t levels = 1;
 
-	/* The last level may widen to twice its size, which is cheaper than one more. */
-	for (; level_bytes * 2 < capacity_bytes && levels < LEVELS_MAX; levels++) {
+	for (; level_bytes * LAST_LEVEL_WIDENING < capacity_bytes && levels < LEVELS_MAX;
+	     levels++) {
 		level_bytes *= LEVEL_FAN_OUT;
 	}
 	return levels;
 }
 
-int
-geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t zone_bytes,
-	      uint64_t zone_capacity_bytes, uint32_t zone_count)
+static uint32_t
+geometry_overhead_zones(const struct geometry *geometry, uint32_t device)
 {
-	uint64_t raw_bytes = zone_capacity_bytes * zone_count;
+	return geometry_first_data_zone(device) + RESERVE_ZONES + geometry->levels;
+}
 
-	if (zone_capacity_bytes < TABLE_BYTES_MIN) {
-		return fail(-EINVAL, "a zone holds %" PRIu64 " bytes, and must hold at least %llu",
-			    zone_capacity_bytes, TABLE_BYTES_MIN);
-	}
-	*geometry = (struct geometry){
-		.zone_bytes = zone_bytes,
-		.zone_count = zone_count,
-		.table_bytes = spdk_min(zone_capacity_bytes, TABLE_BYTES_MAX),
-	};
-	/* With this many tables, some two neighbours always fit in one. */
-	geometry->tables_max = (uint32_t)(raw_bytes / geometry->table_bytes * 5 / 2) + 32;
-	geometry->segments_max = geometry->tables_max * SEGMENTS_PER_TABLE;
+uint64_t
+geometry_usable_bytes(const struct geometry *geometry, uint32_t device, uint32_t zones_out)
+{
+	const struct device_geometry *zones = &geometry->devices[device];
+	uint32_t out = geometry_overhead_zones(geometry, device) + zones_out;
 
-	uint64_t side_bytes = geometry_checkpoint_bytes(geometry) + geometry_edit_bytes(geometry) +
-			      EDIT_STATE_BYTES_MAX;
+	return (uint64_t)(zones->zone_count - spdk_min(zones->zone_count, out)) *
+	       zones->zone_pages * PAGE_BYTES;
+}
 
-	/* The extra is for the superblock and the pages' headers. */
-	side_bytes += side_bytes / 64 + 2ULL * PAGE_BYTES;
-	geometry->manifest_zones = (uint32_t)spdk_divide_round_up(side_bytes, zone_capacity_bytes);
-	geometry->levels = geometry_levels(pm_bytes, raw_bytes * CAPACITY_PERCENT / 100);
+static int
+geometry_check_device(const struct geometry *geometry, uint32_t device)
+{
+	const struct device_geometry *zones = &geometry->devices[device];
+	const char *name = device == 0 ? "the device" : "the capacity device";
+	uint64_t zone_bytes = (uint64_t)zones->zone_pages * PAGE_BYTES;
+	uint32_t needed = geometry_overhead_zones(geometry, device) + 2;
 
-	uint32_t overhead = geometry_first_data_zone(geometry) + RESERVE_ZONES + geometry->levels;
-
-	if (zone_count < overhead + 2) {
+	if (zone_bytes < TABLE_BYTES_MIN) {
 		return fail(-EINVAL,
-			    "the device is too small: it has %u zones of %" PRIu64 " bytes, "
-			    "and a store needs %u; use a larger device or smaller zones",
-			    zone_count, zone_capacity_bytes, overhead + 2);
+			    "a zone of %s holds %" PRIu64 " bytes, and must hold at least %llu",
+			    name, zone_bytes, TABLE_BYTES_MIN);
 	}
+	if (zones->zone_count < needed) {
+		return fail(-EINVAL,
+			    "%s is too small: it has %u zones of %" PRIu64 " bytes, "
+			    "and a store needs %u; use a larger device or smaller zones",
+			    name, zones->zone_count, zone_bytes, needed);
+	}
+	return 0;
+}
+
+int
+geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes)
+{
+	uint32_t last = geometry_device_count(geometry) - 1;
+	uint64_t all_bytes = 0;
+
+	geometry->levels =
+		spdk_max(geometry_levels(pm_bytes, raw_bytes / 100 * CAPACITY_PERCENT), last + 1);
+	geometry->table_bytes = TABLE_BYTES_MAX;
+	for (uint32_t device = 0; device <= last; device++) {
+		uint64_t zone_bytes = (uint64_t)geometry->devices[device].zone_pages * PAGE_BYTES;
+		int rc = geometry_check_device(geometry, device);
+
+		if (rc != 0) {
+			return rc;
+		}
+		geometry->table_bytes = spdk_min(geometry->table_bytes, zone_bytes);
+		all_bytes += zone_bytes * geometry->devices[device].zone_count;
+	}
+
+	/* With this many tables, some two neighbours always fit in one. */
+	uint64_t tables = all_bytes / geometry->table_bytes * 5 / 2 + 32;
+
+	if (tables > TABLES_MAX) {
+		return fail(-EINVAL,
+			    "zones of %" PRIu64 " bytes are too small for so large a store",
+			    geometry->table_bytes);
+	}
+	geometry->tables_max = (uint32_t)tables;
+	geometry->segments_max = geometry->tables_max * SEGMENTS_PER_TABLE;
 	geometry->capacity_bytes =
-		(zone_count - overhead) * zone_capacity_bytes * CAPACITY_PERCENT / 100;
+		geometry_usable_bytes(geometry, last, 0) * CAPACITY_PERCENT / 100;
+	if (geometry->devices[last].zone_count >= PROMISE_ZONES) {
+		geometry->capacity_bytes =
+			spdk_max(geometry->capacity_bytes,
+				 spdk_divide_round_up(raw_bytes * PROMISE_PERCENT, 100));
+	}
 	geometry->level1_tables = (uint32_t)spdk_min(
 		clamp(pm_bytes * LEVEL1_PM_FACTOR / geometry->table_bytes, 4, LEVEL1_TABLES_MAX),
 		geometry_tables_worth_having(geometry));
@@ -95,13 +136,20 @@ geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t zone_bytes,
 bool
 geometry_is_sane(const struct geometry *geometry)
 {
+	for (uint32_t device = 0; device < geometry_device_count(geometry); device++) {
+		const struct device_geometry *zones = &geometry->devices[device];
+
+		if (zones->zone_count <= geometry_first_data_zone(device) ||
+		    zones->zone_pages > zones->zone_bytes / PAGE_BYTES ||
+		    (uint64_t)zones->zone_pages * PAGE_BYTES < geometry->table_bytes) {
+			return false;
+		}
+	}
 	return geometry->table_bytes >= TABLE_BYTES_MIN &&
 	       geometry->table_bytes <= TABLE_BYTES_MAX &&
-	       geometry->zone_bytes >= geometry->table_bytes && geometry->levels >= 1 &&
-	       geometry->levels <= LEVELS_MAX && geometry->manifest_zones >= 1 &&
-	       geometry->manifest_zones < geometry->zone_count / MANIFEST_ANCHORS &&
-	       geometry->level1_tables >= 1 && geometry->tables_max >= 32 &&
-	       geometry->tables_max <= TABLES_MAX &&
+	       geometry->levels >= geometry_device_count(geometry) &&
+	       geometry->levels <= LEVELS_MAX && geometry->level1_tables >= 1 &&
+	       geometry->tables_max >= 32 && geometry->tables_max <= TABLES_MAX &&
 	       geometry->segments_max >= geometry->tables_max &&
 	       geometry->segments_max <= geometry->tables_max * SEGMENTS_PER_TABLE;
 }

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The sizes that a store is given when it is created. A pure function of its PM and device. */
+/* The sizes that a store is given when it is created. A pure function of its PM and devices. */
 
 #ifndef LWCKV_MANIFEST_GEOMETRY_H
 #define LWCKV_MANIFEST_GEOMETRY_H
 
-#include "spdk/stdinc.h"
-#include "spdk/assert.h"
+#include "zone/device.h"
 
 #define LEVELS_MAX 6
 #define LEVEL_FAN_OUT 10U
@@ -15,37 +14,47 @@
 #define MANIFEST_COPIES 2U
 #define MANIFEST_ANCHORS (MANIFEST_SIDES * MANIFEST_COPIES)
 /* The most that one segment, and the manifest's state, take in an edit. */
-#define EDIT_SEGMENT_BYTES_MAX 176U
+#define EDIT_SEGMENT_BYTES 104U
+#define EDIT_EXTENT_BYTES 13U
+#define EDIT_SEGMENT_BYTES_MAX (EDIT_SEGMENT_BYTES + 8 * EDIT_EXTENT_BYTES)
 #define EDIT_STATE_BYTES_MAX (48U << 10)
-#define LOSSES_MAX 32U
-/* Each has two keys. */
-#define EDIT_LOSSES_BYTES (LOSSES_MAX * 8224UL)
+/* All lost ranges together. */
+#define EDIT_LOSSES_BYTES (256UL << 10)
 /* Room in one edit for the keys of new tables. */
 #define EDIT_KEYS_BYTES (160U << 10)
 
+struct device_geometry {
+	uint64_t zone_bytes;
+	/* 0 if there is no such device. */
+	uint32_t zone_count;
+	/* The least that a zone holds. */
+	uint32_t zone_pages;
+};
+
 /* Stored in the superblock. */
 struct geometry {
-	uint64_t zone_bytes;
+	struct device_geometry devices[DEVICES_MAX];
 	uint64_t table_bytes;
 	uint64_t capacity_bytes;
-	uint32_t zone_count;
-	/* Of each copy of each side. */
-	uint32_t manifest_zones;
 	uint32_t levels;
 	/* How many tables level 1 is divided into ahead of need. */
 	uint32_t level1_tables;
 	uint32_t tables_max;
 	uint32_t segments_max;
 };
-SPDK_STATIC_ASSERT(sizeof(struct geometry) == 48, "part of the format");
+
+SPDK_STATIC_ASSERT(sizeof(struct geometry) == 64, "part of the format");
 
 /* The zone size for an ordinary bdev. */
 uint64_t geometry_default_zone_bytes(uint64_t pm_bytes, uint64_t device_bytes);
 
-int geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t zone_bytes,
-		  uint64_t zone_capacity_bytes, uint32_t zone_count);
-
+/* Fills in the rest from `devices`. `raw_bytes` is what the zones of the last of them hold. */
+int geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes);
 bool geometry_is_sane(const struct geometry *geometry);
+
+/* What the device's zones hold outside the reserve, with this many of them out of use. */
+uint64_t geometry_usable_bytes(const struct geometry *geometry, uint32_t device,
+			       uint32_t zones_out);
 
 /* Like level1_tables, for any level, counted from 0. */
 uint32_t geometry_level_tables(const struct geometry *geometry, uint32_t level);
@@ -55,9 +64,22 @@ uint32_t geometry_edit_bytes(const struct geometry *geometry);
 uint64_t geometry_checkpoint_bytes(const struct geometry *geometry);
 
 static inline uint32_t
-geometry_first_data_zone(const struct geometry *geometry)
+geometry_device_count(const struct geometry *geometry)
 {
-	return geometry->manifest_zones * MANIFEST_ANCHORS;
+	return geometry->devices[1].zone_count > 0 ? 2 : 1;
+}
+
+static inline uint32_t
+geometry_level_device(const struct geometry *geometry, uint32_t level)
+{
+	return level + 1 == geometry->levels ? geometry_device_count(geometry) - 1 : 0;
+}
+
+/* Before it are the manifest's anchors, or the two copies of a capacity device's label. */
+static inline uint32_t
+geometry_first_data_zone(uint32_t device)
+{
+	return device == 0 ? MANIFEST_ANCHORS : MANIFEST_COPIES;
 }
 
 #endif

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The manifest on the device. A side is a superblock and then a chain of pages, which hold a
- * checkpoint and the commits since. Each side has two copies, in zones of their own. When a side
- * is long enough, and at every open, the other side is started afresh.
+ * The manifest on the first device. A side is a superblock and then a chain of pages, which hold a
+ * checkpoint and the commits since. Each side has two copies, which start in fixed zones. When a
+ * side is long enough, and at every open, the other side is started afresh.
  */
 
 #ifndef LWCKV_MANIFEST_LAYOUT_H
@@ -25,15 +25,20 @@ struct superblock {
 	uint64_t generation;
 	/* Of the open that wrote it. Orders two attempts at one generation. */
 	uint64_t epoch;
-	/* The zone that it starts. */
-	uint32_t anchor;
+	/* The device that it is on, and the zone that it starts. On the second it is just a label.
+	 */
+	uint16_t device;
+	uint16_t anchor;
 	/* The size of the first PM file, and so of a rebuilt one unless it is given another. */
 	uint32_t pm_kib;
 };
-SPDK_STATIC_ASSERT(sizeof(struct superblock) == 128, "part of the format");
+
+SPDK_STATIC_ASSERT(sizeof(struct superblock) == 144, "part of the format");
 
 /* The page ends a commit. */
 #define MANIFEST_PAGE_LAST 1U
+/* It is the last of its zone, and holds only the zone in which each copy goes on. */
+#define MANIFEST_PAGE_LINK 2U
 
 struct manifest_page {
 	/* Seeded by that of the page before. */
@@ -58,26 +63,27 @@ manifest_anchor(uint64_t generation, uint32_t copy)
 	return (uint32_t)(generation % MANIFEST_SIDES) * MANIFEST_COPIES + copy;
 }
 
-/* A place in one copy of a side, whose zones are every fourth from its anchor. */
+/* A place in both copies of a side. */
 struct manifest_place {
-	uint32_t zone;
+	uint32_t zones[MANIFEST_COPIES];
 	uint32_t page;
 };
 
-/* Moves past a zone's end. Returns the pages left in the zone, or 0 at the end of the side. */
-static inline uint32_t
-manifest_place_room(struct manifest_place *place, const struct zones *zones,
-		    const struct geometry *geometry)
+static inline struct manifest_place
+manifest_side_start(uint64_t generation)
 {
-	for (; place->zone < geometry_first_data_zone(geometry); place->zone += MANIFEST_ANCHORS) {
-		uint32_t capacity = zones->zones[place->zone].capacity_pages;
+	return (struct manifest_place){
+		{manifest_anchor(generation, 0), manifest_anchor(generation, 1)}};
+}
 
-		if (place->page < capacity) {
-			return capacity - place->page;
-		}
-		place->page -= capacity;
-	}
-	return 0;
+/* Fills a page with the superblock, as the copy in that zone. */
+static inline void
+superblock_encode(void *page, struct superblock superblock, uint32_t device, uint32_t anchor)
+{
+	superblock.device = (uint16_t)device;
+	superblock.anchor = (uint16_t)anchor;
+	memset(page, 0, PAGE_BYTES);
+	format_encode(page, &superblock.head, sizeof(superblock));
 }
 
 #endif

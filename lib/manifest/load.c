@@ -8,17 +8,22 @@ static void
 loader_start_side(struct loader *loader)
 {
 	const struct superblock *superblock = loader->probe->superblocks[loader->candidate];
+	struct manifest *manifest = loader->manifest;
+	struct manifest_growth *growth =
+		&manifest->growth[manifest->superblock.generation % MANIFEST_SIDES];
+	struct zone *zone;
 
-	loader->manifest->superblock = *superblock;
+	TAILQ_FOREACH(zone, &growth->zones, link) {
+		zone->manifest = false;
+	}
+	TAILQ_INIT(&growth->zones);
+	growth->count = 0;
+	manifest->superblock = *superblock;
 	loader->chain = manifest_chain_seed(superblock);
 	loader->commit.len = 0;
 	loader->count = loader->next = 0;
-	for (uint32_t copy = 0; copy < MANIFEST_COPIES; copy++) {
-		loader->copies[copy].place = (struct manifest_place){
-			.zone = manifest_anchor(superblock->generation, copy),
-			.page = 1,
-		};
-	}
+	loader->place = manifest_side_start(superblock->generation);
+	loader->place.page = 1;
 }
 
 int
@@ -45,31 +50,42 @@ static bool
 loader_read(struct loader *loader, struct flow *flow)
 {
 	struct zones *zones = loader->manifest->zones;
-	const struct geometry *geometry = &loader->manifest->superblock.geometry;
+	struct manifest_place *place = &loader->place;
+	uint32_t zone_pages = loader->manifest->superblock.geometry.devices[0].zone_pages;
 
 	loader->next = 0;
-	loader->count = MANIFEST_IO_PAGES;
-	for (uint32_t i = 0; i < MANIFEST_COPIES; i++) {
-		uint32_t room = manifest_place_room(&loader->copies[i].place, zones, geometry);
-
-		loader->count = spdk_min(loader->count, room);
-	}
+	loader->count = spdk_min(zone_pages - place->page, MANIFEST_IO_PAGES);
 	for (uint32_t i = 0; i < MANIFEST_COPIES && loader->count > 0; i++) {
 		struct loader_copy *copy = &loader->copies[i];
-		struct manifest_place *place = &copy->place;
-		uint32_t written = zones->zones[place->zone].written_pages;
+		uint32_t readable = zone_readable_pages(&zones->zones[place->zones[i]]);
 
-		copy->count = loader->count;
-		if (zones->device->zone_bytes != 0) {
-			copy->count =
-				spdk_min(copy->count, written - spdk_min(written, place->page));
-		}
+		copy->count = spdk_min(loader->count, readable - spdk_min(readable, place->page));
 		probe_read(&copy->read, zones->device, flow, copy->pages,
-			   zone_offset(zones, place->zone, place->page),
+			   zone_offset(zones, place->zones[i], place->page),
 			   (uint64_t)copy->count * PAGE_BYTES);
-		place->page += loader->count;
 	}
+	place->page += loader->count;
 	return loader->count > 0;
+}
+
+static int
+loader_follow(struct loader *loader, const struct manifest_page *link)
+{
+	struct manifest *manifest = loader->manifest;
+
+	memcpy(loader->place.zones, link->payload, sizeof(loader->place.zones));
+	loader->place.page = loader->count = loader->next = 0;
+	for (uint32_t copy = 0; copy < MANIFEST_COPIES; copy++) {
+		uint32_t zone = loader->place.zones[copy];
+
+		if (zone < MANIFEST_ANCHORS ||
+		    zone >= manifest->superblock.geometry.devices[0].zone_count ||
+		    manifest->zones->zones[zone].manifest) {
+			return fail(-EBADMSG, "the manifest goes on in a zone that it cannot have");
+		}
+		manifest_grow(manifest, &manifest->zones->zones[zone]);
+	}
+	return STEP_AGAIN;
 }
 
 /* The next page from whichever copy has it whole, or NULL where the chain ends. */
@@ -134,6 +150,9 @@ loader_run(struct loader *loader, struct flow *flow)
 
 	if (page == NULL) {
 		return loader_end_side(loader);
+	}
+	if (page->flags & MANIFEST_PAGE_LINK) {
+		return loader_follow(loader, page);
 	}
 	if (page->len > sizeof(page->payload) ||
 	    page->len > loader->commit.capacity - loader->commit.len) {

@@ -9,7 +9,6 @@
 #include "manifest/probe.h"
 
 struct loader_copy {
-	struct manifest_place place;
 	struct probe_read read;
 	struct manifest_page *pages;
 	/* How many of them were read. */
@@ -20,6 +19,7 @@ struct loader {
 	struct manifest *manifest;
 	const struct probe *probe;
 	uint32_t candidate;
+	struct manifest_place place;
 	struct loader_copy copies[MANIFEST_COPIES];
 	/* The pages at hand, and the next of them. */
 	uint32_t count;

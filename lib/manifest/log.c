@@ -4,7 +4,11 @@
 
 /* A side grows by its checkpoint's length and this, which bounds the time to load it. */
 #define MANIFEST_LOG_PAGES 2048U
+/* Of one commit, when the drive takes zones away under it. */
+#define MANIFEST_ATTEMPTS 8U
 #define TABLE_EDIT_BYTES (KEY_BYTES_MAX + 16 + TABLE_SEGMENTS_MAX * EDIT_SEGMENT_BYTES_MAX)
+
+SPDK_STATIC_ASSERT(DEVICES_MAX <= MANIFEST_COPIES, "the flushes use the copies' I/Os");
 
 static struct manifest *
 manifest_of(struct flow *flow)
@@ -12,21 +16,69 @@ manifest_of(struct flow *flow)
 	return SPDK_CONTAINEROF(flow, struct manifest, flow);
 }
 
-static uint64_t
-manifest_side_pages(const struct manifest *manifest)
+static uint32_t
+manifest_zone_pages(const struct manifest *manifest)
 {
-	uint32_t end = geometry_first_data_zone(&manifest->superblock.geometry);
-	uint64_t least = UINT64_MAX;
+	return manifest->superblock.geometry.devices[0].zone_pages;
+}
 
-	for (uint32_t anchor = 0; anchor < MANIFEST_ANCHORS; anchor++) {
-		uint64_t pages = 0;
+static struct manifest_growth *
+manifest_growth(struct manifest *manifest, uint64_t generation)
+{
+	return &manifest->growth[generation % MANIFEST_SIDES];
+}
 
-		for (uint32_t zone = anchor; zone < end; zone += MANIFEST_ANCHORS) {
-			pages += manifest->zones->zones[zone].capacity_pages;
-		}
-		least = spdk_min(least, pages);
+void
+manifest_grow(struct manifest *manifest, struct zone *zone)
+{
+	struct manifest_growth *growth = manifest_growth(manifest, manifest->superblock.generation);
+
+	zone->manifest = true;
+	TAILQ_INSERT_TAIL(&growth->zones, zone, link);
+	growth->count++;
+}
+
+static void
+manifest_shrink(struct manifest *manifest, uint64_t generation)
+{
+	struct manifest_growth *growth = manifest_growth(manifest, generation);
+
+	for (; growth->count > 0; growth->count--) {
+		struct zone *zone = TAILQ_FIRST(&growth->zones);
+
+		TAILQ_REMOVE(&growth->zones, zone, link);
+		zones_take_back(manifest->zones, zone);
 	}
-	return least;
+}
+
+/* What both copies of a side of this many bytes need besides their anchors. */
+static uint32_t
+manifest_zones_for(const struct manifest *manifest, uint64_t bytes)
+{
+	uint64_t pages = bytes / sizeof(manifest->pages->payload) + 1;
+
+	return MANIFEST_COPIES * (uint32_t)(pages / (manifest_zone_pages(manifest) - 1));
+}
+
+int
+manifest_reserve(struct manifest *manifest, int64_t more_bytes)
+{
+	struct zones *zones = manifest->zones;
+	uint64_t bytes = manifest->shape.checkpoint_bytes + manifest->shape.losses->used_bytes +
+			 manifest->pending_bytes + (uint64_t)more_bytes + EDIT_STATE_BYTES_MAX;
+	uint32_t held = manifest_growth(manifest, manifest->superblock.generation)->count;
+	uint32_t now = manifest_zones_for(manifest, bytes);
+	uint32_t ahead = manifest_zones_for(manifest, bytes + bytes / 8);
+
+	/* After a change of side, as many must be there for the next. */
+	now += now - spdk_min(now, held);
+	if (more_bytes > 0 && now > zones->kept && now > zones_free(zones)) {
+		return fail(-ENOSPC, "the device has no zone left for the manifest");
+	}
+	manifest->pending_bytes += (uint64_t)more_bytes;
+	zones->kept = now;
+	zones->kept_ahead = 2 * ahead - spdk_min(ahead, held);
+	return 0;
 }
 
 static int
@@ -34,49 +86,131 @@ log_flush(struct flow *flow)
 {
 	struct manifest *manifest = manifest_of(flow);
 
-	device_flow_io(manifest->zones->device, &manifest->ios[0], flow, DEVICE_FLUSH, NULL, 0, 0);
+	for (uint32_t i = 0; i < geometry_device_count(&manifest->superblock.geometry); i++) {
+		if (manifest->zones[i].device->dirty) {
+			device_flow_io(manifest->zones[i].device, &manifest->ios[i], flow,
+				       DEVICE_FLUSH, NULL, 0, 0);
+		}
+	}
 	return STEP_NEXT;
 }
 
-/* Resets the new side's zones, and finishes the old side's so that they stop being active. */
-static int
-log_prepare_zones(struct flow *flow)
+static void
+log_zone_io_done(struct device_io *io, int rc)
 {
-	struct manifest *manifest = manifest_of(flow);
+	struct manifest *manifest = io->arg;
 	struct zones *zones = manifest->zones;
-	uint32_t new_side = (manifest->superblock.generation + 1) % MANIFEST_SIDES;
+	struct zone *zone = &zones->zones[io->offset / zones->zone_bytes];
 
-	if (!manifest->switching ||
-	    manifest->zone_cursor == geometry_first_data_zone(&manifest->superblock.geometry)) {
-		return STEP_NEXT;
+	if (device_zone_changed(rc)) {
+		zones_set_state(zones, zone,
+				rc == DEVICE_ZONE_BROKEN ? ZONE_BROKEN : ZONE_RESERVED);
+		zone->written_pages = zone->capacity_pages;
+		zone->active = false;
 	}
-
-	uint32_t index = manifest->zone_cursor++;
-	struct zone *zone = &zones->zones[index];
-	bool reset = index % MANIFEST_ANCHORS / MANIFEST_COPIES == new_side;
-
-	if (reset ? zone->written_pages > 0 : zone->active) {
-		device_flow_io(zones->device, &manifest->ios[0], flow,
-			       reset ? DEVICE_RESET : DEVICE_FINISH, NULL,
-			       zone_offset(zones, index, 0), zones->zone_bytes);
-		zone->written_pages = reset ? 0 : zone->capacity_pages;
-	}
-	zone->active = false;
-	return STEP_AGAIN;
+	flow_io_end(&manifest->flow, rc);
 }
 
-static void
-log_write_copy(struct manifest *manifest, uint32_t copy, void *pages, uint32_t count)
+static struct device_io *
+log_zone_io(struct manifest *manifest, uint32_t copy)
 {
-	struct manifest_place *place = &manifest->places[copy];
-	struct zones *zones = manifest->zones;
-	struct zone *zone = &zones->zones[place->zone];
+	manifest->ios[copy].done = log_zone_io_done;
+	manifest->ios[copy].arg = manifest;
+	flow_io_begin(&manifest->flow);
+	return &manifest->ios[copy];
+}
 
-	device_flow_io(zones->device, &manifest->ios[copy], &manifest->flow, DEVICE_WRITE, pages,
-		       zone_offset(zones, place->zone, place->page), (uint64_t)count * PAGE_BYTES);
+static bool
+log_finish_zone(struct manifest *manifest, struct zone *zone)
+{
+	struct zones *zones = manifest->zones;
+
+	if (!zone->active) {
+		return false;
+	}
+	zone->active = false;
+	zone->written_pages = zone->capacity_pages;
+	device_submit(zones->device, log_zone_io(manifest, 0), DEVICE_FINISH, NULL,
+		      zone_offset(zones, zone_index(zones, zone), 0), zones->zone_bytes);
+	return true;
+}
+
+/* Before it starts two zones, the manifest must have no active one. Returns false when that holds.
+ */
+static bool
+log_finish_a_zone(struct manifest *manifest)
+{
+	struct zone *zone;
+
+	for (uint32_t anchor = 0; anchor < MANIFEST_ANCHORS; anchor++) {
+		if (log_finish_zone(manifest, &manifest->zones->zones[anchor])) {
+			return true;
+		}
+	}
+	for (uint32_t side = 0; side < MANIFEST_SIDES; side++) {
+		TAILQ_FOREACH(zone, &manifest->growth[side].zones, link) {
+			if (log_finish_zone(manifest, zone)) {
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+static int
+log_prepare_side(struct flow *flow)
+{
+	struct manifest *manifest = manifest_of(flow);
+	uint64_t generation = manifest->superblock.generation + 1;
+
+	if (!manifest->switching || log_finish_a_zone(manifest)) {
+		return manifest->switching ? STEP_AGAIN : STEP_NEXT;
+	}
+	/* What an attempt before this one had taken. */
+	manifest_shrink(manifest, generation);
+	for (uint32_t copy = 0; copy < MANIFEST_COPIES; copy++) {
+		struct zone *zone = &manifest->zones->zones[manifest_anchor(generation, copy)];
+
+		if (zone->state != ZONE_BROKEN && zone->written_pages > 0) {
+			zone->written_pages = 0;
+			zones_reset(manifest->zones, zone, log_zone_io(manifest, copy));
+		}
+	}
+	return STEP_NEXT;
+}
+
+/* A copy has a gap where the drive has broken its zone, and the other stands in. */
+static int
+log_write_copies(struct manifest *manifest, size_t stride, uint32_t count)
+{
+	struct manifest_place *place = &manifest->place;
+	struct zones *zones = manifest->zones;
+	uint32_t broken = 0;
+
+	for (uint32_t copy = 0; copy < MANIFEST_COPIES; copy++) {
+		struct zone *zone = &zones->zones[place->zones[copy]];
+
+		if (zone->state == ZONE_BROKEN) {
+			broken++;
+			continue;
+		}
+		zone->written_pages = place->page + count;
+		zone->active = zone->sequential && zone->written_pages < zone->capacity_pages;
+		device_submit(zones->device, log_zone_io(manifest, copy), DEVICE_WRITE,
+			      manifest->pages + copy * stride,
+			      zone_offset(zones, place->zones[copy], place->page),
+			      (uint64_t)count * PAGE_BYTES);
+	}
 	place->page += count;
-	zone->written_pages = place->page;
-	zone->active = place->page < zone->capacity_pages;
+	manifest->pages_written += count;
+	if (broken == MANIFEST_COPIES) {
+		return fail(
+			-EIO,
+			"bdev '%s' has made the zones of both copies of the manifest read-only or "
+			"offline: open the store with read_only, and export it",
+			zones->device->name);
+	}
+	return 0;
 }
 
 static int
@@ -90,17 +224,14 @@ log_write_superblocks(struct flow *flow)
 	}
 	superblock->generation++;
 	superblock->epoch = manifest->state.epoch;
+	manifest->place = manifest_side_start(superblock->generation);
 	for (uint32_t copy = 0; copy < MANIFEST_COPIES; copy++) {
-		superblock->anchor = manifest_anchor(superblock->generation, copy);
-		manifest->places[copy] = (struct manifest_place){.zone = superblock->anchor};
-		memset(&manifest->pages[copy], 0, PAGE_BYTES);
-		format_encode(&manifest->pages[copy], &superblock->head, sizeof(*superblock));
-		log_write_copy(manifest, copy, &manifest->pages[copy], 1);
+		superblock_encode(&manifest->pages[copy], *superblock, 0,
+				  manifest->place.zones[copy]);
 	}
 	manifest->chain = manifest_chain_seed(superblock);
-	manifest->pages_written = 1;
 	manifest->checkpoint_table = manifest->shape.levels[0].tables[0];
-	return STEP_NEXT;
+	return log_write_copies(manifest, 1, 1);
 }
 
 static void
@@ -134,6 +265,13 @@ log_next_source(struct manifest *manifest)
 }
 
 static void
+log_seal_page(struct manifest *manifest, struct manifest_page *page)
+{
+	crc_seal(manifest->chain, page, sizeof(*page));
+	manifest->chain = page->crc;
+}
+
+static void
 log_fill_page(struct manifest *manifest, struct manifest_page *page)
 {
 	struct decoder *source = &manifest->source;
@@ -153,64 +291,132 @@ log_fill_page(struct manifest *manifest, struct manifest_page *page)
 			page->flags = MANIFEST_PAGE_LAST;
 		}
 	}
-	crc_seal(manifest->chain, page, sizeof(*page));
-	manifest->chain = page->crc;
+	log_seal_page(manifest, page);
+}
+
+/* Takes two empty zones, and names them in the last page of the present ones. */
+static int
+log_link(struct manifest *manifest)
+{
+	struct manifest_page *page = manifest->pages;
+	struct zones *zones = manifest->zones;
+	struct manifest_place next = {};
+
+	if (zones->empty_count < MANIFEST_COPIES) {
+		return zones->dead_count > 0 && zones->rc == 0
+			       ? STEP_AGAIN
+			       : fail(-ENOSPC, "the device has no zone left for the manifest");
+	}
+	for (uint32_t copy = 0; copy < MANIFEST_COPIES; copy++) {
+		struct zone *zone = TAILQ_FIRST(&zones->empty);
+
+		zones_set_state(zones, zone, ZONE_RESERVED);
+		manifest_grow(manifest, zone);
+		next.zones[copy] = zone_index(zones, zone);
+	}
+	*page = (struct manifest_page){.len = sizeof(next.zones), .flags = MANIFEST_PAGE_LINK};
+	memcpy(page->payload, next.zones, sizeof(next.zones));
+	log_seal_page(manifest, page);
+
+	int rc = log_write_copies(manifest, 0, 1);
+
+	manifest->place = next;
+	return rc != 0 ? rc : STEP_AGAIN;
 }
 
 static int
 log_write_pages(struct flow *flow)
 {
 	struct manifest *manifest = manifest_of(flow);
+	const struct manifest_place *place = &manifest->place;
 	struct zones *zones = manifest->zones;
-	uint32_t room = MANIFEST_IO_PAGES;
+	uint32_t room =
+		spdk_min(manifest_zone_pages(manifest) - 1 - place->page, MANIFEST_IO_PAGES);
 	uint32_t count = 0;
 	bool last = false;
 
-	for (uint32_t copy = 0; copy < MANIFEST_COPIES; copy++) {
-		struct manifest_place *place = &manifest->places[copy];
-		uint32_t left = manifest_place_room(place, zones, &manifest->superblock.geometry);
-		uint64_t offset = zone_offset(zones, place->zone, place->page);
-
-		room = spdk_min(room, left);
-		room = spdk_min(room, device_write_limit(zones->device, offset) / PAGE_BYTES);
-	}
 	if (room == 0) {
-		return fail(-ENOSPC, "the manifest has outgrown its zones");
+		return log_link(manifest);
+	}
+	if (place->page == 0 && log_finish_a_zone(manifest)) {
+		return STEP_AGAIN;
+	}
+	for (uint32_t copy = 0; copy < MANIFEST_COPIES; copy++) {
+		uint64_t offset = zone_offset(zones, place->zones[copy], place->page);
+
+		room = spdk_min(room, device_write_limit(zones->device, offset) / PAGE_BYTES);
 	}
 	for (; count < room && !last; count++) {
 		log_fill_page(manifest, &manifest->pages[count]);
 		last = manifest->pages[count].flags == MANIFEST_PAGE_LAST;
 	}
-	for (uint32_t copy = 0; copy < MANIFEST_COPIES; copy++) {
-		log_write_copy(manifest, copy, manifest->pages, count);
-	}
-	manifest->pages_written += count;
+
+	int rc = log_write_copies(manifest, 0, count);
+
+	return rc != 0 || last ? rc : STEP_AGAIN;
+}
+
+/* Only a checkpoint grows into more zones. The commits after it end with the last of them. */
+static int
+log_retire_side(struct flow *flow)
+{
+	struct manifest *manifest = manifest_of(flow);
+
 	if (manifest->switching) {
-		manifest->pages_max = spdk_min(2 * manifest->pages_written + MANIFEST_LOG_PAGES,
-					       manifest_side_pages(manifest));
+		manifest_shrink(manifest, manifest->committed_generation);
+		manifest->pages_left =
+			spdk_min(manifest->pages_written + MANIFEST_LOG_PAGES,
+				 manifest_zone_pages(manifest) - 1 - manifest->place.page);
+	} else {
+		manifest->pages_left -= manifest->pages_written;
 	}
-	return last ? STEP_NEXT : STEP_AGAIN;
+	return STEP_NEXT;
 }
 
 static const struct step g_log_steps[] = {
 	{"flush the data", log_flush},
-	{"prepare the other side", log_prepare_zones},
+	{"prepare the other side", log_prepare_side},
 	{"write its superblocks", log_write_superblocks},
 	{"write the checkpoint and the edit", log_write_pages},
 	{"flush the manifest", log_flush},
+	{"free the old side's zones", log_retire_side},
 	{},
 };
+
+static void log_done(struct flow *flow, int rc);
+
+static void
+log_start(struct manifest *manifest, bool switching)
+{
+	manifest->switching = switching;
+	manifest->pages_written = 0;
+	manifest->checkpoint_table = NULL;
+	manifest->source = (struct decoder){};
+	manifest->source_is_last = false;
+	flow_start(&manifest->flow, manifest->caller->queue, g_log_steps, log_done);
+}
 
 static void
 log_done(struct flow *flow, int rc)
 {
-	flow_io_end(manifest_of(flow)->caller, rc);
+	struct manifest *manifest = manifest_of(flow);
+
+	/* Start afresh, on the side that does not hold the last commit. */
+	if (device_zone_changed(rc) && ++manifest->attempts < MANIFEST_ATTEMPTS) {
+		manifest->superblock.generation = manifest->committed_generation;
+		log_start(manifest, true);
+		return;
+	}
+	flow_io_end(manifest->caller, device_zone_changed(rc) ? -EIO : rc);
 }
 
 void
 manifest_init(struct manifest *manifest, struct zones *zones, struct arena *arena)
 {
 	manifest->zones = zones;
+	for (uint32_t side = 0; side < MANIFEST_SIDES; side++) {
+		TAILQ_INIT(&manifest->growth[side].zones);
+	}
 	manifest->pages = arena_take_dma(arena, (size_t)MANIFEST_IO_PAGES * PAGE_BYTES);
 	edit_init(&manifest->table_edit, TABLE_EDIT_BYTES + EDIT_LOSSES_BYTES, arena);
 	shape_init(&manifest->shape, &manifest->superblock.geometry, zones,
@@ -224,10 +430,8 @@ manifest_commit(struct manifest *manifest, const struct edit *edit, struct flow 
 
 	manifest->caller = caller;
 	manifest->edit = edit;
-	manifest->switching = manifest->pages_written + pages > manifest->pages_max;
-	manifest->zone_cursor = 0;
-	manifest->source = (struct decoder){};
-	manifest->source_is_last = false;
+	manifest->committed_generation = manifest->superblock.generation;
+	manifest->attempts = 0;
 	flow_io_begin(caller);
-	flow_start(&manifest->flow, caller->queue, g_log_steps, log_done);
+	log_start(manifest, pages > manifest->pages_left);
 }

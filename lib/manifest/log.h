@@ -8,25 +8,36 @@
 #include "manifest/edit.h"
 #include "manifest/layout.h"
 
+/* The zones that a side has grown into, beyond its anchors. */
+struct manifest_growth {
+	struct zone_list zones;
+	uint32_t count;
+};
+
 struct manifest {
 	/* Of the side in use. */
 	struct superblock superblock;
 	struct manifest_state state;
 	struct shape shape;
+	/* Of all devices. The manifest is on the first. */
 	struct zones *zones;
+	struct manifest_growth growth[MANIFEST_SIDES];
+	/* Of the edits that jobs have made room for. */
+	uint64_t pending_bytes;
 
-	/* Where the next page goes in each copy. Before the first commit of an open: nowhere. */
-	struct manifest_place places[MANIFEST_COPIES];
+	/* Where the next page goes. Before the first commit of an open: nowhere. */
+	struct manifest_place place;
 	uint32_t chain;
-	uint64_t pages_written;
-	uint64_t pages_max;
+	uint64_t pages_left;
 
 	/* The commit in progress. */
 	struct flow flow;
 	struct flow *caller;
 	const struct edit *edit;
+	uint64_t committed_generation;
+	uint32_t attempts;
 	bool switching;
-	uint32_t zone_cursor;
+	uint64_t pages_written;
 	/* The bytes that go into pages next: one table of the checkpoint, or at last the edit. */
 	struct decoder source;
 	bool source_is_last;
@@ -39,8 +50,24 @@ struct manifest {
 /* The superblock must be set. */
 void manifest_init(struct manifest *manifest, struct zones *zones, struct arena *arena);
 
+/* Besides its anchors. */
+static inline uint32_t
+manifest_zones(const struct manifest *manifest)
+{
+	return manifest->growth[0].count + manifest->growth[1].count;
+}
+
+/* Gives the zone to the side in use. It must not be in a list. */
+void manifest_grow(struct manifest *manifest, struct zone *zone);
+
 /*
- * As I/O of the caller: flushes the device, appends the edit, which ends with the state, and
+ * Keeps enough zones empty for a new side that ends with edits of this many more bytes. Fails with
+ * -ENOSPC, and changes nothing, if they are not there.
+ */
+int manifest_reserve(struct manifest *manifest, int64_t bytes);
+
+/*
+ * As I/O of the caller: flushes the devices, appends the edit, which ends with the state, and
  * flushes again. The shape must not change meanwhile; the caller applies the edit afterwards.
  */
 void manifest_commit(struct manifest *manifest, const struct edit *edit, struct flow *caller);

@@ -15,13 +15,20 @@ struct loss {
 	/* What was lost had no later version than this. */
 	uint64_t seq;
 	/* From `lower` to below `upper`. An empty key is no bound. */
-	struct key_buf lower;
-	struct key_buf upper;
+	struct key lower;
+	struct key upper;
 };
+
+/* What a range counts for besides its keys, and the most that one can. */
+#define LOSS_BYTES 64U
+#define LOSS_BYTES_MAX (LOSS_BYTES + 2 * (KEY_BYTES_MAX + 1))
 
 struct losses {
 	uint32_t count;
-	struct loss ranges[LOSSES_MAX];
+	/* Of EDIT_LOSSES_BYTES. */
+	uint32_t used_bytes;
+	struct loss ranges[EDIT_LOSSES_BYTES / LOSS_BYTES];
+	uint8_t keys[EDIT_LOSSES_BYTES];
 };
 
 /* Joins the range to one that it touches, if there is one. Returns false if there is no room. */
@@ -33,8 +40,8 @@ bool losses_hide(const struct losses *losses, struct key key, uint64_t seq);
 static inline bool
 loss_holds(const struct loss *loss, struct key key)
 {
-	return key_compare(key, key_of(&loss->lower)) >= 0 &&
-	       (loss->upper.len == 0 || key_compare(key, key_of(&loss->upper)) < 0);
+	return key_compare(key, loss->lower) >= 0 &&
+	       (loss->upper.len == 0 || key_compare(key, loss->upper) < 0);
 }
 
 #endif

@@ -57,7 +57,8 @@ probe_readable(const struct device *device, const struct zones *zones, uint64_t 
 
 	uint64_t zone = offset / zones->zone_bytes;
 
-	return zone < zones->count ? (uint64_t)zones->zones[zone].written_pages * PAGE_BYTES : 0;
+	return zone < zones->count ? (uint64_t)zone_readable_pages(&zones->zones[zone]) * PAGE_BYTES
+				   : 0;
 }
 
 int
@@ -87,8 +88,23 @@ probe_start(struct probe *probe, struct device *device, const struct zones *zone
 static const struct superblock *
 probe_superblock(const struct probe_read *place)
 {
-	return place->rc == 0 && format_is_intact(place->io.buf, SUPERBLOCK_MAGIC) ? place->io.buf
-										   : NULL;
+	bool read = place->rc == 0 && place->io.bytes > 0;
+
+	return read && format_is_intact(place->io.buf, SUPERBLOCK_MAGIC) ? place->io.buf : NULL;
+}
+
+static bool
+probe_is_in_place(const struct superblock *superblock, uint64_t offset)
+{
+	if (superblock->device >= DEVICES_MAX ||
+	    superblock->anchor >= geometry_first_data_zone(superblock->device)) {
+		return false;
+	}
+
+	uint64_t zone_bytes = superblock->geometry.devices[superblock->device].zone_bytes;
+
+	return zone_bytes != 0 && zone_bytes < 1ULL << 60 &&
+	       superblock->anchor * zone_bytes == offset;
 }
 
 static void
@@ -120,14 +136,13 @@ probe_finish(struct probe *probe)
 
 		read_rc = spdk_min(read_rc, probe->places[i].rc);
 		/* One that is not where it says it is, or not like the first, is a user's value. */
-		if (superblock == NULL || superblock->anchor >= MANIFEST_ANCHORS ||
-		    superblock->geometry.zone_bytes == 0 ||
-		    superblock->anchor * superblock->geometry.zone_bytes !=
-			    probe->places[i].io.offset) {
+		if (superblock == NULL ||
+		    !probe_is_in_place(superblock, probe->places[i].io.offset)) {
 			continue;
 		}
 		first = first != NULL ? first : superblock;
-		if (spdk_uuid_compare(&first->head.uuid, &superblock->head.uuid) == 0 &&
+		if (first->device == superblock->device &&
+		    spdk_uuid_compare(&first->head.uuid, &superblock->head.uuid) == 0 &&
 		    memcmp(&first->geometry, &superblock->geometry, sizeof(first->geometry)) == 0) {
 			probe_insert(probe, superblock);
 		}
@@ -152,7 +167,7 @@ probe_wipe(struct probe *probe, struct zones *zones, struct flow *flow)
 	for (uint32_t i = 0; i < probe->count; i++) {
 		struct device_io *io = &probe->places[i].io;
 
-		if (device->zone_bytes != 0) {
+		if (device->zone_bytes != 0 && zones->zones[i].sequential) {
 			device_flow_io(device, io, flow, DEVICE_RESET, NULL, io->offset, 0);
 			zones->zones[i].written_pages = 0;
 			zones->zones[i].active = false;

@@ -4,6 +4,9 @@
 
 #include "util/crc.h"
 
+/* What a table takes in an edit besides its key. */
+#define TABLE_CUT_BYTES 8U
+
 static int
 segment_order(const struct segment *a, const struct segment *b)
 {
@@ -12,17 +15,60 @@ segment_order(const struct segment *a, const struct segment *b)
 
 RB_GENERATE_STATIC(segment_tree, segment, node, segment_order);
 
-static int64_t
-segment_net_charge(const struct segment_info *info)
+/* Enters a segment in the shape's sums, or with -1 takes it out. */
+static void
+shape_count_segment(struct shape *shape, const struct segment_info *info, int64_t sign)
 {
-	return (int64_t)(info->charge - info->covers - info->covers_below);
+	shape->live_charge += sign * (int64_t)(info->charge - info->covers - info->covers_below);
+	shape->stored_bytes += sign * segment_end(info);
+	shape->stored_charge +=
+		sign * (info->charge + (uint64_t)info->tombstones * RECORD_CHARGE_BYTES);
+	shape->checkpoint_bytes +=
+		sign * (EDIT_SEGMENT_BYTES + info->extent_count * EDIT_EXTENT_BYTES);
+	shape->charge_max = spdk_max(shape->charge_max, info->charge_max);
+}
+
+/* The same for a table's own sums, around a change to them. */
+static void
+shape_count_table(struct shape *shape, const struct table *table, int64_t sign)
+{
+	struct level *level = &shape->levels[table->level];
+	uint64_t over = table->weight / (shape->geometry->table_bytes + 1);
+
+	level->weight += sign * table->weight;
+	level->waste += sign * table_waste(table);
+	if (over > 0) {
+		shape->overweight[spdk_min(over, TABLE_OVERWEIGHT_MAX) - 1] += sign;
+	}
+}
+
+int
+shape_check_devices(const struct shape *shape)
+{
+	int rc = 0;
+
+	for (uint32_t i = 0; i < geometry_device_count(shape->geometry) && rc == 0; i++) {
+		rc = device_check(shape->zones[i].device);
+	}
+	return rc;
+}
+
+uint64_t
+shape_weight_max(const struct shape *shape)
+{
+	uint32_t over = TABLE_OVERWEIGHT_MAX;
+
+	while (over > 0 && shape->overweight[over - 1] == 0) {
+		over--;
+	}
+	return (over + 1) * shape->geometry->table_bytes;
 }
 
 static void
 table_reset(struct shape *shape, struct table *table)
 {
 	table->segment_count = 0;
-	table->weight = table->charge = table->covers = table->tombstones = 0;
+	table->weight = table->charge = table->covers = table->covers_below = table->tombstones = 0;
 	table->stream = shape->next_stream++;
 	table->emptied_at = shape->levels[table->level].received;
 }
@@ -46,6 +92,7 @@ table_insert(struct shape *shape, uint32_t level_index, uint32_t index, struct k
 	memmove(&level->tables[index + 1], &level->tables[index],
 		(level->count - index) * sizeof(struct table *));
 	level->tables[index] = table;
+	shape->checkpoint_bytes += lower.len + TABLE_CUT_BYTES;
 	level->count++;
 	level->reshapes++;
 	return table;
@@ -106,7 +153,10 @@ shape_start(struct shape *shape)
 			}
 		}
 	}
-	zones_start(shape->zones, geometry_first_data_zone(geometry), geometry->zone_count);
+	for (uint32_t device = 0; device < geometry_device_count(geometry); device++) {
+		zones_start(&shape->zones[device], geometry_first_data_zone(device),
+			    geometry->devices[device].zone_count);
+	}
 	return 0;
 }
 
@@ -139,8 +189,10 @@ shape_hold(struct shape *shape, const struct segment_info *info)
 	for (uint32_t i = 0; i < info->extent_count; i++) {
 		const struct extent *extent = &info->extents[i];
 
-		if (!zones_contain(shape->zones, extent) ||
-		    extent->zone < geometry_first_data_zone(shape->geometry)) {
+		if (extent->device != segment_device(info) ||
+		    extent->zone >= shape->geometry->devices[extent->device].zone_count ||
+		    extent->zone < geometry_first_data_zone(extent->device) ||
+		    !zones_contain(shape->zones, extent)) {
 			return false;
 		}
 		zones_hold(shape->zones, extent);
@@ -201,6 +253,8 @@ shape_join(struct shape *shape, struct table *table)
 	if (next == NULL || table->segment_count + next->segment_count > TABLE_SEGMENTS_MAX) {
 		return false;
 	}
+	shape_count_table(shape, table, -1);
+	shape_count_table(shape, next, -1);
 	if (next->weight > table->weight) {
 		table->stream = next->stream;
 		table->emptied_at = next->emptied_at;
@@ -213,7 +267,10 @@ shape_join(struct shape *shape, struct table *table)
 	table->charge += next->charge;
 	table->covers += next->covers;
 	table->tombstones += next->tombstones;
+	table->covers_below += next->covers_below;
 	table->next = next->next;
+	shape_count_table(shape, table, 1);
+	shape->checkpoint_bytes -= next->lower.len + TABLE_CUT_BYTES;
 
 	uint32_t index = level_find(level, next->lower);
 
@@ -231,14 +288,14 @@ shape_clear(struct shape *shape, struct table *table)
 	for (uint32_t i = 0; i < table->segment_count; i++) {
 		struct segment *segment = table->segments[i];
 
-		shape->live_charge -= segment_net_charge(&segment->info);
+		shape_count_segment(shape, &segment->info, -1);
 		segment->in_table = false;
 		shape->unlisted_segments++;
 		shape_unlist(shape, &segment->info);
 		RB_REMOVE(segment_tree, &shape->by_id, segment);
 		segment_unref(shape, segment);
 	}
-	shape->levels[table->level].weight -= table->weight;
+	shape_count_table(shape, table, -1);
 	table_reset(shape, table);
 }
 
@@ -264,18 +321,20 @@ shape_add(struct shape *shape, struct table *table, const struct segment_info *i
 	table->segments[table->segment_count++] = segment;
 
 	/* A new table's first segment was written before the table was there to own its zone. */
-	uint64_t stream = shape->zones->zones[info->extents[info->extent_count - 1].zone].stream;
+	uint64_t stream = zone_of(shape->zones, &info->extents[info->extent_count - 1])->stream;
 
 	if (table->segment_count == 1 && stream >= STREAM_OWN_MIN) {
 		table->stream = stream;
 	}
+	shape_count_table(shape, table, -1);
 	table->weight += weight;
 	table->charge += info->charge;
 	table->covers += info->covers;
+	table->covers_below += info->covers_below;
 	table->tombstones += info->tombstones;
-	level->weight += weight;
 	level->received += weight;
-	shape->live_charge += segment_net_charge(info);
+	shape_count_table(shape, table, 1);
+	shape_count_segment(shape, info, 1);
 	return true;
 }
 
@@ -292,7 +351,9 @@ shape_move(struct shape *shape, const struct segment_info *moved)
 	}
 	shape_unlist(shape, &segment->info);
 	shape_release(shape, &segment->info);
+	shape_count_segment(shape, &segment->info, -1);
 	segment->info.extent_count = moved->extent_count;
 	memcpy(segment->info.extents, moved->extents, sizeof(moved->extents));
+	shape_count_segment(shape, &segment->info, 1);
 	return true;
 }

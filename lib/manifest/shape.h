@@ -9,16 +9,18 @@
 
 #include "manifest/geometry.h"
 #include "manifest/loss.h"
+#include "util/filter.h"
 #include "util/pool.h"
 #include "zone/stream.h"
 
 #define TABLE_SEGMENTS_MAX 40U
 #define TABLE_INLINE_KEY_BYTES 48U
+#define TABLE_OVERWEIGHT_MAX 16U
 #define SEGMENT_INDEX_DEPTH_MAX 32U
 
 /* The segment was merged from all that its table held. */
 #define SEGMENT_REWRITTEN 1U
-/* Filters that were not in PM left its `covers` too low. */
+/* Metadata that was not in PM left its `covers` too low. */
 #define SEGMENT_UNSURE 2U
 
 /* What the manifest says of a segment. Offsets count from the segment's start. */
@@ -31,10 +33,14 @@ struct segment_info {
 	uint32_t index_depth;
 	uint32_t filter_offset;
 	uint32_t filter_lines;
+	/* They follow the filter. */
+	uint32_t sample_lines;
 	uint32_t records;
 	uint32_t tombstones;
 	/* What its puts count for against the capacity. */
 	uint64_t charge;
+	/* Of its largest record. */
+	uint32_t charge_max;
 	/* Estimates of the charge that it makes dead: in its own table, and in the levels below. */
 	uint64_t covers;
 	uint64_t covers_below;
@@ -67,6 +73,7 @@ struct table {
 	uint64_t weight;
 	uint64_t charge;
 	uint64_t covers;
+	uint64_t covers_below;
 	uint64_t tombstones;
 
 	/* A job has it. */
@@ -82,6 +89,8 @@ struct level {
 	struct table **tables;
 	uint32_t count;
 	uint64_t weight;
+	/* What its tables make dead, in them and below, with their tombstones. */
+	uint64_t waste;
 	/* All the weight that was ever added. */
 	uint64_t received;
 	/* Grows when a boundary changes. */
@@ -90,6 +99,7 @@ struct level {
 
 struct shape {
 	const struct geometry *geometry;
+	/* Of all devices. */
 	struct zones *zones;
 	uint32_t salt;
 	struct level levels[LEVELS_MAX];
@@ -103,6 +113,15 @@ struct shape {
 	uint32_t unlisted_segments;
 	/* An estimate of the charge of all live records. */
 	int64_t live_charge;
+	/* Of all segments: their size without padding, what their records count for, the largest.
+	 */
+	uint64_t stored_bytes;
+	uint64_t stored_charge;
+	uint32_t charge_max;
+	/* How many tables weigh more than one, two, and so on times what they should. */
+	uint32_t overweight[TABLE_OVERWEIGHT_MAX];
+	/* A checkpoint of its tables and segments is no longer. */
+	uint64_t checkpoint_bytes;
 	/* Called before a segment that nobody refers to is freed. */
 	void (*on_free)(void *arg, const struct segment *segment);
 	void *on_free_arg;
@@ -141,6 +160,18 @@ shape_is_last(const struct shape *shape, uint32_t level)
 	return level + 1 == shape->geometry->levels;
 }
 
+static inline struct zones *
+shape_level_zones(const struct shape *shape, uint32_t level)
+{
+	return &shape->zones[geometry_level_device(shape->geometry, level)];
+}
+
+/* Fails once one of the devices has been removed. */
+int shape_check_devices(const struct shape *shape);
+
+/* No table weighs more. */
+uint64_t shape_weight_max(const struct shape *shape);
+
 /* Returns NULL unless a table has it. */
 struct segment *shape_segment(struct shape *shape, uint64_t id);
 
@@ -153,6 +184,32 @@ segment_pages(const struct segment_info *info)
 		pages += info->extents[i].pages;
 	}
 	return pages;
+}
+
+static inline uint32_t
+segment_device(const struct segment_info *info)
+{
+	return info->extents[0].device;
+}
+
+/* Where its sample starts, and where it ends. Its metadata starts at `data_bytes`. */
+static inline uint32_t
+segment_sample_offset(const struct segment_info *info)
+{
+	return info->filter_offset + info->filter_lines * FILTER_LINE_BYTES;
+}
+
+static inline uint32_t
+segment_end(const struct segment_info *info)
+{
+	return segment_sample_offset(info) + info->sample_lines * FILTER_LINE_BYTES;
+}
+
+/* The space that merging the table down to the last level would free. */
+static inline uint64_t
+table_waste(const struct table *table)
+{
+	return table->covers + table->covers_below + table->tombstones * RECORD_CHARGE_BYTES;
 }
 
 /* Nothing was added since the table was rewritten. */

@@ -19,18 +19,30 @@ static struct {
 } g_watched[FAULT_FILES_MAX];
 static pthread_once_t g_registered = PTHREAD_ONCE_INIT;
 
+/* A DAX device is mapped in pages of 2 MiB or 1 GiB, which can only be replaced whole. */
+static void
+pm_fault_replace(uintptr_t address)
+{
+	for (uintptr_t bytes = FAULT_PAGE_BYTES; bytes <= 1UL << 30; bytes <<= 9) {
+		if (mmap((void *)(address / bytes * bytes), bytes, PROT_READ | PROT_WRITE,
+			 MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED) {
+			return;
+		}
+		if (errno != EINVAL) {
+			break;
+		}
+	}
+	abort();
+}
+
 static void
 pm_fault_handle(const void *address, void *arg)
 {
-	uintptr_t page = (uintptr_t)address / FAULT_PAGE_BYTES * FAULT_PAGE_BYTES;
-
 	for (uint32_t i = 0; i < FAULT_FILES_MAX; i++) {
-		if (page >= g_watched[i].start && page < g_watched[i].end) {
+		if ((uintptr_t)address >= g_watched[i].start &&
+		    (uintptr_t)address < g_watched[i].end) {
 			atomic_load(&g_watched[i].file)->faulted = true;
-			if (mmap((void *)page, FAULT_PAGE_BYTES, PROT_READ | PROT_WRITE,
-				 MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED) {
-				abort();
-			}
+			pm_fault_replace((uintptr_t)address);
 		}
 	}
 }

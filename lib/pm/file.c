@@ -5,6 +5,7 @@
 #include <libpmem.h>
 #include <linux/magic.h>
 #include <sys/file.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 #include "pm/fault.h"
@@ -26,10 +27,54 @@ pm_file_lock(struct pm_file *file, const char *path, int flags)
 	return 0;
 }
 
-static bool
-pm_fs_is_volatile(const struct statfs *fs)
+/* libpmem can be told to call anything persistent memory, so the kernel is asked too. */
+static enum pm_kind
+pm_file_kind(const struct pm_file *file, const struct statfs *fs, bool is_pmem)
 {
-	return fs->f_type == TMPFS_MAGIC || fs->f_type == RAMFS_MAGIC;
+	struct statx attributes;
+
+	if (file->device) {
+		return PM_DAX;
+	}
+	if (fs->f_type == TMPFS_MAGIC || fs->f_type == RAMFS_MAGIC) {
+		return PM_VOLATILE;
+	}
+	if (statx(file->fd, "", AT_EMPTY_PATH, 0, &attributes) == 0 &&
+	    (attributes.stx_attributes_mask & ~attributes.stx_attributes & STATX_ATTR_DAX)) {
+		return PM_FILE;
+	}
+	return is_pmem ? PM_DAX : PM_FILE;
+}
+
+static bool
+pm_is_dax_device(const struct stat *st)
+{
+	char link[64], target[PATH_MAX];
+
+	snprintf(link, sizeof(link), "/sys/dev/char/%u:%u/subsystem", major(st->st_rdev),
+		 minor(st->st_rdev));
+	return S_ISCHR(st->st_mode) && realpath(link, target) != NULL &&
+	       strcmp(strrchr(target, '/'), "/dax") == 0;
+}
+
+/* Device DAX has no private mappings, so a read-only open works on a copy. */
+static void *
+pm_file_map_private(const struct pm_file *file, const char *path, size_t *bytes)
+{
+	void *shared = file->device ? pmem_map_file(path, 0, 0, 0, bytes, NULL) : NULL;
+	void *base = file->device && shared == NULL
+			     ? MAP_FAILED
+			     : mmap(NULL, *bytes, PROT_READ | PROT_WRITE,
+				    MAP_PRIVATE | (file->device ? MAP_ANONYMOUS : MAP_NORESERVE),
+				    file->device ? -1 : file->fd, 0);
+
+	if (shared != NULL) {
+		if (base != MAP_FAILED) {
+			memcpy(base, shared, *bytes);
+		}
+		pmem_unmap(shared, *bytes);
+	}
+	return base != MAP_FAILED ? base : NULL;
 }
 
 static int
@@ -37,43 +82,33 @@ pm_file_map(struct pm_file *file, const char *path)
 {
 	struct statfs fs;
 	struct stat st;
-	size_t bytes;
-	int is_pmem;
+	int is_pmem = 0;
 
 	if (fstat(file->fd, &st) != 0 || fstatfs(file->fd, &fs) != 0) {
 		return fail_errno("examine the PM file", path);
 	}
-	if (!S_ISREG(st.st_mode)) {
-		return fail(-EINVAL, "pm_path '%s' is not a regular file", path);
+	file->device = !S_ISREG(st.st_mode);
+	if (file->device && !pm_is_dax_device(&st)) {
+		return fail(-EINVAL, "pm_path '%s' is not a regular file or a DAX device", path);
 	}
-	if (st.st_size == 0) {
+	if (!file->device && st.st_size == 0) {
 		return 0;
 	}
-	if (file->read_only) {
-		void *base = mmap(NULL, (size_t)st.st_size, PROT_READ | PROT_WRITE,
-				  MAP_PRIVATE | MAP_NORESERVE, file->fd, 0);
 
-		if (base == MAP_FAILED) {
-			return fail_errno("map the PM file", path);
-		}
-		*file = (struct pm_file){base, (uint64_t)st.st_size,
-					 pm_fs_is_volatile(&fs) ? PM_VOLATILE : PM_FILE, file->fd,
-					 true};
-		return pm_fault_watch(file);
-	}
-	file->base = pmem_map_file(path, 0, 0, 0, &bytes, &is_pmem);
+	size_t bytes = (size_t)st.st_size;
+
+	file->base = file->read_only ? pm_file_map_private(file, path, &bytes)
+				     : pmem_map_file(path, 0, 0, 0, &bytes, &is_pmem);
 	if (file->base == NULL) {
 		return fail_errno("map the PM file", path);
 	}
 	file->bytes = bytes;
-	if (pm_fs_is_volatile(&fs)) {
-		file->kind = PM_VOLATILE;
-	} else {
-		file->kind = is_pmem ? PM_DAX : PM_FILE;
+	file->kind = pm_file_kind(file, &fs, is_pmem || file->read_only);
+	if (!file->read_only) {
+		/* Take the page faults here and not on the reactor. Kernels before 5.14 decline. */
+		madvise(file->base, bytes,
+			file->kind == PM_FILE ? MADV_POPULATE_READ : MADV_POPULATE_WRITE);
 	}
-	/* Take the page faults here and not on the reactor. Kernels before 5.14 decline. */
-	madvise(file->base, bytes,
-		file->kind == PM_FILE ? MADV_POPULATE_READ : MADV_POPULATE_WRITE);
 	return pm_fault_watch(file);
 }
 
@@ -121,6 +156,16 @@ pm_file_open(struct pm_file *file, const char *path)
 }
 
 int
+pm_file_check_size(const struct pm_file *file, const char *path, uint64_t bytes)
+{
+	if (file->device && bytes > file->bytes) {
+		return fail(-EINVAL, "the DAX device '%s' holds only %" PRIu64 " MiB", path,
+			    file->bytes >> 20);
+	}
+	return 0;
+}
+
+int
 pm_file_create(struct pm_file *file, const char *path, uint64_t bytes)
 {
 	bool absent = file->fd < 0;
@@ -128,6 +173,10 @@ pm_file_create(struct pm_file *file, const char *path, uint64_t bytes)
 
 	if (rc != 0) {
 		return rc;
+	}
+	/* What a device held is harmless: nothing in it has the new file's checksums. */
+	if (file->device) {
+		return pm_file_check_size(file, path, bytes);
 	}
 	pm_file_unmap(file);
 	/* Every block is allocated now: a write to a hole in a full file system is a SIGBUS. */

@@ -24,6 +24,8 @@ struct pm_file {
 	uint64_t bytes;
 	enum pm_kind kind;
 	int fd;
+	/* It is a DAX device, whose size is fixed. */
+	bool device;
 	/* Set before the open: writes stay in this process. */
 	bool read_only;
 	/* A page has had a memory error, or was cut off the file, and reads as zeros since. */
@@ -31,6 +33,9 @@ struct pm_file {
 };
 
 #define PM_FILE_CLOSED ((struct pm_file){.fd = -1})
+
+/* Fails if the file is open, and cannot be given this size. */
+int pm_file_check_size(const struct pm_file *file, const char *path, uint64_t bytes);
 
 /* These four block, and run off the reactor. */
 

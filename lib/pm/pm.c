@@ -207,14 +207,33 @@ pm_load(struct pm *pm)
 }
 
 void
+pm_mend_superblock(struct pm *pm)
+{
+	for (uint64_t copy = 0; copy < PM_COPIES; copy++) {
+		if (!format_is_intact(pm_at(pm, copy * PM_PAGE_BYTES), PM_MAGIC)) {
+			pm_write(pm, copy * PM_PAGE_BYTES, pm_at(pm, (1 - copy) * PM_PAGE_BYTES),
+				 FORMAT_SUPERBLOCK_BYTES);
+		}
+	}
+}
+
+void
 pm_save_state(struct pm *pm)
 {
 	struct pm_state_line line = {.turn = ++pm->state_turn, .state = pm->state};
 
 	crc_seal(pm->salt, &line, sizeof(line));
-	/* The other copy must be whole before this one can tear. */
-	pm_file_fence(&pm->file);
 	pm_write(pm, PM_STATE_OFFSET + line.turn % PM_COPIES * PM_PAGE_BYTES, &line, sizeof(line));
+}
+
+void
+pm_save_state_twice(struct pm *pm)
+{
+	for (int copy = 0; copy < PM_COPIES; copy++) {
+		/* The other copy must be whole before this one can tear. */
+		pm_file_fence(&pm->file);
+		pm_save_state(pm);
+	}
 }
 
 static int

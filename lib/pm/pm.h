@@ -90,6 +90,9 @@ void pm_format(struct pm *pm, const struct spdk_uuid *uuid, uint64_t id);
 /* Reads the superblock and the state of an opened file. */
 int pm_load(struct pm *pm);
 
+/* After that: writes a damaged copy of the superblock anew. */
+void pm_mend_superblock(struct pm *pm);
+
 static inline const void *
 pm_at(const struct pm *pm, uint64_t offset)
 {
@@ -103,16 +106,11 @@ pm_write(struct pm *pm, uint64_t offset, const void *lines, size_t bytes)
 	pm_file_write(&pm->file, offset, lines, bytes);
 }
 
-/* Overwrites the older of the state's two copies. It is durable with the next sync. */
+/* Right after a sync: overwrites the older of the state's two copies, durably with the next. */
 void pm_save_state(struct pm *pm);
 
-/* Overwrites both, so that damage to one cannot bring back an earlier epoch or position. */
-static inline void
-pm_save_state_twice(struct pm *pm)
-{
-	pm_save_state(pm);
-	pm_save_state(pm);
-}
+/* At any time: overwrites both, so that damage to one cannot bring back an earlier state. */
+void pm_save_state_twice(struct pm *pm);
 
 /* Asks that all earlier writes become durable. Requests share syncs. Returns a ticket. */
 uint64_t pm_sync(struct pm *pm);

@@ -35,6 +35,14 @@ void rpc_send_version(void *request, int rc, const struct lwckv_result *result);
 /* Writes a message as a string that is safe to show. */
 void rpc_write_message(struct spdk_json_write_ctx *w, const char *name, const char *message);
 
+static inline void
+rpc_write_if_given(struct spdk_json_write_ctx *w, const char *name, const char *text)
+{
+	if (text[0] != '\0') {
+		spdk_json_write_named_string(w, name, text);
+	}
+}
+
 int rpc_find_store(const char *name, struct lwckv_store **store, struct rpc_error *error);
 
 /* Passes on the result of a call to the library. */

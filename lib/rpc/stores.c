@@ -4,6 +4,7 @@
 
 #include "rpc/method.h"
 
+#include "spdk/env.h"
 #include "spdk/util.h"
 
 #define MIB_SHIFT 20
@@ -11,21 +12,30 @@
 struct open_params {
 	char name[PATH_MAX];
 	char bdev_name[PATH_MAX];
+	char capacity_bdev_name[PATH_MAX];
+	char core_mask[PATH_MAX];
 	char pm_path[PATH_MAX];
 	char uuid[PATH_MAX];
 	uint64_t pm_size_mb;
 	uint64_t zone_size_mb;
 	bool force;
+	bool dry_run;
 	bool wait;
 	bool read_only;
 	bool rebuild_pm;
 	bool accept_data_loss;
 };
 
+#define OPEN_PARAMS \
+	PARAM_REQUIRED(struct open_params, name, NAME), \
+		PARAM_REQUIRED(struct open_params, bdev_name, NAME), \
+		PARAM_REQUIRED(struct open_params, pm_path, NAME), \
+		PARAM(struct open_params, capacity_bdev_name, NAME), \
+		PARAM(struct open_params, core_mask, NAME)
+
 static const struct param g_create_params[] = {
-	PARAM_REQUIRED(struct open_params, name, NAME),
-	PARAM_REQUIRED(struct open_params, bdev_name, NAME),
-	PARAM_REQUIRED(struct open_params, pm_path, NAME),
+	OPEN_PARAMS,
+	PARAM(struct open_params, dry_run, BOOL),
 	PARAM_REQUIRED(struct open_params, pm_size_mb, UINT64),
 	PARAM(struct open_params, zone_size_mb, UINT64),
 	PARAM(struct open_params, force, BOOL),
@@ -33,9 +43,7 @@ static const struct param g_create_params[] = {
 };
 
 static const struct param g_open_params[] = {
-	PARAM_REQUIRED(struct open_params, name, NAME),
-	PARAM_REQUIRED(struct open_params, bdev_name, NAME),
-	PARAM_REQUIRED(struct open_params, pm_path, NAME),
+	OPEN_PARAMS,
 	PARAM(struct open_params, uuid, NAME),
 	PARAM(struct open_params, wait, BOOL),
 	PARAM(struct open_params, read_only, BOOL),
@@ -57,10 +65,14 @@ rpc_write_store(struct spdk_json_write_ctx *w, struct lwckv_store *store)
 	spdk_json_write_named_string(w, "state", lwckv_state_name(info.state));
 	rpc_write_message(w, "reason", info.reason);
 	spdk_json_write_named_string(w, "bdev_name", info.bdev_name);
+	rpc_write_if_given(w, "capacity_bdev_name", info.capacity_bdev_name);
+	rpc_write_if_given(w, "core_mask", info.core_mask);
+	spdk_json_write_named_uint32(w, "core", info.core);
 	spdk_json_write_named_string(w, "pm_path", info.pm_path);
 	spdk_json_write_named_string(w, "pm_kind", lwckv_pm_kind_name(info.pm_kind));
 	spdk_json_write_named_uint64(w, "pm_size_bytes", info.pm_size_bytes);
 	spdk_json_write_named_uint64(w, "zone_size_bytes", info.zone_size_bytes);
+	spdk_json_write_named_uint64(w, "memory_bytes", info.memory_bytes);
 	spdk_json_write_named_uint64(w, "capacity_bytes", info.capacity_bytes);
 	spdk_json_write_named_uint64(w, "used_bytes", info.used_bytes);
 	spdk_json_write_named_uint64(w, "max_value_bytes", info.max_value_bytes);
@@ -79,6 +91,29 @@ rpc_opened(void *request, struct lwckv_store *store, int rc)
 	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
 
 	rpc_write_store(w, store);
+	spdk_jsonrpc_end_result(request, w);
+}
+
+static void
+rpc_planned(void *request, const struct lwckv_plan *plan, int rc)
+{
+	if (rc != 0) {
+		rpc_send_error(request, rc, lwckv_last_error());
+		return;
+	}
+
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
+
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_uint64(w, "capacity_bytes", plan->capacity_bytes);
+	spdk_json_write_named_uint64(w, "raw_bytes", plan->raw_bytes);
+	spdk_json_write_named_uint64(w, "zone_size_bytes", plan->zone_size_bytes);
+	spdk_json_write_named_uint64(w, "zones", plan->zones);
+	spdk_json_write_named_uint64(w, "levels", plan->levels);
+	spdk_json_write_named_uint64(w, "memory_bytes", plan->memory_bytes);
+	spdk_json_write_named_uint64(w, "dma_bytes", plan->dma_bytes);
+	spdk_json_write_named_uint64(w, "pm_wanted_bytes", plan->pm_wanted_bytes);
+	spdk_json_write_object_end(w);
 	spdk_jsonrpc_end_result(request, w);
 }
 
@@ -103,6 +138,9 @@ rpc_open(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 	lwckv_store_opts_init(&opts, sizeof(opts));
 	opts.name = params.name;
 	opts.bdev_name = params.bdev_name;
+	opts.capacity_bdev_name = params.capacity_bdev_name;
+	opts.core_mask = params.core_mask;
+	opts.spread = spdk_env_get_core_count() > 1;
 	opts.pm_path = params.pm_path;
 	opts.uuid = params.uuid[0] != '\0' ? params.uuid : NULL;
 	opts.pm_size_bytes = rpc_mib_to_bytes(params.pm_size_mb);
@@ -112,6 +150,9 @@ rpc_open(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 	opts.read_only = params.read_only;
 	opts.rebuild_pm = params.rebuild_pm;
 	opts.accept_data_loss = params.accept_data_loss;
+	if (params.dry_run) {
+		return rpc_called(lwckv_plan_store(&opts, rpc_planned, request), error);
+	}
 	return rpc_called(
 		(create ? lwckv_create_store : lwckv_open_store)(&opts, rpc_opened, request),
 		error);
@@ -254,6 +295,8 @@ static const struct {
 	STAT(device_read_bytes),
 	STAT(device_writes),
 	STAT(device_write_bytes),
+	STAT(device_appends),
+	STAT(capacity_write_bytes),
 	STAT(device_flushes),
 	STAT(pm_write_bytes),
 	STAT(metadata_misses),
@@ -279,6 +322,8 @@ static const struct {
 	STAT(segments),
 	STAT(zones),
 	STAT(empty_zones),
+	STAT(manifest_zones),
+	STAT(broken_zones),
 	STAT(lost_ranges),
 };
 _Static_assert(SPDK_COUNTOF(g_stats) * sizeof(uint64_t) == sizeof(struct lwckv_stats),

@@ -77,9 +77,9 @@ subsystem_write_config(struct spdk_json_write_ctx *w)
 		spdk_json_write_named_string(w, "name", info.name);
 		spdk_json_write_named_string(w, "bdev_name", info.bdev_name);
 		spdk_json_write_named_string(w, "pm_path", info.pm_path);
-		if (info.uuid[0] != '\0') {
-			spdk_json_write_named_string(w, "uuid", info.uuid);
-		}
+		rpc_write_if_given(w, "capacity_bdev_name", info.capacity_bdev_name);
+		rpc_write_if_given(w, "core_mask", info.core_mask);
+		rpc_write_if_given(w, "uuid", info.uuid);
 		if (info.read_only) {
 			spdk_json_write_named_bool(w, "read_only", true);
 		}

@@ -19,8 +19,9 @@ close_sync(struct flow *flow)
 	struct buffer *buffer = &store->buffer;
 
 	if (buffer->durable.seq == buffer->written.seq) {
-		store->close_horizon =
-			store->close_flushes ? compactor_drain(&store->compactor) : 0;
+		store->close_horizon = store->close_request == CLOSE_WITH_FLUSH
+					       ? compactor_drain(&store->compactor)
+					       : 0;
 		return STEP_NEXT;
 	}
 	if (store->torn || store->pm.sync_rc != 0 || store->pm.file.faulted) {
@@ -71,7 +72,7 @@ release_pm(struct flow *flow)
 	struct lwckv_store *store = store_of(flow);
 
 	store->serving = store->zones_started = false;
-	if (!zones_quiet(&store->zones)) {
+	if (!zones_quiet(&store->zones[0]) || !zones_quiet(&store->zones[1])) {
 		return STEP_BLOCKED;
 	}
 	if (store->pm.helper != NULL) {
@@ -93,7 +94,10 @@ release_done(struct flow *flow, int rc)
 	struct lwckv_store *store = store_of(flow);
 
 	pm_fini(&store->pm);
-	device_close(&store->device);
+	for (uint32_t i = 0; i < DEVICES_MAX; i++) {
+		store->bdev_was_gone |= store->devices[i].removed;
+		device_close(&store->devices[i]);
+	}
 	arena_free(&store->arena);
 	store->released = true;
 	store->lifecycle_running = false;
@@ -112,18 +116,11 @@ close_done(struct flow *flow, int rc)
 	flow_start(flow, &store->queue, g_release_steps, release_done);
 }
 
-/* The poller has the store's channel, so it outlasts this. */
-static void
-close_call_back(struct lwckv_store *store)
+void
+store_take_close(struct lwckv_store *store)
 {
-	store_free(store);
-	cause_set("%s", store->reason);
-	if (store->open_fn != NULL) {
-		store->open_fn(store->open_arg, NULL, store->lifecycle_rc);
-	}
-	if (store->close_fn != NULL) {
-		cause_set("%s", store->reason);
-		store->close_fn(store->close_arg, store->close_started ? store->lifecycle_rc : 0);
+	if (atomic_load_explicit(&store->close_request, memory_order_acquire) != CLOSE_NOT_ASKED) {
+		store->state = LWCKV_STATE_CLOSING;
 	}
 }
 
@@ -133,10 +130,13 @@ store_wind_down(struct lwckv_store *store)
 	if (store->lifecycle_running) {
 		return;
 	}
+	if (store->released && (store->open_awaited || store->state == LWCKV_STATE_CLOSING)) {
+		store->state = LWCKV_STATE_CLOSING;
+		spdk_poller_unregister(&store->poller);
+		return;
+	}
 	if (store->released) {
-		if (store->open_fn != NULL || store->close_fn != NULL) {
-			close_call_back(store);
-		}
+		store_await_bdevs(store);
 		return;
 	}
 	store->lifecycle_running = true;
@@ -161,15 +161,19 @@ lwckv_close_store(struct lwckv_store *store, const struct lwckv_close_opts *thei
 	if (rc != 0) {
 		return rc;
 	}
-	if (cb_fn == NULL || spdk_get_thread() != store->thread) {
-		return fail(-EINVAL, "a store is closed on its own thread, and with a callback");
+	if (cb_fn == NULL || spdk_get_thread() != store->home.thread) {
+		return fail(-EINVAL,
+			    "a store is closed on the thread that opened it, and with a callback");
 	}
-	if (store->state == LWCKV_STATE_CLOSING) {
-		return store_check(store, false);
+	if (store->home.close_fn != NULL) {
+		return state_check(store, LWCKV_STATE_CLOSING, "", false);
 	}
-	store->close_fn = cb_fn;
-	store->close_arg = cb_arg;
-	store->close_flushes = opts.flush && !store->opts.read_only;
-	store->state = LWCKV_STATE_CLOSING;
+	store->home.close_fn = cb_fn;
+	store->home.close_arg = cb_arg;
+	store->close_request =
+		opts.flush && !store->opts.read_only ? CLOSE_WITH_FLUSH : CLOSE_WITHOUT_FLUSH;
+	if (store->thread == store->home.thread) {
+		store_take_close(store);
+	}
 	return 0;
 }

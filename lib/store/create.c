@@ -11,35 +11,73 @@
 #define CREATE_DEVICE_BYTES_MIN (256 * MIB)
 #endif
 
+/* A full store's indexes and filters, for each 1 KiB record that it has room for. */
+#define CREATE_METADATA_BYTES_PER_KIB 8U
+
+static int
+create_check_device(struct lwckv_store *store, uint32_t index)
+{
+	struct probe *probe = &store->opener->probes[index];
+	const struct device *device = &store->devices[index];
+	int rc = probe_finish(probe);
+
+	if (index + 1 == store_device_count(store) && device->bytes < CREATE_DEVICE_BYTES_MIN) {
+		return fail(-EINVAL,
+			    "bdev '%s' is too small: it has %" PRIu64 " bytes, and a store needs "
+			    "%llu MiB",
+			    device->name, device->bytes, CREATE_DEVICE_BYTES_MIN / MIB);
+	}
+	if (store->opts.force || rc != 0) {
+		return store->opts.force ? 0 : rc;
+	}
+	if (probe->found > 0) {
+		return fail(-EEXIST, "bdev '%s' holds a store: open it, or pass force to erase it",
+			    device->name);
+	}
+	if (!probe_is_blank(probe)) {
+		return fail(-EEXIST, "bdev '%s' holds data: pass force to erase it", device->name);
+	}
+	return 0;
+}
+
 static int
 create_check_blank(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
-	struct probe *probe = &store->opener->probe;
-	const char *name = store->device.name;
-	int rc = probe_finish(probe);
+	int rc = 0;
 
-	if (store->device.bytes < CREATE_DEVICE_BYTES_MIN) {
-		return fail(-EINVAL,
-			    "bdev '%s' is too small: it has %" PRIu64 " bytes, and a store needs "
-			    "%llu MiB",
-			    name, store->device.bytes, CREATE_DEVICE_BYTES_MIN / MIB);
+	for (uint32_t i = 0; i < store_device_count(store) && rc == 0; i++) {
+		rc = create_check_device(store, i);
 	}
-	if (store->opts.force || rc != 0) {
-		return store->opts.force ? STEP_NEXT : rc;
-	}
-	if (probe->found > 0) {
-		return fail(-EEXIST, "bdev '%s' holds a store: open it, or pass force to erase it",
-			    name);
-	}
-	if (!probe_is_blank(probe)) {
-		return fail(-EEXIST, "bdev '%s' holds data: pass force to erase it", name);
-	}
-	if (!pm_is_blank(&store->pm)) {
+	if (rc == 0 && !store->opts.force && !pm_is_blank(&store->pm)) {
 		return fail(-EEXIST, "the PM file '%s' holds data: pass force to erase it",
 			    store->pm.path);
 	}
-	return STEP_NEXT;
+	return rc != 0 ? rc
+		       : pm_file_check_size(&store->pm.file, store->pm.path,
+					    store->opts.pm_size_bytes);
+}
+
+static uint64_t
+create_natural_zone_bytes(const struct lwckv_store *store, uint32_t index)
+{
+	const struct device *device = &store->devices[index];
+
+	return device->zone_bytes != 0
+		       ? device->zone_bytes
+		       : geometry_default_zone_bytes(store->opts.pm_size_bytes, device->bytes);
+}
+
+/* For an ordinary bdev. A table fits the zones of both devices, so the smaller ones are raised. */
+static uint64_t
+create_zone_bytes(const struct lwckv_store *store, uint32_t index)
+{
+	uint64_t other = create_natural_zone_bytes(store, store_device_count(store) - 1 - index);
+	uint64_t bytes = spdk_max(create_natural_zone_bytes(store, index),
+				  spdk_min(other, store->devices[index].bytes / 64));
+
+	return store->opts.zone_size_bytes != 0 ? store->opts.zone_size_bytes
+						: 1ULL << spdk_u64log2(bytes);
 }
 
 static int
@@ -47,31 +85,30 @@ create_plan(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
 	struct superblock *superblock = &store->manifest.superblock;
-	const struct device *device = &store->device;
-	const struct zones *zones = &store->zones;
-	uint64_t zone_bytes = store->opts.zone_size_bytes;
-	uint32_t capacity_pages = UINT32_MAX;
+	uint32_t last = store_device_count(store) - 1;
+	uint64_t asked = store->opts.zone_size_bytes;
 	struct spdk_uuid uuid;
 
-	if (device->zone_bytes != 0 && zone_bytes != 0 && zone_bytes != device->zone_bytes) {
+	if (asked != 0 && store->devices[0].zone_bytes != 0 &&
+	    store->devices[last].zone_bytes != 0 && asked != store->devices[last].zone_bytes) {
 		return fail(-EINVAL, "bdev '%s' has zones of its own: leave the zone size out",
-			    device->name);
+			    store->devices[last].name);
 	}
-	if (zone_bytes == 0) {
-		zone_bytes = geometry_default_zone_bytes(store->opts.pm_size_bytes, device->bytes);
-	}
+	for (uint32_t i = 0; i <= last; i++) {
+		const struct zones *zones = &store->zones[i];
+		int rc = open_lay_out_zones(store, i, create_zone_bytes(store, i));
 
-	int rc = open_lay_out_zones(store, zone_bytes);
+		if (rc != 0) {
+			return rc;
+		}
+		superblock->geometry.devices[i] = (struct device_geometry){
+			zones->zone_bytes, spdk_max(zones->count, 1U), zones->zone_pages};
+	}
+	store->plan.raw_bytes = zones_raw_bytes(&store->zones[last]);
 
-	if (rc != 0) {
-		return rc;
-	}
-	for (uint32_t i = 0; i < zones->count; i++) {
-		capacity_pages = spdk_min(capacity_pages, zones->zones[i].capacity_pages);
-	}
-	rc = geometry_plan(&superblock->geometry, store->opts.pm_size_bytes, zones->zone_bytes,
-			   spdk_min((uint64_t)capacity_pages * PAGE_BYTES, zones->zone_bytes),
-			   zones->count);
+	int rc = geometry_plan(&superblock->geometry, store->opts.pm_size_bytes,
+			       store->plan.raw_bytes);
+
 	if (rc != 0) {
 		return rc;
 	}
@@ -81,6 +118,29 @@ create_plan(struct flow *flow)
 	superblock->generation = 1;
 	superblock->pm_kib = (uint32_t)(store->opts.pm_size_bytes >> 10);
 	return open_init_manifest(store);
+}
+
+static int
+create_measure(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+	const struct geometry *geometry = &store->manifest.superblock.geometry;
+	const struct zones *zones = &store->zones[store_device_count(store) - 1];
+	struct lwckv_plan *plan = &store->plan;
+
+	pm_layout_for(store->opts.pm_size_bytes, &store->pm.superblock.layout);
+
+	int rc = recover_allocate(store);
+
+	plan->capacity_bytes = geometry->capacity_bytes;
+	plan->zone_size_bytes = zones->zone_bytes;
+	plan->zones = zones->count;
+	plan->levels = geometry->levels;
+	plan->memory_bytes = store->arena.bytes;
+	plan->dma_bytes = store->arena.dma_bytes;
+	plan->pm_wanted_bytes =
+		plan->raw_bytes / 1024 * CREATE_METADATA_BYTES_PER_KIB * 100 / METADATA_PM_PERCENT;
+	return rc;
 }
 
 static int
@@ -98,7 +158,9 @@ create_format(struct flow *flow)
 	struct lwckv_store *store = store_of(flow);
 
 	open_format_pm(store);
-	probe_wipe(&store->opener->probe, &store->zones, flow);
+	for (uint32_t i = 0; i < store_device_count(store); i++) {
+		probe_wipe(&store->opener->probes[i], &store->zones[i], flow);
+	}
 	return STEP_NEXT;
 }
 
@@ -112,6 +174,17 @@ static const struct step g_create_steps[] = {
 	{"allocate the PM file", create_pm_file},
 	{"format PM, and erase old superblocks", create_format},
 	{"recover the empty store", open_recover},
+	{},
+};
+
+static const struct step g_plan_steps[] = {
+	{"wait for the bdev", open_await_bdev},
+	{"claim the bdev and the PM file", open_claim},
+	{"report the zones", open_report_zones},
+	{"look for superblocks", open_probe},
+	{"check that nothing would be lost", create_check_blank},
+	{"choose the geometry", create_plan},
+	{"see what memory it would take", create_measure},
 	{},
 };
 
@@ -141,8 +214,9 @@ create_check_opts(const struct lwckv_store_opts *opts)
 	return create_check_pm_size(opts->pm_size_bytes);
 }
 
-int
-lwckv_create_store(const struct lwckv_store_opts *their_opts, lwckv_open_fn cb_fn, void *cb_arg)
+static int
+create_start(const struct lwckv_store_opts *their_opts, lwckv_open_fn open_fn,
+	     lwckv_plan_fn plan_fn, void *cb_arg)
 {
 	struct lwckv_store_opts opts;
 
@@ -155,5 +229,18 @@ lwckv_create_store(const struct lwckv_store_opts *their_opts, lwckv_open_fn cb_f
 	}
 	opts.wait = true;
 	opts.uuid = NULL;
-	return open_start(&opts, g_create_steps, cb_fn, cb_arg);
+	return open_start(&opts, plan_fn != NULL ? g_plan_steps : g_create_steps, open_fn, plan_fn,
+			  cb_arg);
+}
+
+int
+lwckv_create_store(const struct lwckv_store_opts *opts, lwckv_open_fn cb_fn, void *cb_arg)
+{
+	return create_start(opts, cb_fn, NULL, cb_arg);
+}
+
+int
+lwckv_plan_store(const struct lwckv_store_opts *opts, lwckv_plan_fn cb_fn, void *cb_arg)
+{
+	return create_start(opts, NULL, cb_fn, cb_arg);
 }

@@ -8,13 +8,13 @@ static void
 get_deliver(struct op *op, const uint8_t *value, uint32_t bytes)
 {
 	const struct op_get *get = &op->get;
-	uint64_t at = get->offset;
+	uint64_t at = get->args.offset;
 
-	for (int i = 0; i < get->value_count && at < bytes; i++) {
-		size_t piece = spdk_min(get->value[i].iov_len, bytes - at);
+	for (int i = 0; i < get->args.value_count && at < bytes; i++) {
+		size_t piece = spdk_min(get->args.value[i].iov_len, bytes - at);
 
 		if (piece > 0) {
-			memcpy(get->value[i].iov_base, value + at, piece);
+			memcpy(get->args.value[i].iov_base, value + at, piece);
 		}
 		at += piece;
 	}
@@ -43,9 +43,9 @@ get_from_buffer(struct op *op, uint64_t offset, const struct record *record)
 	if (rc != 0) {
 		return rc;
 	}
-	if (get->offset == 0 && get->value_count > 0 &&
-	    get->value[0].iov_len >= record->value_bytes) {
-		return record_copy_value(&store->chunks, offset, get->value[0].iov_base);
+	if (get->args.offset == 0 && get->args.value_count > 0 &&
+	    get->args.value[0].iov_len >= record->value_bytes) {
+		return record_copy_value(&store->chunks, offset, get->args.value[0].iov_base);
 	}
 	rc = record_copy_value(&store->chunks, offset, store->buffer.staging);
 	if (rc == 0) {
@@ -64,7 +64,7 @@ get_choose_segments(struct op *op)
 	uint32_t count = 0;
 
 	for (uint32_t level = 0; level < shape->geometry->levels; level++) {
-		const struct table *table = shape_table(shape, level, get->key);
+		const struct table *table = shape_table(shape, level, get->args.key);
 
 		for (uint32_t i = table->segment_count; i-- > 0; count++) {
 			get->segments[count] = table->segments[i];
@@ -136,7 +136,7 @@ get_search_segment(struct op *op, struct record *record, const uint8_t **value)
 
 	if (!get->seeking) {
 		seek_init(&get->seek, &op->store->dtables, &op->flow, get->segments[get->next],
-			  get->key, get->buffer);
+			  get->args.key, get->buffer);
 		seek_with_filter(&get->seek, get->hash);
 		get->seeking = true;
 		get->reading = false;
@@ -147,7 +147,7 @@ get_search_segment(struct op *op, struct record *record, const uint8_t **value)
 	if (rc != 0 || (rc = get_read_block(op, &block)) != 0) {
 		return rc;
 	}
-	rc = block_find_record(block, get->key, record, value);
+	rc = block_find_record(block, get->args.key, record, value);
 	return rc == -EBADMSG ? segment_damaged(get->seek.segment, get->seek.span.offset) : rc;
 }
 
@@ -155,7 +155,7 @@ get_search_segment(struct op *op, struct record *record, const uint8_t **value)
 static int
 get_check_losses(const struct op *op, uint64_t seq)
 {
-	if (losses_hide(op->store->manifest.shape.losses, op->get.key, seq)) {
+	if (losses_hide(op->store->manifest.shape.losses, op->get.args.key, seq)) {
 		return fail(
 			-EBADMSG,
 			"the key is in a range that was lost to damage: write or delete it again");
@@ -210,13 +210,13 @@ get_done(struct flow *flow, int rc)
 }
 
 static void
-get_start(struct op *op)
+get_look_up(struct op *op)
 {
 	struct lwckv_store *store = op->store;
 	struct op_get *get = &op->get;
 	struct record record;
 	uint64_t offset;
-	int rc = buffer_find(&store->buffer, get->key, get->hash, &offset, &record);
+	int rc = buffer_find(&store->buffer, get->args.key, get->hash, &offset, &record);
 
 	store->counts.gets++;
 	if (rc != -ENOENT) {
@@ -234,27 +234,31 @@ get_start(struct op *op)
 	flow_start(&op->flow, &store->queue, g_get_steps, get_done);
 }
 
+static int
+get_start(struct op *op, const struct call *call)
+{
+	op->get.args = call->get;
+	op->get.hash = key_hash(call->get.key);
+	get_look_up(op);
+	return 0;
+}
+
 int
 lwckv_get(struct lwckv_channel *channel, const void *key, size_t key_len, const struct iovec *value,
 	  int value_count, const struct lwckv_read_opts *their_opts, lwckv_op_fn cb_fn,
 	  void *cb_arg)
 {
 	struct lwckv_read_opts opts = {};
-	struct op *op;
 	int rc = op_check_key(key, key_len);
 
 	if (value_count < 0 || (value_count > 0 && value == NULL)) {
 		return fail(-EINVAL, "the value's iovecs are NULL, or their count is negative");
 	}
-	if (rc != 0 || (rc = opts_copy(&opts, sizeof(opts), their_opts)) != 0 ||
-	    (rc = op_begin(channel, false, cb_fn, cb_arg, &op)) != 0) {
+	if (rc != 0 || (rc = opts_copy(&opts, sizeof(opts), their_opts)) != 0) {
 		return rc;
 	}
-	op->get.key = (struct key){key, (uint32_t)key_len};
-	op->get.hash = key_hash(op->get.key);
-	op->get.value = value;
-	op->get.value_count = value_count;
-	op->get.offset = opts.offset;
-	get_start(op);
-	return 0;
+
+	struct get_args args = {{key, (uint32_t)key_len}, value, value_count, opts.offset};
+
+	return channel_call(channel, &(struct call){get_start, false, cb_fn, cb_arg, .get = args});
 }

@@ -27,31 +27,32 @@ lwckv_pm_kind_name(enum lwckv_pm_kind kind)
 	return names[kind < SPDK_COUNTOF(names) ? kind : LWCKV_PM_UNKNOWN];
 }
 
-void
-lwckv_get_info(struct lwckv_store *store, struct lwckv_store_info *result, size_t info_size)
+static void
+info_gather(const struct lwckv_store *store, struct lwckv_store_info *info)
 {
 	const struct geometry *geometry = &store->manifest.superblock.geometry;
-	struct lwckv_store_info info = {
+
+	*info = (struct lwckv_store_info){
 		.name = store->opts.name,
-		.uuid = store->uuid[0] != '\0' ? store->uuid : store->opts.uuid,
 		.bdev_name = store->opts.bdev_name,
+		.capacity_bdev_name = store->opts.capacity_bdev_name,
+		.core_mask = store->opts.core_mask,
 		.pm_path = store->opts.pm_path,
-		.reason = store->reason,
 		.state = store->state,
+		.core = store->core,
 		.read_only = store->opts.read_only,
 	};
-
 	if (store->serving) {
-		info.pm_kind = g_pm_kinds[store->pm.file.kind];
-		info.capacity_bytes = geometry->capacity_bytes;
-		info.used_bytes = (uint64_t)spdk_max(store->manifest.shape.live_charge, 0) +
-				  store->buffer.charge;
-		info.max_value_bytes = VALUE_BYTES_MAX;
-		info.max_batch_bytes = store_batch_bytes_max(store);
-		info.pm_size_bytes = store->pm.superblock.layout.bytes;
-		info.zone_size_bytes = geometry->zone_bytes;
+		info->pm_kind = g_pm_kinds[store->pm.file.kind];
+		info->capacity_bytes = geometry->capacity_bytes;
+		info->used_bytes = (uint64_t)spdk_max(store->manifest.shape.live_charge, 0) +
+				   store->buffer.charge;
+		info->max_value_bytes = VALUE_BYTES_MAX;
+		info->max_batch_bytes = store_batch_bytes_max(store);
+		info->pm_size_bytes = store->pm.superblock.layout.bytes;
+		info->zone_size_bytes = geometry->devices[store_device_count(store) - 1].zone_bytes;
+		info->memory_bytes = store->arena.bytes;
 	}
-	struct_export(result, info_size, &info, sizeof(info));
 }
 
 static void
@@ -74,37 +75,104 @@ stats_add_jobs(struct lwckv_stats *stats, const struct compactor *compactor)
 	stats->jobs_running = plan_running(&compactor->inputs);
 }
 
+static void
+stats_add_device(struct lwckv_stats *stats, const struct zones *zones)
+{
+	const struct device_counters *device = &zones->device->counters;
+
+	stats->device_reads += device->reads;
+	stats->device_read_bytes += device->read_bytes;
+	stats->device_writes += device->writes;
+	stats->device_write_bytes += device->written_bytes;
+	stats->device_appends += device->appends;
+	stats->device_flushes += device->flushes;
+	stats->capacity_write_bytes = zones->index > 0 ? device->written_bytes : 0;
+	stats->zones += zones->count;
+	stats->empty_zones += zones->empty_count;
+	stats->broken_zones += zones->broken_count;
+}
+
+static void
+stats_gather(const struct lwckv_store *store, struct lwckv_stats *stats)
+{
+	const struct shape *shape = &store->manifest.shape;
+	const struct chunk_pool *chunks = &store->chunks;
+
+	*stats = store->counts;
+	for (uint32_t i = 0; i < store_device_count(store); i++) {
+		stats_add_device(stats, &store->zones[i]);
+	}
+	stats_add_jobs(stats, &store->compactor);
+	stats->pm_write_bytes = store->pm.written_bytes;
+	stats->metadata_misses = store->dtables.metadata.misses;
+	stats->seals = store->buffer.pool.seals;
+	stats->pm_used_bytes = (uint64_t)(chunks->count - chunks->free) * chunks->chunk_bytes;
+	stats->pm_metadata_bytes =
+		(uint64_t)store->dtables.metadata.chunk_count * chunks->chunk_bytes;
+	stats->partitions = store->buffer.radix.count;
+	stats->levels = shape->geometry->levels;
+	stats->tables = shape->tables.count - shape->tables.free;
+	stats->segments = shape->segments.count - shape->segments.free;
+	stats->lost_ranges = shape->losses->count;
+	stats->manifest_zones = manifest_zones(&store->manifest);
+}
+
+static void
+report_gather(const struct lwckv_store *store, struct report *report)
+{
+	info_gather(store, &report->info);
+	if (store->serving) {
+		stats_gather(store, &report->stats);
+	}
+	memcpy(report->uuid, store->uuid, sizeof(report->uuid));
+	memcpy(report->reason, store->reason, strlen(store->reason) + 1);
+}
+
+void
+store_publish(struct lwckv_store *store)
+{
+	if (store->thread != store->home.thread) {
+		pthread_mutex_lock(&store->lock);
+		report_gather(store, &store->published);
+		pthread_mutex_unlock(&store->lock);
+	}
+}
+
+const struct report *
+store_report(struct lwckv_store *store)
+{
+	struct report *report = &store->home.report;
+
+	assert(spdk_get_thread() == store->home.thread);
+	if (store->thread == store->home.thread) {
+		report_gather(store, report);
+	} else {
+		pthread_mutex_lock(&store->lock);
+		*report = store->published;
+		pthread_mutex_unlock(&store->lock);
+	}
+	report->info.uuid = report->uuid;
+	report->info.reason = report->reason;
+	if (store->home.close_fn != NULL) {
+		report->info.state = LWCKV_STATE_CLOSING;
+	}
+	return report;
+}
+
+void
+lwckv_get_info(struct lwckv_store *store, struct lwckv_store_info *result, size_t info_size)
+{
+	struct_export(result, info_size, &store_report(store)->info, sizeof(*result));
+}
+
 int
 lwckv_get_stats(struct lwckv_store *store, struct lwckv_stats *result, size_t stats_size)
 {
-	const struct device_counters *device = &store->device.counters;
-	const struct shape *shape = &store->manifest.shape;
-	const struct chunk_pool *chunks = &store->chunks;
-	struct lwckv_stats stats = store->counts;
-	int rc = store_check(store, false);
+	const struct report *report = store_report(store);
+	int rc = state_check(store, report->info.state, report->reason, false);
 
-	if (rc != 0) {
-		return rc;
+	if (rc == 0) {
+		struct_export(result, stats_size, &report->stats, sizeof(report->stats));
 	}
-	stats.device_reads = device->reads;
-	stats.device_read_bytes = device->read_bytes;
-	stats.device_writes = device->writes;
-	stats.device_write_bytes = device->written_bytes;
-	stats.device_flushes = device->flushes;
-	stats.pm_write_bytes = store->pm.written_bytes;
-	stats.metadata_misses = store->dtables.metadata.misses;
-	stats.seals = store->buffer.pool.seals;
-	stats_add_jobs(&stats, &store->compactor);
-	stats.pm_used_bytes = (uint64_t)(chunks->count - chunks->free) * chunks->chunk_bytes;
-	stats.pm_metadata_bytes =
-		(uint64_t)store->dtables.metadata.chunk_count * chunks->chunk_bytes;
-	stats.partitions = store->buffer.radix.count;
-	stats.levels = shape->geometry->levels;
-	stats.tables = shape->tables.count - shape->tables.free;
-	stats.segments = shape->segments.count - shape->segments.free;
-	stats.lost_ranges = shape->losses->count;
-	stats.zones = store->zones.count;
-	stats.empty_zones = store->zones.empty_count;
-	struct_export(result, stats_size, &stats, sizeof(stats));
-	return 0;
+	return rc;
 }

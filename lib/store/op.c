@@ -1,45 +1,36 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The life of an operation, and the poller that moves everything on. */
+/* The life of an operation. */
 
 #include "store/op.h"
 
-#include "spdk/log.h"
+int
+op_queue_is_full(void)
+{
+	return fail(-ENOMEM, "%u operations are in flight: retry when one has completed",
+		    LWCKV_QUEUE_DEPTH);
+}
 
 int
-op_begin(struct lwckv_channel *channel, bool writing, lwckv_op_fn cb_fn, void *cb_arg,
-	 struct op **result)
+op_start(struct lwckv_store *store, const struct call *call)
 {
-	struct lwckv_store *store = channel->store;
-	int rc = spdk_likely(store->state == LWCKV_STATE_ONLINE) ? 0 : store_check(store, writing);
+	int rc = store_check(store, call->writing);
 
-	assert(spdk_get_thread() == store->thread);
-	if (rc != 0) {
-		return rc;
-	}
-	if (cb_fn == NULL) {
-		return fail(-EINVAL, "the callback is NULL");
-	}
-	if (store->ops.free == 0) {
-		return fail(-ENOMEM, "%u operations are in flight: retry when one has completed",
-			    LWCKV_QUEUE_DEPTH);
+	if (rc != 0 || store->ops.free == 0) {
+		return rc != 0 ? rc : op_queue_is_full();
 	}
 
 	struct op *op = pool_take(&store->ops);
 
 	op->store = store;
-	op->cb_fn = cb_fn;
-	op->cb_arg = cb_arg;
+	op->cb_fn = call->cb_fn;
+	op->cb_arg = call->cb_arg;
 	op->sync_seq = 0;
 	op->result = (struct lwckv_result){};
-	*result = op;
-	return 0;
-}
-
-int
-op_refuse(struct op *op, int rc)
-{
-	pool_put(&op->store->ops, op);
+	rc = call->start(op, call);
+	if (rc != 0) {
+		pool_put(&store->ops, op);
+	}
 	return rc;
 }
 
@@ -74,9 +65,8 @@ op_finish(struct op *op, int rc)
 	}
 }
 
-/* Makes the last turn's writes durable with one fence or sync, and releases who waited for that. */
-static void
-store_persist(struct lwckv_store *store)
+void
+op_persist_all(struct lwckv_store *store)
 {
 	struct op_list unsynced = STAILQ_HEAD_INITIALIZER(unsynced);
 	struct buffer *buffer = &store->buffer;
@@ -98,8 +88,8 @@ store_persist(struct lwckv_store *store)
 	}
 }
 
-static bool
-store_call_back(struct lwckv_store *store)
+bool
+op_call_back_all(struct lwckv_store *store)
 {
 	struct op_list finished = STAILQ_HEAD_INITIALIZER(finished);
 	bool busy = !STAILQ_EMPTY(&store->finished);
@@ -120,62 +110,4 @@ store_call_back(struct lwckv_store *store)
 		op->cb_fn(op->cb_arg, op->rc, &result);
 	}
 	return busy;
-}
-
-static void
-store_watch(struct lwckv_store *store)
-{
-	struct compactor *compactor = &store->compactor;
-
-	if (store->zones.rc != 0 && compactor->rc == 0) {
-		compactor_fail(compactor, fail(store->zones.rc, "%s", store->zones.cause));
-	}
-	if (store->state != LWCKV_STATE_ONLINE && store->state != LWCKV_STATE_READ_ONLY) {
-		return;
-	}
-	if (device_check(&store->device) != 0) {
-		store_fail(store, -EIO);
-	} else if (pm_check(&store->pm) != 0) {
-		store->torn = true;
-		store_fail(store, -EIO);
-	} else if (compactor->rc != 0 && store->state == LWCKV_STATE_ONLINE) {
-		store->state = LWCKV_STATE_READ_ONLY;
-		snprintf(store->reason, sizeof(store->reason), "%s", compactor->cause);
-		SPDK_ERRLOG("store '%s' is read-only: %s\n", store->opts.name, store->reason);
-	}
-}
-
-int
-store_poll(void *arg)
-{
-	struct lwckv_store *store = arg;
-	/* Closing ends inside this poll, and the store must outlast it. */
-	struct lwckv_channel *channel = &store->channel;
-	bool busy = pm_poll(&store->pm);
-
-	channel->refs++;
-	busy |= device_poll(&store->device);
-	busy |= flow_queue_run(&store->queue);
-	if (store->zones_started && store->compactor.rc == 0) {
-		busy |= zones_poll(&store->zones);
-	}
-	if (store->serving) {
-		store_watch(store);
-		write_admit_waiting(store);
-		store_persist(store);
-		busy |= store_call_back(store);
-		busy |= compactor_poll(&store->compactor);
-	}
-	if (spdk_unlikely(store->state != store->announced_state) && !store->closed &&
-	    store->open_fn == NULL) {
-		store->announced_state = store->state;
-		if (store->opts.event_fn != NULL) {
-			store->opts.event_fn(store->opts.event_arg, store, store->state);
-		}
-	}
-	if (spdk_unlikely(store->state >= LWCKV_STATE_FAILED) && !store->closed) {
-		store_wind_down(store);
-	}
-	lwckv_put_channel(channel);
-	return busy ? SPDK_POLLER_BUSY : SPDK_POLLER_IDLE;
 }

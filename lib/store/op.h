@@ -8,22 +8,26 @@
 #include "store/store.h"
 
 struct op_write {
+	/* NULL for a put or a delete, whose one entry is `only`. */
 	const struct lwckv_batch_op *ops;
-	uint32_t count;
+	size_t count;
 	uint32_t puts;
 	/* Of keys and values. */
 	uint64_t bytes;
 	struct lwckv_write_opts opts;
-	/* `ops` of a put or a delete. */
 	struct lwckv_batch_op only;
 };
 
-struct op_get {
+struct get_args {
 	struct key key;
-	uint64_t hash;
 	const struct iovec *value;
 	int value_count;
 	uint64_t offset;
+};
+
+struct op_get {
+	struct get_args args;
+	uint64_t hash;
 	uint8_t *buffer;
 	uint8_t *window;
 	bool seeking;
@@ -46,6 +50,20 @@ struct op_scan {
 	size_t buffer_bytes;
 	size_t used_bytes;
 	struct scan *scan;
+};
+
+/* A call of the public API, which may travel to the store's thread before it starts. */
+struct call {
+	/* Has the operation call back, or returns an error. */
+	int (*start)(struct op *op, const struct call *call);
+	bool writing;
+	lwckv_op_fn cb_fn;
+	void *cb_arg;
+	union {
+		struct op_write write;
+		struct get_args get;
+		struct op_scan scan;
+	};
 };
 
 struct op {
@@ -73,11 +91,29 @@ op_of(struct flow *flow)
 	return SPDK_CONTAINEROF(flow, struct op, flow);
 }
 
-int op_begin(struct lwckv_channel *channel, bool writing, lwckv_op_fn cb_fn, void *cb_arg,
-	     struct op **op);
+/* On the store's thread. */
+int op_start(struct lwckv_store *store, const struct call *call);
 
-/* Takes back an operation whose call is failing. Returns rc. */
-int op_refuse(struct op *op, int rc);
+/* On any other. */
+int channel_send(struct lwckv_channel *channel, const struct call *call);
+
+static inline int
+channel_call(struct lwckv_channel *channel, const struct call *call)
+{
+	assert(spdk_get_thread() == channel->thread);
+	if (call->cb_fn == NULL) {
+		return fail(-EINVAL, "the callback is NULL");
+	}
+	return channel->poller == NULL ? op_start(channel->store, call)
+				       : channel_send(channel, call);
+}
+
+/* Returns -ENOMEM, with the cause. */
+int op_queue_is_full(void);
+
+/* Makes the last turn's writes durable, and then the callbacks that are due. */
+void op_persist_all(struct lwckv_store *store);
+bool op_call_back_all(struct lwckv_store *store);
 
 /* Queues the callback, with the current cause if rc is an error. */
 void op_finish(struct op *op, int rc);
@@ -90,6 +126,18 @@ op_await_writers(struct op *op, uint64_t seq)
 }
 
 int op_check_key(const void *key, size_t key_len);
+
+/* Returns 0 if the write may go in now, STEP_BLOCKED, or an error. */
+int admit_write(struct op *op);
+
+/* In every poll. */
+void admit_keep_pace(struct lwckv_store *store);
+
+static inline uint64_t
+write_charge(const struct op_write *write)
+{
+	return write->bytes + (uint64_t)write->count * RECORD_CHARGE_BYTES;
+}
 
 /* Lets the waiting writes in, as far as there is room. */
 void write_admit_waiting(struct lwckv_store *store);

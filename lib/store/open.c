@@ -7,75 +7,104 @@
 /* lvol closes a new bdev a few polls after it says that it has examined it. */
 #define OPEN_CLAIMS_MAX 16U
 
+/* A failed store looks for its bdevs once in this many polls. */
+#define OPEN_LOOK_POLLS 1024U
+
+static bool
+open_bdevs_exist(const struct lwckv_store *store)
+{
+	return device_exists(store->opts.bdev_name) &&
+	       (store_device_count(store) == 1 || device_exists(store->opts.capacity_bdev_name));
+}
+
 int
 open_await_bdev(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
-	const struct lwckv_store_opts *opts = &store->opts;
 
 	if (store->state == LWCKV_STATE_CLOSING) {
 		return fail(-ECANCELED, "the store was closed before it opened");
 	}
-	if (!opts->wait && store->open_fn != NULL) {
-		lwckv_open_fn open_fn = store->open_fn;
-
-		store->open_fn = NULL;
-		open_fn(store->open_arg, store, 0);
+	if (!store->opts.wait && store->open_awaited) {
+		store->open_awaited = false;
+		store_notify(store, NOTICE_OPENED);
 		return STEP_AGAIN;
 	}
-	if (!opts->wait && !device_exists(opts->bdev_name)) {
+	if (!store->open_awaited && !open_bdevs_exist(store)) {
 		return STEP_AGAIN;
 	}
 	store->state = LWCKV_STATE_RECOVERING;
 	return device_await_examine(flow);
 }
 
+static int
+open_claim_device(struct lwckv_store *store, uint32_t index)
+{
+	struct device *device = &store->devices[index];
+	int rc = device_open(device, store_bdev_name(store, index), !store->opts.read_only);
+
+	if (rc == -EAGAIN) {
+		device_close(device);
+		return ++store->opener->claims < OPEN_CLAIMS_MAX ? STEP_AGAIN : -EBUSY;
+	}
+	store->bdev_was_gone |= rc == -ENODEV;
+	if (rc != 0 || device->zone_bytes == 0) {
+		return rc;
+	}
+	return zones_init(&store->zones[index], index, device, device->zone_bytes, &store->arena);
+}
+
 int
 open_claim(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
-	const struct lwckv_store_opts *opts = &store->opts;
-	int rc = device_open(&store->device, opts->bdev_name, !opts->read_only);
+	int rc = 0;
 
-	if (rc == -EAGAIN) {
-		device_close(&store->device);
-		return ++store->opener->claims < OPEN_CLAIMS_MAX ? STEP_AGAIN : -EBUSY;
+	for (uint32_t i = 0; i < store_device_count(store) && rc == 0; i++) {
+		rc = store->devices[i].desc == NULL ? open_claim_device(store, i) : 0;
 	}
-	if (rc != 0 || (rc = pm_init(&store->pm, opts->pm_path, opts->read_only)) != 0) {
-		return rc;
+	if (rc == 0 &&
+	    (rc = pm_init(&store->pm, store->opts.pm_path, store->opts.read_only)) == 0) {
+		pm_open(&store->pm, flow);
 	}
-	pm_open(&store->pm, flow);
-	if (store->device.zone_bytes == 0) {
-		return STEP_NEXT;
-	}
-	return zones_init(&store->zones, &store->device, store->device.zone_bytes, &store->arena);
+	return rc;
 }
 
 int
 open_report_zones(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
+	int rc = STEP_NEXT;
 
-	return store->device.zone_bytes != 0 ? zones_report(&store->zones, flow) : STEP_NEXT;
+	for (uint32_t i = 0; i < store_device_count(store) && rc == STEP_NEXT; i++) {
+		rc = store->devices[i].zone_bytes != 0 ? zones_report(&store->zones[i], flow)
+						       : STEP_NEXT;
+	}
+	return rc;
 }
 
 int
 open_probe(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
+	int rc = 0;
 
-	return probe_start(&store->opener->probe, &store->device,
-			   store->device.zone_bytes != 0 ? &store->zones : NULL,
-			   &store->opener->arena, flow);
+	for (uint32_t i = 0; i < store_device_count(store) && rc == 0; i++) {
+		rc = probe_start(&store->opener->probes[i], &store->devices[i],
+				 store->devices[i].zone_bytes != 0 ? &store->zones[i] : NULL,
+				 &store->opener->arena, flow);
+	}
+	return rc;
 }
 
 int
-open_lay_out_zones(struct lwckv_store *store, uint64_t zone_bytes)
+open_lay_out_zones(struct lwckv_store *store, uint32_t device, uint64_t zone_bytes)
 {
-	if (store->device.zone_bytes != 0) {
+	if (store->devices[device].zone_bytes != 0) {
 		return 0;
 	}
-	return zones_init(&store->zones, &store->device, zone_bytes, &store->arena);
+	return zones_init(&store->zones[device], device, &store->devices[device], zone_bytes,
+			  &store->arena);
 }
 
 int
@@ -83,7 +112,7 @@ open_init_manifest(struct lwckv_store *store)
 {
 	spdk_uuid_fmt_lower(store->uuid, sizeof(store->uuid),
 			    &store->manifest.superblock.head.uuid);
-	manifest_init(&store->manifest, &store->zones, &store->arena);
+	manifest_init(&store->manifest, store->zones, &store->arena);
 	return store->arena.rc;
 }
 
@@ -100,29 +129,69 @@ open_format_pm(struct lwckv_store *store)
 static int
 open_check_superblock(const struct lwckv_store *store, const struct superblock *superblock)
 {
-	const struct geometry *geometry = &superblock->geometry;
-	const struct device *device = &store->device;
+	const char *name = store->opts.bdev_name;
 	struct spdk_uuid wanted;
 	int rc = format_check(&superblock->head, "the store", !store->opts.read_only);
 
 	if (rc != 0) {
 		return rc;
 	}
-	if (spdk_uuid_parse(&wanted, store->opts.uuid) == 0 &&
+	if (spdk_uuid_parse(&wanted, store->uuid) == 0 &&
 	    spdk_uuid_compare(&wanted, &superblock->head.uuid) != 0) {
-		return fail(-ENODEV, "the store on bdev '%s' is not %s", device->name,
-			    store->opts.uuid);
+		return fail(-ENODEV, "the store on bdev '%s' is not %s", name, store->uuid);
 	}
-	if (!geometry_is_sane(geometry)) {
-		return fail(-EBADMSG, "the superblock on bdev '%s' is damaged", device->name);
+	if (!geometry_is_sane(&superblock->geometry)) {
+		return fail(-EBADMSG, "the superblock on bdev '%s' is damaged", name);
 	}
-	if (device->bytes / geometry->zone_bytes < geometry->zone_count ||
-	    (device->zone_bytes != 0 && device->zone_bytes != geometry->zone_bytes)) {
+	if (superblock->device != 0) {
+		return fail(-EINVAL, "bdev '%s' is a store's second: give it as capacity_bdev_name",
+			    name);
+	}
+	if (geometry_device_count(&superblock->geometry) != store_device_count(store)) {
+		return fail(-EINVAL, "the store on bdev '%s' has %s", name,
+			    store_device_count(store) == 1
+				    ? "a second: give it as capacity_bdev_name"
+				    : "no second: leave capacity_bdev_name out");
+	}
+	return 0;
+}
+
+static int
+open_read_label(struct lwckv_store *store)
+{
+	struct probe *probe = &store->opener->probes[1];
+	int rc = probe_finish(probe);
+
+	if (rc != 0) {
+		return rc;
+	}
+	if (probe->found == 0 || probe->superblocks[0]->device != 1 ||
+	    spdk_uuid_compare(&probe->superblocks[0]->head.uuid,
+			      &store->manifest.superblock.head.uuid) != 0) {
+		return fail(-ESTALE, "bdev '%s' is not the capacity bdev of the store on '%s'",
+			    store->opts.capacity_bdev_name, store->opts.bdev_name);
+	}
+	store->opener->label_epoch = probe->superblocks[0]->epoch;
+	return 0;
+}
+
+static int
+open_match_zones(struct lwckv_store *store, uint32_t index)
+{
+	const struct device_geometry *geometry =
+		&store->manifest.superblock.geometry.devices[index];
+	const struct device *device = &store->devices[index];
+	bool fits = device->bytes / geometry->zone_bytes >= geometry->zone_count &&
+		    (device->zone_bytes == 0 ||
+		     (device->zone_bytes == geometry->zone_bytes &&
+		      store->zones[index].zone_pages >= geometry->zone_pages));
+
+	if (!fits) {
 		return fail(-EINVAL,
 			    "bdev '%s' no longer has the store's %u zones of %" PRIu64 " bytes",
 			    device->name, geometry->zone_count, geometry->zone_bytes);
 	}
-	return 0;
+	return open_lay_out_zones(store, index, geometry->zone_bytes);
 }
 
 static int
@@ -130,22 +199,27 @@ open_read_superblock(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
 	struct opener *opener = store->opener;
-	int rc = probe_finish(&opener->probe);
+	int rc = probe_finish(&opener->probes[0]);
 
 	if (rc != 0) {
 		return rc;
 	}
-	if (opener->probe.found == 0) {
+	if (opener->probes[0].found == 0) {
 		return fail(-ENODEV, "bdev '%s' holds no store: lwckv_create_store makes one",
-			    store->device.name);
+			    store->opts.bdev_name);
 	}
-	store->manifest.superblock = *opener->probe.superblocks[0];
-	if ((rc = open_check_superblock(store, &store->manifest.superblock)) != 0 ||
-	    (rc = open_lay_out_zones(store, store->manifest.superblock.geometry.zone_bytes)) != 0 ||
-	    (rc = open_init_manifest(store)) != 0) {
+	store->manifest.superblock = *opener->probes[0].superblocks[0];
+	rc = open_check_superblock(store, &store->manifest.superblock);
+	if (rc == 0 && store_device_count(store) > 1) {
+		rc = open_read_label(store);
+	}
+	for (uint32_t i = 0; i < store_device_count(store) && rc == 0; i++) {
+		rc = open_match_zones(store, i);
+	}
+	if (rc != 0 || (rc = open_init_manifest(store)) != 0) {
 		return rc;
 	}
-	return loader_init(&opener->loader, &store->manifest, &opener->probe, &opener->arena);
+	return loader_init(&opener->loader, &store->manifest, &opener->probes[0], &opener->arena);
 }
 
 static int
@@ -160,8 +234,22 @@ open_flush_device(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
 
-	if (!store->opts.read_only) {
-		device_flow_io(&store->device, &store->opener->io, flow, DEVICE_FLUSH, NULL, 0, 0);
+	for (uint32_t i = 0; i < store_device_count(store) && !store->opts.read_only; i++) {
+		device_flow_io(&store->devices[i], &store->opener->ios[i], flow, DEVICE_FLUSH, NULL,
+			       0, 0);
+	}
+	return STEP_NEXT;
+}
+
+static int
+open_match_label(struct flow *flow)
+{
+	const struct lwckv_store *store = store_of(flow);
+
+	if (store_device_count(store) > 1 && label_is_stamped(&store->zones[1]) &&
+	    store->opener->label_epoch < store->manifest.state.epoch) {
+		return fail(-ESTALE, "the capacity bdev '%s' is older than the store on bdev '%s'",
+			    store->opts.capacity_bdev_name, store->opts.bdev_name);
 	}
 	return STEP_NEXT;
 }
@@ -190,13 +278,13 @@ open_match_pm(struct lwckv_store *store)
 	if (pm->superblock.id != device->pm_id || pm->state.commit + 1 < device->commit ||
 	    pm->state.epoch < device->epoch) {
 		return fail(-ESTALE, "the PM file '%s' is older than the store on bdev '%s'",
-			    pm->path, store->device.name);
+			    pm->path, store->opts.bdev_name);
 	}
 	if (pm->state.commit > device->commit) {
 		return fail(-ESTALE,
 			    "bdev '%s' is older than the PM file '%s', or has lost the end of its "
 			    "manifest",
-			    store->device.name, pm->path);
+			    store->opts.bdev_name, pm->path);
 	}
 	return STEP_NEXT;
 }
@@ -223,6 +311,7 @@ static const struct step g_open_steps[] = {
 	{"look for superblocks", open_probe},
 	{"check the newest", open_read_superblock},
 	{"load the manifest", open_load_manifest},
+	{"match the capacity device to it", open_match_label},
 	{"make it durable, before anything builds on it", open_flush_device},
 	{"allocate a new PM file, if asked to", salvage_allocate_pm},
 	{"format that, or match the old one to the manifest", open_load_pm},
@@ -234,15 +323,16 @@ static void
 open_done(struct flow *flow, int rc)
 {
 	struct lwckv_store *store = store_of(flow);
-	lwckv_open_fn open_fn = store->open_fn;
 
 	arena_free(&store->opener->arena);
 	free(store->opener);
 	store->opener = NULL;
 	store->lifecycle_running = false;
-	if (rc != 0) {
-		/* Whoever waits hears of it once the bdev and the PM file are free again. */
-		store->lifecycle_rc = rc;
+	/* Nothing is given up twice on one consent. */
+	store->opts.rebuild_pm = store->opts.accept_data_loss = false;
+	if (rc != 0 || store->dry_run) {
+		/* Whoever waits hears of it once the bdevs and the PM file are free again. */
+		store->lifecycle_rc = rc = device_zone_changed(rc) ? -EIO : rc;
 		store_fail(store, rc);
 		return;
 	}
@@ -254,21 +344,52 @@ open_done(struct flow *flow, int rc)
 	if (store->state != LWCKV_STATE_CLOSING) {
 		store->state = store->opts.read_only ? LWCKV_STATE_READ_ONLY : LWCKV_STATE_ONLINE;
 	}
-	store->open_fn = NULL;
-	if (open_fn != NULL) {
-		store->announced_state = store->state;
-		open_fn(store->open_arg, store, 0);
+	if (store->open_awaited) {
+		store->open_awaited = false;
+		store_notify(store, NOTICE_OPENED);
+	}
+}
+
+void
+open_begin(struct lwckv_store *store)
+{
+	STAILQ_INIT(&store->waiting);
+	STAILQ_INIT(&store->unsynced);
+	STAILQ_INIT(&store->finished);
+	store->arena.measuring = store->dry_run;
+	store->lifecycle_running = true;
+	flow_start(&store->lifecycle, &store->queue, store->opener->steps, open_done);
+}
+
+void
+store_await_bdevs(struct lwckv_store *store)
+{
+	size_t layers = offsetof(struct lwckv_store, serving);
+
+	if (++store->idle_polls % OPEN_LOOK_POLLS != 0) {
+		return;
+	}
+	if (!open_bdevs_exist(store)) {
+		store->bdev_was_gone = true;
+	} else if (store->bdev_was_gone &&
+		   (store->opener = calloc(1, sizeof(*store->opener))) != NULL) {
+		memset((char *)store + layers, 0, sizeof(*store) - layers);
+		store->bdev_was_gone = false;
+		store->reason[0] = '\0';
+		store->state = LWCKV_STATE_WAITING;
+		store->opener->steps = g_open_steps;
+		open_begin(store);
 	}
 }
 
 static int
-open_check_opts(const struct lwckv_store_opts *opts, lwckv_open_fn cb_fn)
+open_check_opts(const struct lwckv_store_opts *opts, bool has_callback)
 {
 	static const char name_bytes[] =
 		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
 	struct spdk_uuid uuid;
 
-	if (cb_fn == NULL || spdk_get_thread() == NULL) {
+	if (!has_callback || spdk_get_thread() == NULL) {
 		return fail(-EINVAL, "a store is opened on an SPDK thread, and with a callback");
 	}
 	if (opts->name == NULL || opts->name[0] == '\0' ||
@@ -280,6 +401,10 @@ open_check_opts(const struct lwckv_store_opts *opts, lwckv_open_fn cb_fn)
 	if (opts->bdev_name == NULL || opts->bdev_name[0] == '\0') {
 		return fail(-EINVAL, "bdev_name is missing");
 	}
+	if (opts->capacity_bdev_name != NULL &&
+	    strcmp(opts->capacity_bdev_name, opts->bdev_name) == 0) {
+		return fail(-EINVAL, "capacity_bdev_name must be another bdev than bdev_name");
+	}
 	if (opts->pm_path == NULL || opts->pm_path[0] == '\0') {
 		return fail(-EINVAL, "pm_path is missing");
 	}
@@ -290,24 +415,26 @@ open_check_opts(const struct lwckv_store_opts *opts, lwckv_open_fn cb_fn)
 }
 
 int
-open_start(const struct lwckv_store_opts *opts, const struct step *steps, lwckv_open_fn cb_fn,
-	   void *cb_arg)
+open_start(const struct lwckv_store_opts *opts, const struct step *steps, lwckv_open_fn open_fn,
+	   lwckv_plan_fn plan_fn, void *cb_arg)
 {
+	struct opener *opener = calloc(1, sizeof(*opener));
 	struct lwckv_store *store;
-	int rc = open_check_opts(opts, cb_fn);
+	int rc = opener != NULL ? open_check_opts(opts, open_fn != NULL || plan_fn != NULL)
+				: fail(-ENOMEM, "the process is out of memory");
 
 	if (rc != 0 || (rc = store_alloc(opts, &store)) != 0) {
+		free(opener);
 		return rc;
 	}
-	store->opener = calloc(1, sizeof(*store->opener));
-	if (store->opener == NULL) {
-		store_free(store);
-		return fail(-ENOMEM, "the process is out of memory");
-	}
-	store->open_fn = cb_fn;
-	store->open_arg = cb_arg;
-	store->lifecycle_running = true;
-	flow_start(&store->lifecycle, &store->queue, steps, open_done);
+	opener->steps = steps;
+	store->opener = opener;
+	store->home.open_fn = open_fn;
+	store->home.plan_fn = plan_fn;
+	store->home.open_arg = cb_arg;
+	store->open_awaited = true;
+	store->dry_run = plan_fn != NULL;
+	store_launch(store);
 	return 0;
 }
 
@@ -326,5 +453,5 @@ lwckv_open_store(const struct lwckv_store_opts *their_opts, lwckv_open_fn cb_fn,
 	if (rc == 0 && opts.rebuild_pm && opts.pm_size_bytes != 0) {
 		rc = create_check_pm_size(opts.pm_size_bytes);
 	}
-	return rc != 0 ? rc : open_start(&opts, g_open_steps, cb_fn, cb_arg);
+	return rc != 0 ? rc : open_start(&opts, g_open_steps, cb_fn, NULL, cb_arg);
 }

@@ -6,6 +6,7 @@
 #define LWCKV_STORE_OPEN_H
 
 #include "buffer/replay.h"
+#include "manifest/label.h"
 #include "manifest/load.h"
 #include "store/store.h"
 
@@ -15,17 +16,23 @@ struct opener {
 	/* Recovery. */
 	struct flow flow;
 	struct arena arena;
-	struct probe probe;
+	const struct step *steps;
+	struct probe probes[DEVICES_MAX];
 	struct loader loader;
 	struct replay replay;
-	struct device_io io;
+	struct labeller labeller;
+	uint64_t label_epoch;
+	struct device_io ios[DEVICES_MAX];
 	uint64_t sync_ticket;
 	uint32_t claims;
 };
 
-/* Checks the options, and runs the steps as the store's lifecycle. */
-int open_start(const struct lwckv_store_opts *opts, const struct step *steps, lwckv_open_fn cb_fn,
-	       void *cb_arg);
+/* Checks the options, and runs the steps as the store's lifecycle. One callback is given. */
+int open_start(const struct lwckv_store_opts *opts, const struct step *steps, lwckv_open_fn open_fn,
+	       lwckv_plan_fn plan_fn, void *cb_arg);
+
+/* On the store's thread: starts the opener's steps. */
+void open_begin(struct lwckv_store *store);
 
 /* Steps that find out what is there, and write nothing. */
 int open_await_bdev(struct flow *flow);
@@ -34,7 +41,7 @@ int open_report_zones(struct flow *flow);
 int open_probe(struct flow *flow);
 
 /* Lays zones out on an ordinary bdev. */
-int open_lay_out_zones(struct lwckv_store *store, uint64_t zone_bytes);
+int open_lay_out_zones(struct lwckv_store *store, uint32_t device, uint64_t zone_bytes);
 
 /* Once the manifest's superblock is set. */
 int open_init_manifest(struct lwckv_store *store);
@@ -50,6 +57,9 @@ void salvage_format_pm(struct lwckv_store *store);
 
 /* Adds to the cause of a PM file's refusal what would be lost without it, and how to go on. */
 int salvage_advise(const struct lwckv_store *store, int rc);
+
+/* Takes all the memory that serving needs. */
+int recover_allocate(struct lwckv_store *store);
 
 /* A step. It needs the PM and the manifest loaded or formatted, and takes the store from there. */
 int open_recover(struct flow *flow);

@@ -5,6 +5,8 @@
 #include "store/op.h"
 #include "store/open.h"
 
+#include "spdk/log.h"
+
 #define RECOVER_SEEK_BUFFERS 256U
 
 static struct lwckv_store *
@@ -19,10 +21,9 @@ recover_forget_segment(void *metadata, const struct segment *segment)
 	metadata_forget(metadata, &segment->info);
 }
 
-static int
-recover_allocate(struct flow *flow)
+int
+recover_allocate(struct lwckv_store *store)
 {
-	struct lwckv_store *store = recovering(flow);
 	struct shape *shape = &store->manifest.shape;
 	struct dtables *dtables = &store->dtables;
 	struct arena *arena = &store->arena;
@@ -31,9 +32,12 @@ recover_allocate(struct flow *flow)
 	chunk_pool_init(&store->chunks, &store->pm, arena);
 	buffer_init(&store->buffer, &store->chunks,
 		    spdk_min(shape->geometry->table_bytes / 4, pm_bytes / 8), arena);
-	dtables->zones = &store->zones;
+	dtables->zones = store->zones;
 	metadata_init(&dtables->metadata, &store->chunks, store_spare_chunks(store) / 2, arena);
-	pool_init_dma(&dtables->seek_buffers, arena, RECOVER_SEEK_BUFFERS, SEEK_BUFFER_BYTES);
+	pool_init_dma(
+		&dtables->seek_buffers, arena,
+		(uint32_t)clamp(pm_bytes >> 18, RECOVER_SEEK_BUFFERS / 2, RECOVER_SEEK_BUFFERS),
+		SEEK_BUFFER_BYTES);
 	/* Enough for a scan through every level beside a merge. */
 	pool_init_dma(&dtables->windows, arena, (shape->geometry->levels + 1) * TABLE_SEGMENTS_MAX,
 		      WINDOW_BYTES);
@@ -47,6 +51,12 @@ recover_allocate(struct flow *flow)
 }
 
 static int
+recover_take_memory(struct flow *flow)
+{
+	return recover_allocate(recovering(flow));
+}
+
+static int
 recover_find_runs(struct flow *flow)
 {
 	struct lwckv_store *store = recovering(flow);
@@ -57,6 +67,7 @@ recover_find_runs(struct flow *flow)
 		.run_horizon = state->run_horizon,
 		.runs = state->runs,
 		.run_count = state->run_count,
+		.accept_loss = store->opts.accept_data_loss,
 	};
 	int rc = shape_start(&store->manifest.shape);
 
@@ -75,7 +86,12 @@ recover_survey(struct flow *flow)
 	struct lwckv_store *store = recovering(flow);
 	int rc = replay_survey(&store->opener->replay);
 
-	return rc < 0 ? salvage_advise(store, rc) : rc;
+	if (rc == STEP_NEXT && store->opener->replay.records_lost != 0) {
+		store->manifest.state.retired_records += store->opener->replay.records_lost;
+		SPDK_WARNLOG("store '%s' has lost %" PRIu64 " records to damage in its PM file\n",
+			     store->opts.name, store->opener->replay.records_lost);
+	}
+	return rc;
 }
 
 static int
@@ -85,8 +101,9 @@ recover_metadata(struct flow *flow)
 	int rc = metadata_recover(&store->dtables.metadata, &store->manifest.shape);
 
 	if (rc == STEP_NEXT) {
-		uint64_t epoch = spdk_max(store->pm.state.epoch, store->manifest.state.epoch) + 1;
+		uint64_t epoch = spdk_max(store->pm.state.epoch, store->manifest.state.epoch);
 
+		epoch = spdk_max(epoch, store->opener->label_epoch) + 1;
 		store->manifest.state.epoch = epoch;
 		store->compactor.next_segment_id = epoch << FORMAT_EPOCH_SHIFT;
 		chunk_pool_start(&store->chunks, epoch);
@@ -136,6 +153,7 @@ recover_stamp_pm(struct flow *flow)
 	}
 	buffer->written = buffer->durable = mark;
 	store->pm.state = (struct pm_state){state->epoch, state->commit, mark};
+	pm_mend_superblock(&store->pm);
 	pm_save_state_twice(&store->pm);
 	return STEP_NEXT;
 }
@@ -146,10 +164,24 @@ recover_reset_zones(struct flow *flow)
 	struct lwckv_store *store = recovering(flow);
 
 	store->zones_started = true;
-	if (store->zones.rc != 0) {
-		return fail(store->zones.rc, "%s", store->zones.cause);
+	manifest_reserve(&store->manifest, 0);
+
+	int rc = store_check_zones(store);
+
+	return rc == 0 && store->zones[0].dead_count + store->zones[1].dead_count > 0 ? STEP_BLOCKED
+										      : rc;
+}
+
+static int
+recover_stamp_label(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+
+	if (store_device_count(store) > 1) {
+		label_write(&store->opener->labeller, &store->zones[1], &store->manifest.superblock,
+			    store->manifest.state.epoch, store->manifest.pages, flow);
 	}
-	return store->zones.dead_count > 0 ? STEP_BLOCKED : STEP_NEXT;
+	return STEP_NEXT;
 }
 
 static int
@@ -160,7 +192,7 @@ recover_stamp_device(struct flow *flow)
 }
 
 static const struct step g_recover_steps[] = {
-	{"take all memory", recover_allocate},
+	{"take all memory", recover_take_memory},
 	{"find the runs in PM", recover_find_runs},
 	{"find where their records end", recover_survey},
 	{"find the aggregated metadata", recover_metadata},
@@ -174,6 +206,7 @@ static const struct step g_stamp_steps[] = {
 	{"stamp the epoch on PM", recover_stamp_pm},
 	{"make that durable", recover_sync_pm},
 	{"reset the dead zones", recover_reset_zones},
+	{"stamp the epoch on the capacity device", recover_stamp_label},
 	{"stamp the epoch on the device", recover_stamp_device},
 	{},
 };

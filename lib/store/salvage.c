@@ -45,7 +45,7 @@ salvage_allocate_pm(struct flow *flow)
 			-ESTALE,
 			"the store on bdev '%s' was not closed with a flush, so rebuild_pm "
 			"would lose the writes that are only in PM: pass accept_data_loss to go on",
-			store->device.name);
+			store->opts.bdev_name);
 	}
 	if (!pm_is_blank(pm)) {
 		/* Whatever else is wrong with the file, an intact superblock says whose it is. */

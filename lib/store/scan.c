@@ -174,7 +174,7 @@ scan_meet_damage(void *arg, const struct segment_cursor *cursor, struct key lowe
 	struct op *op = arg;
 	uint32_t level = SPDK_CONTAINEROF(cursor, struct scan_cursor, cursor)->level;
 
-	if (device_check(&op->store->device) != 0) {
+	if (shape_check_devices(&op->store->manifest.shape) != 0) {
 		return -EIO;
 	}
 	/* A table is cut only once it has given up its segments. */
@@ -252,7 +252,7 @@ scan_open_slice(struct op *op)
 	for (uint32_t i = 0; i < shape->losses->count && rc == 0; i++) {
 		const struct loss *loss = &shape->losses->ranges[i];
 
-		rc = scan_meet_loss(op, key_of(&loss->lower), key_of(&loss->upper));
+		rc = scan_meet_loss(op, loss->lower, loss->upper);
 	}
 	return rc;
 }
@@ -408,11 +408,19 @@ scan_check_bound(const char *name, const void *key, size_t len)
 }
 
 static int
+scan_start(struct op *op, const struct call *call)
+{
+	op->scan = call->scan;
+	op->store->counts.scans++;
+	flow_start(&op->flow, &op->store->queue, g_scan_steps, scan_done);
+	return 0;
+}
+
+static int
 scan_submit(struct lwckv_channel *channel, struct op_scan *page,
 	    const struct lwckv_scan_opts *their_opts, lwckv_op_fn cb_fn, void *cb_arg)
 {
 	const struct lwckv_scan_opts *opts = &page->opts;
-	struct op *op;
 	int rc = opts_copy(&page->opts, sizeof(page->opts), their_opts);
 
 	if ((page->items == NULL && page->ranges == NULL) || page->item_count == 0 ||
@@ -423,14 +431,11 @@ scan_submit(struct lwckv_channel *channel, struct op_scan *page,
 	if (rc != 0 || (rc = scan_check_bound("start", opts->start, opts->start_len)) != 0 ||
 	    (rc = scan_check_bound("end", opts->end, opts->end_len)) != 0 ||
 	    (rc = scan_check_bound("prefix", opts->prefix, opts->prefix_len)) != 0 ||
-	    (rc = scan_check_bound("after", opts->after, opts->after_len)) != 0 ||
-	    (rc = op_begin(channel, false, cb_fn, cb_arg, &op)) != 0) {
+	    (rc = scan_check_bound("after", opts->after, opts->after_len)) != 0) {
 		return rc;
 	}
-	op->scan = *page;
-	op->store->counts.scans++;
-	flow_start(&op->flow, &op->store->queue, g_scan_steps, scan_done);
-	return 0;
+	return channel_call(channel,
+			    &(struct call){scan_start, false, cb_fn, cb_arg, .scan = *page});
 }
 
 int

@@ -1,13 +1,22 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The list of stores, their states and their channels. */
+/* The list of stores, and their states. */
 
 #include "store/store.h"
 
+#include "spdk/env.h"
 #include "spdk/log.h"
+
+#include "util/reactor.h"
 
 static TAILQ_HEAD(, lwckv_store) g_stores = TAILQ_HEAD_INITIALIZER(g_stores);
 static pthread_mutex_t g_stores_lock = PTHREAD_MUTEX_INITIALIZER;
+
+#define STORE_STRINGS(opts) \
+	{ \
+		&(opts).name, &(opts).bdev_name, &(opts).capacity_bdev_name, &(opts).pm_path, \
+			&(opts).core_mask \
+	}
 
 const char *
 lwckv_last_error(void)
@@ -15,14 +24,18 @@ lwckv_last_error(void)
 	return cause_get();
 }
 
-static void
-store_destroy(struct lwckv_store *store)
+void
+store_unref(struct lwckv_store *store)
 {
-	free((void *)store->opts.name);
-	free((void *)store->opts.bdev_name);
-	free((void *)store->opts.pm_path);
-	free((void *)store->opts.uuid);
-	free(store);
+	const char **strings[] = STORE_STRINGS(store->opts);
+
+	if (atomic_fetch_sub(&store->refs, 1) == 1) {
+		for (size_t i = 0; i < SPDK_COUNTOF(strings); i++) {
+			free((void *)*strings[i]);
+		}
+		pthread_mutex_destroy(&store->lock);
+		free(store);
+	}
 }
 
 static int
@@ -31,13 +44,13 @@ store_list(struct lwckv_store *store)
 	struct lwckv_store *other;
 
 	pthread_mutex_lock(&g_stores_lock);
-	TAILQ_FOREACH(other, &g_stores, link) {
+	TAILQ_FOREACH(other, &g_stores, home.link) {
 		if (strcmp(other->opts.name, store->opts.name) == 0) {
 			break;
 		}
 	}
 	if (other == NULL) {
-		TAILQ_INSERT_TAIL(&g_stores, store, link);
+		TAILQ_INSERT_TAIL(&g_stores, store, home.link);
 	}
 	pthread_mutex_unlock(&g_stores_lock);
 	if (other != NULL) {
@@ -48,6 +61,48 @@ store_list(struct lwckv_store *store)
 	return 0;
 }
 
+void
+store_unlist(struct lwckv_store *store)
+{
+	pthread_mutex_lock(&g_stores_lock);
+	TAILQ_REMOVE(&g_stores, store, home.link);
+	pthread_mutex_unlock(&g_stores_lock);
+}
+
+static int
+store_copy_opts(struct lwckv_store *store, const struct lwckv_store_opts *opts)
+{
+	const char **strings[] = STORE_STRINGS(store->opts);
+	struct spdk_uuid uuid;
+	int rc = 0;
+
+	store->opts = *opts;
+	store->opts.uuid = NULL;
+	for (size_t i = 0; i < SPDK_COUNTOF(strings); i++) {
+		*strings[i] = strdup(*strings[i] != NULL ? *strings[i] : "");
+		rc = *strings[i] == NULL ? fail(-ENOMEM, "the process is out of memory") : rc;
+	}
+	if (opts->uuid != NULL && spdk_uuid_parse(&uuid, opts->uuid) == 0) {
+		spdk_uuid_fmt_lower(store->uuid, sizeof(store->uuid), &uuid);
+	}
+	return rc;
+}
+
+static int
+store_choose_thread(struct lwckv_store *store)
+{
+	struct spdk_cpuset cores;
+	int rc = reactor_parse_mask(store->opts.core_mask, &cores);
+
+	if (rc != 0) {
+		return rc;
+	}
+	store->core = store->opts.spread ? reactor_least_used(&cores) : spdk_env_get_current_core();
+	store->thread = store->opts.spread ? reactor_get(store->core) : store->home.thread;
+	store->channel = (struct lwckv_channel){.store = store, .thread = store->thread};
+	return store->thread != NULL ? 0 : -ENOMEM;
+}
+
 int
 store_alloc(const struct lwckv_store_opts *opts, struct lwckv_store **result)
 {
@@ -56,46 +111,22 @@ store_alloc(const struct lwckv_store_opts *opts, struct lwckv_store **result)
 	if (store == NULL) {
 		return fail(-ENOMEM, "the process is out of memory");
 	}
-	store->opts = *opts;
-	store->opts.name = strdup(opts->name);
-	store->opts.bdev_name = strdup(opts->bdev_name);
-	store->opts.pm_path = strdup(opts->pm_path);
-	store->opts.uuid = strdup(opts->uuid != NULL ? opts->uuid : "");
-	store->thread = spdk_get_thread();
-	store->channel.store = store;
-	store->state = store->announced_state = LWCKV_STATE_WAITING;
+	store->refs = 1;
+	store->home.thread = spdk_get_thread();
+	pthread_mutex_init(&store->lock, NULL);
 	flow_queue_init(&store->queue);
-	STAILQ_INIT(&store->waiting);
-	STAILQ_INIT(&store->unsynced);
-	STAILQ_INIT(&store->finished);
-	store->poller = spdk_poller_register_named(store_poll, store, 0, "lwckv");
 
-	int rc = store->poller && store->opts.name && store->opts.bdev_name &&
-				 store->opts.pm_path && store->opts.uuid
-			 ? store_list(store)
-			 : fail(-ENOMEM, "the process is out of memory");
+	int rc = store_copy_opts(store, opts);
 
+	if (rc == 0 && (rc = store_list(store)) == 0 && (rc = store_choose_thread(store)) != 0) {
+		store_unlist(store);
+	}
 	if (rc != 0) {
-		spdk_poller_unregister(&store->poller);
-		store_destroy(store);
+		store_unref(store);
 		return rc;
 	}
 	*result = store;
 	return 0;
-}
-
-void
-store_free(struct lwckv_store *store)
-{
-	pthread_mutex_lock(&g_stores_lock);
-	TAILQ_REMOVE(&g_stores, store, link);
-	pthread_mutex_unlock(&g_stores_lock);
-	spdk_poller_unregister(&store->poller);
-	store->state = LWCKV_STATE_CLOSING;
-	store->closed = true;
-	if (store->channel.refs == 0) {
-		store_destroy(store);
-	}
 }
 
 struct lwckv_store *
@@ -103,8 +134,8 @@ lwckv_next_store(struct lwckv_store *store)
 {
 	pthread_mutex_lock(&g_stores_lock);
 	do {
-		store = store == NULL ? TAILQ_FIRST(&g_stores) : TAILQ_NEXT(store, link);
-	} while (store != NULL && store->thread != spdk_get_thread());
+		store = store == NULL ? TAILQ_FIRST(&g_stores) : TAILQ_NEXT(store, home.link);
+	} while (store != NULL && store->home.thread != spdk_get_thread());
 	pthread_mutex_unlock(&g_stores_lock);
 	return store;
 }
@@ -120,46 +151,41 @@ lwckv_find_store(const char *name)
 	return store;
 }
 
-struct lwckv_channel *
-lwckv_get_channel(struct lwckv_store *store)
+int
+state_check(const struct lwckv_store *store, enum lwckv_state state, const char *reason,
+	    bool writing)
 {
-	if (spdk_get_thread() != store->thread) {
-		cause_set("store '%s' belongs to another thread", store->opts.name);
-		return NULL;
-	}
-	store->channel.refs++;
-	return &store->channel;
-}
+	const struct lwckv_store_opts *opts = &store->opts;
 
-void
-lwckv_put_channel(struct lwckv_channel *channel)
-{
-	if (--channel->refs == 0 && channel->store->closed) {
-		store_destroy(channel->store);
+	switch (state) {
+	case LWCKV_STATE_ONLINE:
+		return 0;
+	case LWCKV_STATE_READ_ONLY:
+		return writing ? fail(-EROFS, "store '%s' is read-only: %s", opts->name, reason)
+			       : 0;
+	case LWCKV_STATE_WAITING:
+		return fail(-EAGAIN, "store '%s' is waiting for bdev '%s'", opts->name,
+			    store_bdev_name(store, device_exists(opts->bdev_name)
+							   ? store_device_count(store) - 1
+							   : 0));
+	case LWCKV_STATE_RECOVERING:
+		return fail(-EAGAIN, "store '%s' is recovering: try again", opts->name);
+	case LWCKV_STATE_FAILED:
+		return fail(-EIO, "store '%s' has failed: %s", opts->name, reason);
+	default:
+		return fail(-ENODEV, "store '%s' is being closed", opts->name);
 	}
 }
 
 int
-store_check(const struct lwckv_store *store, bool writing)
+store_check_zones(const struct lwckv_store *store)
 {
-	const char *name = store->opts.name;
-
-	switch (store->state) {
-	case LWCKV_STATE_ONLINE:
-		return 0;
-	case LWCKV_STATE_READ_ONLY:
-		return writing ? fail(-EROFS, "store '%s' is read-only: %s", name, store->reason)
-			       : 0;
-	case LWCKV_STATE_WAITING:
-		return fail(-EAGAIN, "store '%s' is waiting for bdev '%s'", name,
-			    store->opts.bdev_name);
-	case LWCKV_STATE_RECOVERING:
-		return fail(-EAGAIN, "store '%s' is recovering: try again", name);
-	case LWCKV_STATE_FAILED:
-		return fail(-EIO, "store '%s' has failed: %s", name, store->reason);
-	default:
-		return fail(-ENODEV, "store '%s' is being closed", name);
+	for (uint32_t i = 0; i < DEVICES_MAX; i++) {
+		if (store->zones[i].rc != 0) {
+			return fail(store->zones[i].rc, "%s", store->zones[i].cause);
+		}
 	}
+	return 0;
 }
 
 void
@@ -170,7 +196,7 @@ store_fail(struct lwckv_store *store, int rc)
 	}
 	snprintf(store->reason, sizeof(store->reason), "%s", cause_get());
 	compactor_fail(&store->compactor, rc);
-	if (store->open_fn == NULL && rc != -ECANCELED) {
+	if (!store->open_awaited && rc != -ECANCELED) {
 		SPDK_ERRLOG("store '%s' has failed: %s\n", store->opts.name, store->reason);
 	}
 	if (store->state != LWCKV_STATE_CLOSING) {

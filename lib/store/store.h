@@ -7,6 +7,8 @@
 
 #include "spdk/thread.h"
 
+#include <stdatomic.h>
+
 #include "compact/compactor.h"
 #include "lwckv/lwckv.h"
 
@@ -17,43 +19,119 @@ SPDK_STATIC_ASSERT(LWCKV_RECORD_CHARGE_BYTES == RECORD_CHARGE_BYTES, "one charge
 
 struct op;
 struct opener;
+struct message;
 
 STAILQ_HEAD(op_list, op);
 
+/* What the store's thread tells the thread that opened it. */
+enum notice {
+	NOTICE_OPENED = 1,
+	NOTICE_STATE = 2,
+	NOTICE_ENDED = 4,
+};
+
+enum close_request {
+	CLOSE_NOT_ASKED,
+	CLOSE_WITH_FLUSH,
+	CLOSE_WITHOUT_FLUSH,
+};
+
+/* What a store says about itself. */
+struct report {
+	struct lwckv_store_info info;
+	struct lwckv_stats stats;
+	char uuid[SPDK_UUID_STRING_LEN];
+	char reason[CAUSE_BYTES];
+};
+
+/* Belongs to the thread that opened the store. */
+struct home {
+	TAILQ_ENTRY(lwckv_store) link;
+	struct spdk_thread *thread;
+	/* These two only if the store runs on another. */
+	struct spdk_poller *poller;
+	struct lwckv_channel *channel;
+	/* Whoever still waits for the open or the dry run, and for the close. */
+	lwckv_open_fn open_fn;
+	lwckv_plan_fn plan_fn;
+	void *open_arg;
+	lwckv_close_fn close_fn;
+	void *close_arg;
+	enum lwckv_state announced_state;
+	struct report report;
+};
+
 struct lwckv_channel {
 	struct lwckv_store *store;
+	struct spdk_thread *thread;
+	/* Its thread's, and one for each message in flight. */
 	uint32_t refs;
+	/* The rest only on another thread than the store's. */
+	struct spdk_poller *poller;
+	LIST_ENTRY(lwckv_channel) link;
+	struct arena arena;
+	struct pool messages;
+	struct message *_Atomic answered;
+};
+
+/* Spaces the writes out as PM fills. */
+struct pace {
+	uint64_t ticks;
+	uint64_t retired_chunks;
+	/* The PM that flushes gave back lately, and the time for which jobs ran meanwhile. */
+	double drained_bytes;
+	double busy_ticks;
+	/* A write may go while this is not negative. */
+	double credit_bytes;
 };
 
 struct lwckv_store {
-	TAILQ_ENTRY(lwckv_store) link;
-	struct spdk_thread *thread;
-	struct spdk_poller *poller;
-	/* Its strings are our copies. */
+	/* Fixed, or shared between threads. */
+
+	/* Its strings are our copies, and empty for NULL. */
 	struct lwckv_store_opts opts;
+	struct spdk_thread *thread;
+	uint32_t core;
+	/* The list's, and one for each channel. */
+	_Atomic uint32_t refs;
+	_Atomic uint32_t notices;
+	_Atomic enum close_request close_request;
+	struct message *_Atomic inbox;
+	/* Held only to copy the report, or to change the list of channels. */
+	pthread_mutex_t lock;
+	struct report published;
+	LIST_HEAD(, lwckv_channel) channels;
+
+	struct home home;
+
+	/* The rest belongs to `thread`. */
+
+	struct spdk_poller *poller;
+	struct lwckv_channel channel;
+	/* Messages that wait for a free operation, oldest first. */
+	struct message *backlog;
 	char uuid[SPDK_UUID_STRING_LEN];
 	enum lwckv_state state;
-	enum lwckv_state announced_state;
+	enum lwckv_state noticed_state;
 	char reason[CAUSE_BYTES];
-	/* The owner's. The store's memory stays until it is closed and this is put. */
-	struct lwckv_channel channel;
-	bool closed;
-
 	struct flow_queue queue;
 	/* Opening, closing or letting go: one at a time. */
 	struct flow lifecycle;
 	bool lifecycle_running;
 	struct opener *opener;
-	/* Whoever still waits for the open, and for the close. */
-	lwckv_open_fn open_fn;
-	void *open_arg;
-	lwckv_close_fn close_fn;
-	void *close_arg;
-	bool close_flushes;
+	/* Somebody waits for the open to end, so a failure ends the store. */
+	bool open_awaited;
+	bool dry_run;
+	struct lwckv_plan plan;
 	bool close_started;
 	uint64_t close_horizon;
-	/* What they are told. */
+	/* What the open's or the close's caller is told. */
 	int lifecycle_rc;
+	/* It has failed, and has seen a bdev missing since. */
+	bool bdev_was_gone;
+	uint32_t idle_polls;
+
+	/* From here on, all is zeroed to open the store again. */
 
 	/* Recovery is over, and the layers have not been let go of yet. */
 	bool serving;
@@ -63,8 +141,8 @@ struct lwckv_store {
 	bool released;
 	struct arena arena;
 	struct pm pm;
-	struct device device;
-	struct zones zones;
+	struct device devices[DEVICES_MAX];
+	struct zones zones[DEVICES_MAX];
 	struct manifest manifest;
 	struct chunk_pool chunks;
 	struct buffer buffer;
@@ -80,20 +158,57 @@ struct lwckv_store {
 	struct op_list finished;
 	/* The durable sequence number when `unsynced` was last looked through. */
 	uint64_t checked_seq;
+	struct pace pace;
 	/* Only the counts of operations. */
 	struct lwckv_stats counts;
 };
 
-/* Copies the options, and lists the store under its name. */
+/* Copies the options, lists the store under its name, and finds it a thread. */
 int store_alloc(const struct lwckv_store_opts *opts, struct lwckv_store **store);
+void store_unlist(struct lwckv_store *store);
+void store_unref(struct lwckv_store *store);
 
-/* Takes it off the list. It must have let go of its layers. */
-void store_free(struct lwckv_store *store);
-
+/* Has the store's thread start its poller and its lifecycle. */
+void store_launch(struct lwckv_store *store);
 int store_poll(void *store);
 
+/* On the store's thread: publishes the report, and tells the home thread. */
+void store_notify(struct lwckv_store *store, enum notice notice);
+/* On the home thread: makes the callbacks that were noticed. The store may be gone afterwards. */
+int store_announce(void *store);
+
+/* On the store's thread, if that is not the home thread: copies its report out. */
+void store_publish(struct lwckv_store *store);
+/* On the home thread. */
+const struct report *store_report(struct lwckv_store *store);
+
+/* On the store's thread: starts the calls from other threads. With `last`, no more are taken. */
+bool store_serve_channels(struct lwckv_store *store, bool last);
+
+/* On a channel's thread: makes the callbacks of the calls that were answered. */
+int channel_poll(void *channel);
+
+/* Enters LWCKV_STATE_CLOSING, if that was asked for. */
+void store_take_close(struct lwckv_store *store);
+
+/* Opens a failed store again, if a bdev has come back. */
+void store_await_bdevs(struct lwckv_store *store);
+
+/* The error for reading, or writing, in this state, with its cause; or 0. */
+int state_check(const struct lwckv_store *store, enum lwckv_state state, const char *reason,
+		bool writing);
+
 /* Whether the store can read, or write, now: 0, or the error with its cause. */
-int store_check(const struct lwckv_store *store, bool writing);
+static inline int
+store_check(const struct lwckv_store *store, bool writing)
+{
+	return spdk_likely(store->state == LWCKV_STATE_ONLINE)
+		       ? 0
+		       : state_check(store, store->state, store->reason, writing);
+}
+
+/* Fails once a reset has. */
+int store_check_zones(const struct lwckv_store *store);
 
 /* With the current cause as the reason. The store lets go of its layers once it is quiet. */
 void store_fail(struct lwckv_store *store, int rc);
@@ -108,6 +223,18 @@ static inline struct lwckv_store *
 store_of(struct flow *lifecycle)
 {
 	return SPDK_CONTAINEROF(lifecycle, struct lwckv_store, lifecycle);
+}
+
+static inline uint32_t
+store_device_count(const struct lwckv_store *store)
+{
+	return store->opts.capacity_bdev_name[0] != '\0' ? 2 : 1;
+}
+
+static inline const char *
+store_bdev_name(const struct lwckv_store *store, uint32_t device)
+{
+	return device == 0 ? store->opts.bdev_name : store->opts.capacity_bdev_name;
 }
 
 static inline uint64_t

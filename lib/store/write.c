@@ -1,20 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Puts, deletes and batches: their checks, their admission, and the sync and flush that follow. */
+/* Puts, deletes and batches: their checks, their turn, and the sync and flush that follow. */
 
 #include "store/op.h"
-
-/* Puts fail once the device's live data is over the first. With PM's it stays under the second. */
-#define WRITE_FULL_PERCENT 102
-#define WRITE_CEILING_PERCENT 104
-#define WRITE_RESERVE_PERCENT 108
-#define WRITE_RESERVE_BYTES (64U << 10)
-
-static uint64_t
-write_charge(const struct op_write *write)
-{
-	return write->bytes + (uint64_t)write->count * RECORD_CHARGE_BYTES;
-}
 
 static uint64_t
 write_value_bytes(const struct lwckv_batch_op *entry)
@@ -55,20 +43,18 @@ write_check_entry(struct op_write *write, const struct lwckv_batch_op *entry)
 }
 
 static int
-write_check(struct op *op, const struct lwckv_batch_op *ops, size_t count)
+write_check(struct op *op, size_t count)
 {
 	struct op_write *write = &op->write;
 	uint64_t limit = store_batch_bytes_max(op->store);
 
-	write->ops = ops;
-	write->count = write->puts = 0;
-	write->bytes = 0;
-	for (; write->count < count && write_charge(write) <= limit; write->count++) {
-		int rc = write_check_entry(write, &ops[write->count]);
+	for (write->count = 0; write->count < count && write_charge(write) <= limit;
+	     write->count++) {
+		int rc = write_check_entry(write, &write->ops[write->count]);
 
 		if (rc != 0) {
 			return count == 1 ? rc
-					  : fail(rc, "entry %u: %s", write->count, cause_get());
+					  : fail(rc, "entry %zu: %s", write->count, cause_get());
 		}
 	}
 	if (write_charge(write) > limit) {
@@ -78,66 +64,6 @@ write_check(struct op *op, const struct lwckv_batch_op *ops, size_t count)
 			    limit, RECORD_CHARGE_BYTES);
 	}
 	return 0;
-}
-
-static int
-write_check_capacity(struct op *op)
-{
-	struct lwckv_store *store = op->store;
-	const struct op_write *write = &op->write;
-	const struct buffer *buffer = &store->buffer;
-	uint64_t capacity = store->manifest.superblock.geometry.capacity_bytes;
-	uint64_t live = (uint64_t)spdk_max(store->manifest.shape.live_charge, 0);
-	bool reserve = write->opts.use_reserve && write->bytes <= WRITE_RESERVE_BYTES;
-	uint64_t ceiling =
-		capacity / 100 * (reserve ? WRITE_RESERVE_PERCENT : WRITE_CEILING_PERCENT);
-
-	if (write->puts == 0 || live + buffer->charge + write_charge(write) <= ceiling) {
-		return 0;
-	}
-	/* Only a flush tells how much of PM's data replaces what the device has. */
-	if (!TAILQ_EMPTY(&buffer->runs) &&
-	    (buffer->tombstones > 0 || live <= capacity / 100 * WRITE_FULL_PERCENT)) {
-		compactor_want(&store->compactor, store->chunks.count, false);
-		return STEP_BLOCKED;
-	}
-	compactor_want(&store->compactor, 0, true);
-	if (!store->compactor.full) {
-		return STEP_BLOCKED;
-	}
-	return fail(-ENOSPC,
-		    "store '%s' is full, with %" PRIu64 " of %" PRIu64 " bytes: delete some keys",
-		    store->opts.name, live + buffer->charge, capacity);
-}
-
-/* Returns 0, STEP_BLOCKED, or an error. */
-static int
-write_admit(struct op *op)
-{
-	struct lwckv_store *store = op->store;
-	struct compactor *compactor = &store->compactor;
-	const struct op_write *write = &op->write;
-	uint32_t spare = store_spare_chunks(store);
-
-	if (spdk_unlikely(compactor->rc != 0)) {
-		return fail(-EROFS, "store '%s' is read-only: %s", store->opts.name,
-			    compactor->cause);
-	}
-
-	int rc = write_check_capacity(op);
-
-	if (rc == 0 && !buffer_has_room(&store->buffer, write->count, write->bytes, spare)) {
-		compactor_want(
-			compactor,
-			spare + buffer_chunks_for(&store->buffer, write->count, write->bytes),
-			false);
-		rc = STEP_BLOCKED;
-	}
-	if (rc == STEP_BLOCKED && compactor->full) {
-		return fail(-ENOSPC, "store '%s' has no room on its device for what PM holds",
-			    store->opts.name);
-	}
-	return rc;
 }
 
 static void
@@ -178,7 +104,7 @@ write_apply(struct op *op)
 static bool
 write_try(struct op *op)
 {
-	int rc = write_admit(op);
+	int rc = admit_write(op);
 
 	if (rc == 0) {
 		write_apply(op);
@@ -203,51 +129,53 @@ write_admit_waiting(struct lwckv_store *store)
 	compactor_want(&store->compactor, 0, false);
 }
 
-/* With `only`, that is the batch, and is copied. */
 static int
-write_submit(struct lwckv_channel *channel, const struct lwckv_batch_op *ops, size_t count,
-	     const struct lwckv_batch_op *only, const struct lwckv_write_opts *opts,
-	     lwckv_op_fn cb_fn, void *cb_arg)
+write_start(struct op *op, const struct call *call)
 {
-	struct lwckv_store *store = channel->store;
-	struct op *op;
-	int rc = op_begin(channel, true, cb_fn, cb_arg, &op);
+	struct lwckv_store *store = op->store;
 
-	if (rc != 0) {
-		return rc;
+	op->write = call->write;
+	if (op->write.ops == NULL) {
+		op->write.ops = &op->write.only;
 	}
-	if (only != NULL) {
-		op->write.only = *only;
-		ops = &op->write.only;
-	}
-	op->write.opts = (struct lwckv_write_opts){};
-	rc = opts_copy(&op->write.opts, sizeof(op->write.opts), opts);
-	if (rc != 0 || (rc = write_check(op, ops, count)) != 0) {
-		return op_refuse(op, rc);
-	}
-	if (!STAILQ_EMPTY(&store->waiting) || !write_try(op)) {
+
+	int rc = write_check(op, call->write.count);
+
+	if (rc == 0 && (!STAILQ_EMPTY(&store->waiting) || !write_try(op))) {
 		STAILQ_INSERT_TAIL(&store->waiting, op, link);
 		store->counts.write_waits++;
 	}
-	return 0;
+	return rc;
+}
+
+static int
+write_call(struct lwckv_channel *channel, struct op_write write,
+	   const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg)
+{
+	struct call call = {write_start, true, cb_fn, cb_arg, .write = write};
+	int rc = opts_copy(&call.write.opts, sizeof(call.write.opts), opts);
+
+	return rc != 0 ? rc : channel_call(channel, &call);
 }
 
 int
 lwckv_put(struct lwckv_channel *channel, const void *key, size_t key_len, const struct iovec *value,
 	  int value_count, const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg)
 {
-	struct lwckv_batch_op only = {LWCKV_BATCH_PUT, value_count, value, key, key_len};
+	struct op_write write = {.count = 1,
+				 .only = {LWCKV_BATCH_PUT, value_count, value, key, key_len}};
 
-	return write_submit(channel, NULL, 1, &only, opts, cb_fn, cb_arg);
+	return write_call(channel, write, opts, cb_fn, cb_arg);
 }
 
 int
 lwckv_delete(struct lwckv_channel *channel, const void *key, size_t key_len,
 	     const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg)
 {
-	struct lwckv_batch_op only = {.type = LWCKV_BATCH_DELETE, .key = key, .key_len = key_len};
+	struct op_write write = {
+		.count = 1, .only = {.type = LWCKV_BATCH_DELETE, .key = key, .key_len = key_len}};
 
-	return write_submit(channel, NULL, 1, &only, opts, cb_fn, cb_arg);
+	return write_call(channel, write, opts, cb_fn, cb_arg);
 }
 
 int
@@ -257,20 +185,22 @@ lwckv_write_batch(struct lwckv_channel *channel, const struct lwckv_batch_op *op
 	if (ops == NULL && count > 0) {
 		return fail(-EINVAL, "the batch's entries are NULL");
 	}
-	return write_submit(channel, ops, count, NULL, opts, cb_fn, cb_arg);
+	return write_call(channel, (struct op_write){.ops = ops, .count = count}, opts, cb_fn,
+			  cb_arg);
+}
+
+static int
+sync_start(struct op *op, const struct call *call)
+{
+	op->sync_seq = op->result.version = op->store->buffer.written.seq;
+	op_finish(op, 0);
+	return 0;
 }
 
 int
 lwckv_sync(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg)
 {
-	struct op *op;
-	int rc = op_begin(channel, false, cb_fn, cb_arg, &op);
-
-	if (rc == 0) {
-		op->sync_seq = op->result.version = op->store->buffer.written.seq;
-		op_finish(op, 0);
-	}
-	return rc;
+	return channel_call(channel, &(struct call){sync_start, false, cb_fn, cb_arg});
 }
 
 int
@@ -284,7 +214,7 @@ store_await_drain(struct lwckv_store *store, uint64_t horizon)
 	if (compactor->rc != 0) {
 		return fail(compactor->rc, "cannot flush: %s", compactor->cause);
 	}
-	if (compactor->full) {
+	if (compactor->stuck) {
 		return fail(-ENOSPC, "cannot flush: the device has no room for what PM holds");
 	}
 	return STEP_BLOCKED;
@@ -307,17 +237,19 @@ flush_done(struct flow *flow, int rc)
 	op_finish(op_of(flow), rc);
 }
 
+static int
+flush_start(struct op *op, const struct call *call)
+{
+	struct lwckv_store *store = op->store;
+
+	op->result.version = store->buffer.written.seq;
+	op->flush_horizon = compactor_drain(&store->compactor);
+	flow_start(&op->flow, &store->queue, g_flush_steps, flush_done);
+	return 0;
+}
+
 int
 lwckv_flush(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg)
 {
-	struct lwckv_store *store = channel->store;
-	struct op *op;
-	int rc = op_begin(channel, true, cb_fn, cb_arg, &op);
-
-	if (rc == 0) {
-		op->result.version = store->buffer.written.seq;
-		op->flush_horizon = compactor_drain(&store->compactor);
-		flow_start(&op->flow, &store->queue, g_flush_steps, flush_done);
-	}
-	return rc;
+	return channel_call(channel, &(struct call){flush_start, true, cb_fn, cb_arg});
 }

@@ -53,6 +53,7 @@ arena_take(struct arena *arena, size_t count, size_t size)
 		arena->rc = fail(-ENOMEM, "cannot reserve %zu bytes of address space", bytes);
 		return NULL;
 	}
+	arena->bytes += bytes;
 	mprotect(memory + bytes, ARENA_PAGE_BYTES, PROT_NONE);
 	return arena_keep(arena, memory, bytes + ARENA_PAGE_BYTES);
 }
@@ -60,13 +61,18 @@ arena_take(struct arena *arena, size_t count, size_t size)
 void *
 arena_take_dma(struct arena *arena, size_t bytes)
 {
-	void *memory = spdk_dma_zmalloc(bytes, ARENA_PAGE_BYTES, NULL);
+	arena->dma_bytes += bytes;
+	if (arena->measuring) {
+		return arena_take(arena, bytes, 1);
+	}
+
+	void *memory = spdk_dma_malloc(bytes, ARENA_PAGE_BYTES, NULL);
 
 	if (memory == NULL) {
 		arena->rc = fail(-ENOMEM, "SPDK's DMA memory is used up: raise it with -s");
 		return NULL;
 	}
-	arena->dma_bytes += bytes;
+	arena->bytes += round_up(bytes, ARENA_PAGE_BYTES);
 	return arena_keep(arena, memory, 0);
 }
 

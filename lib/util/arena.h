@@ -12,12 +12,16 @@
 
 struct arena {
 	struct arena_block *blocks;
+	/* All that was taken, and the DMA memory among it. */
+	uint64_t bytes;
 	uint64_t dma_bytes;
+	/* Only the sizes matter, so no DMA memory is used. */
+	bool measuring;
 	/* The first failure, so that callers can ask for many arrays and check once. */
 	int rc;
 };
 
-/* Both return zeroed, page-aligned memory, or NULL with `rc` and the cause set. */
+/* Both return page-aligned memory, or NULL with `rc` and the cause set. The first zeroes it. */
 void *arena_take(struct arena *arena, size_t count, size_t size);
 void *arena_take_dma(struct arena *arena, size_t bytes);
 

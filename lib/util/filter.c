@@ -28,13 +28,19 @@ filter_add(uint8_t *filter, uint32_t lines, uint64_t hash)
 	}
 }
 
+bool
+filter_line_holds(const uint8_t *line, uint32_t seed)
+{
+	return crc_holds(seed, line, FILTER_LINE_BYTES);
+}
+
 enum filter_answer
 filter_probe(const uint8_t *line, uint32_t seed, uint64_t hash)
 {
 	uint32_t state = (uint32_t)hash;
 	uint32_t present = 1;
 
-	if (!crc_holds(seed, line, FILTER_LINE_BYTES)) {
+	if (!filter_line_holds(line, seed)) {
 		return FILTER_UNKNOWN;
 	}
 	for (int i = 0; i < FILTER_PROBES; i++) {

@@ -36,6 +36,7 @@ filter_offset(uint64_t hash, uint32_t lines)
 /* The filter starts as zeros. After the last key, crc_seal() each line. */
 void filter_add(uint8_t *filter, uint32_t lines, uint64_t hash);
 
+bool filter_line_holds(const uint8_t *line, uint32_t seed);
 enum filter_answer filter_probe(const uint8_t *line, uint32_t seed, uint64_t hash);
 
 #endif

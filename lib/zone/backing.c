@@ -6,21 +6,29 @@
 
 #include "spdk/bdev.h"
 #include "spdk/json.h"
+#include "spdk/module/bdev/nvme.h"
 #include "spdk/string.h"
 
 #include "util/cause.h"
 
-#define BACKING_JSON_VALUES_MAX 64
+#define BACKING_JSON_VALUES_MAX 512
+#define BACKING_DEPTH_MAX 8
 
-struct backing_json {
+/* An application without NVMe bdevs does not link this. */
+#pragma weak spdk_bdev_nvme_get_opts
+
+/* A bdev's description, which is the only public way to its file and to the bdevs beneath it. */
+struct description {
 	size_t len;
-	char text[2 * PATH_MAX];
+	char text[4 * PATH_MAX];
+	ssize_t count;
+	struct spdk_json_val values[BACKING_JSON_VALUES_MAX];
 };
 
 static int
 backing_collect(void *arg, const void *data, size_t size)
 {
-	struct backing_json *json = arg;
+	struct description *json = arg;
 
 	if (size > sizeof(json->text) - json->len) {
 		return -1;
@@ -30,59 +38,140 @@ backing_collect(void *arg, const void *data, size_t size)
 	return 0;
 }
 
-/* A string from the bdev's description, which is the only public way to these. The caller frees. */
-static char *
-backing_describe(struct spdk_bdev *bdev, const char *object_name, const char *field_name)
+static bool
+backing_is(const struct spdk_bdev *bdev, const char *module)
 {
-	struct spdk_json_val values[BACKING_JSON_VALUES_MAX], *object, *field;
-	struct backing_json json = {};
-	struct spdk_json_write_ctx *w = spdk_json_write_begin(backing_collect, &json, 0);
+	return strcmp(spdk_bdev_get_module_name(bdev), module) == 0;
+}
 
+static void
+backing_describe(struct spdk_bdev *bdev, struct description *json)
+{
+	struct spdk_json_write_ctx *w = spdk_json_write_begin(backing_collect, json, 0);
+
+	json->len = json->count = 0;
 	if (w == NULL) {
-		return NULL;
+		return;
 	}
 	spdk_json_write_object_begin(w);
 	spdk_bdev_dump_info_json(bdev, w);
 	spdk_json_write_object_end(w);
-	if (spdk_json_write_end(w) != 0) {
-		return NULL;
+	if (spdk_json_write_end(w) == 0) {
+		json->count = spdk_json_parse(json->text, json->len, json->values,
+					      BACKING_JSON_VALUES_MAX, NULL,
+					      SPDK_JSON_PARSE_FLAG_DECODE_IN_PLACE);
+		json->count = json->count <= BACKING_JSON_VALUES_MAX ? json->count : 0;
 	}
+}
 
-	ssize_t count = spdk_json_parse(json.text, json.len, values, BACKING_JSON_VALUES_MAX, NULL,
-					SPDK_JSON_PARSE_FLAG_DECODE_IN_PLACE);
+/* The first string with this name in the bdev's description. The caller frees it. */
+static char *
+backing_field(struct spdk_bdev *bdev, const char *name)
+{
+	struct description json;
 
-	if (count <= 0 || count > BACKING_JSON_VALUES_MAX ||
-	    spdk_json_find(values, object_name, NULL, &object, SPDK_JSON_VAL_OBJECT_BEGIN) != 0 ||
-	    spdk_json_find_string(object, field_name, NULL, &field) != 0) {
-		return NULL;
+	backing_describe(bdev, &json);
+	for (ssize_t i = 0; i + 1 < json.count; i++) {
+		if (json.values[i].type == SPDK_JSON_VAL_NAME &&
+		    spdk_json_strequal(&json.values[i], name)) {
+			return spdk_json_strdup(&json.values[i + 1]);
+		}
 	}
-	return spdk_json_strdup(field);
+	return NULL;
 }
 
 struct spdk_bdev *
 backing_bdev(struct spdk_bdev *bdev)
 {
-	char *base = backing_describe(bdev, "zoned_block", "base_bdev");
+	char *name = backing_is(bdev, "bdev_zoned_block") ? backing_field(bdev, "base_bdev") : NULL;
+	struct spdk_bdev *base = name != NULL ? spdk_bdev_get_by_name(name) : NULL;
 
-	if (base != NULL) {
-		bdev = spdk_bdev_get_by_name(base);
-		free(base);
+	free(name);
+	return base != NULL ? base : bdev;
+}
+
+static int
+backing_check_nvme(const struct spdk_bdev *bdev)
+{
+	struct spdk_bdev_nvme_opts opts = {};
+
+	if (spdk_bdev_nvme_get_opts != NULL) {
+		spdk_bdev_nvme_get_opts(&opts, sizeof(opts));
 	}
-	return bdev;
+	if (spdk_bdev_has_write_cache(bdev) && !opts.enable_flush) {
+		return fail(
+			-EINVAL,
+			"SPDK does not pass flushes on to NVMe bdev '%s', which has a write cache: "
+			"call bdev_nvme_set_options --enable-flush before it is attached",
+			spdk_bdev_get_name(bdev));
+	}
+	return 0;
+}
+
+static int
+// NOLINTNEXTLINE(misc-no-recursion)
+backing_check(struct spdk_bdev *bdev, bool flushed, int depth)
+{
+	struct description json;
+	bool stacked = false;
+
+	if (backing_is(bdev, "uring")) {
+		return fail(
+			-EINVAL,
+			"uring bdev '%s' cannot be flushed through the bdev on top of it: use it "
+			"directly, or an aio bdev in its place",
+			spdk_bdev_get_name(bdev));
+	}
+	if (backing_is(bdev, "nvme") && flushed) {
+		return backing_check_nvme(bdev);
+	}
+	json.count = 0;
+	if (!backing_is(bdev, "nvme") && !backing_is(bdev, "aio") && depth < BACKING_DEPTH_MAX) {
+		backing_describe(bdev, &json);
+	}
+	/* Modules name their bases in fields of many names. */
+	for (ssize_t i = 0; i < json.count; i++) {
+		char *name = json.values[i].type == SPDK_JSON_VAL_STRING
+				     ? spdk_json_strdup(&json.values[i])
+				     : NULL;
+		struct spdk_bdev *base = name != NULL ? spdk_bdev_get_by_name(name) : NULL;
+		int rc = base != NULL && base != bdev ? backing_check(base, flushed, depth + 1) : 0;
+
+		stacked |= base != NULL && base != bdev;
+		free(name);
+		if (rc != 0) {
+			return rc;
+		}
+	}
+	/* A malloc bdev reports a cache, but is nothing else. */
+	if (!stacked && !flushed && spdk_bdev_has_write_cache(bdev) &&
+	    !backing_is(bdev, "malloc")) {
+		return fail(
+			-EINVAL,
+			"bdev '%s' has a write cache, and no flush reaches it: turn the cache off, "
+			"or use the drive directly",
+			spdk_bdev_get_name(bdev));
+	}
+	return 0;
+}
+
+int
+backing_check_flush(struct spdk_bdev *bdev, bool flushed)
+{
+	return backing_check(bdev, flushed, 0);
 }
 
 int
 backing_open(struct spdk_bdev *bdev, bool writing, int *fd)
 {
-	const char *module = spdk_bdev_get_module_name(bdev);
 	int rc = 0;
 
 	*fd = -1;
-	if (strcmp(module, "aio") != 0 && strcmp(module, "uring") != 0) {
+	if (!backing_is(bdev, "aio") && !backing_is(bdev, "uring")) {
 		return 0;
 	}
 
-	char *path = backing_describe(bdev, module, "filename");
+	char *path = backing_field(bdev, "filename");
 
 	if (path == NULL) {
 		return fail(-EIO, "bdev '%s' does not name its file", spdk_bdev_get_name(bdev));

@@ -16,6 +16,9 @@ struct spdk_bdev;
 /* The bdev beneath zone_block, or else the bdev itself. */
 struct spdk_bdev *backing_bdev(struct spdk_bdev *bdev);
 
+/* Fails if a drive beneath the bdev has a write cache that the bdev's flushes, if any, miss. */
+int backing_check_flush(struct spdk_bdev *bdev, bool flushed);
+
 /* Opens and locks the file. `fd` is -1 if the bdev has none. */
 int backing_open(struct spdk_bdev *bdev, bool writing, int *fd);
 

@@ -3,6 +3,7 @@
 #include "zone/device.h"
 
 #include "spdk/bdev_module.h"
+#include "spdk/nvme_spec.h"
 #include "spdk/string.h"
 #include "spdk/thread.h"
 #include "spdk/util.h"
@@ -19,6 +20,7 @@ static const char *const g_op_names[] = {
 	[DEVICE_READ] = "read",		 [DEVICE_WRITE] = "write",
 	[DEVICE_FLUSH] = "flush",	 [DEVICE_RESET] = "zone reset",
 	[DEVICE_FINISH] = "zone finish", [DEVICE_REPORT] = "zone report",
+	[DEVICE_APPEND] = "zone append",
 };
 
 static struct spdk_bdev *
@@ -44,12 +46,30 @@ device_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev, void *arg)
 }
 
 static int
-device_learn(struct device *device)
+device_learn_flush(struct device *device)
+{
+	struct spdk_bdev *bdev = device_bdev(device);
+
+	if (device->backing_fd >= 0) {
+		device->flush = FLUSH_FILE;
+		return 0;
+	}
+	if (strcmp(spdk_bdev_get_module_name(bdev), "nvme") == 0) {
+		device->flush = spdk_bdev_has_write_cache(bdev) ? FLUSH_NVME : FLUSH_NEEDLESS;
+		return 0;
+	}
+	device->flush = device_can(device, SPDK_BDEV_IO_TYPE_FLUSH) ? FLUSH_BDEV : FLUSH_NEEDLESS;
+	return backing_check_flush(bdev, device->flush == FLUSH_BDEV);
+}
+
+static int
+device_learn(struct device *device, bool writing)
 {
 	struct spdk_bdev *bdev = device_bdev(device);
 
 	device->block_bytes = spdk_bdev_get_block_size(bdev);
 	device->bytes = spdk_bdev_get_num_blocks(bdev) * device->block_bytes;
+	device->unmaps = device_can(device, SPDK_BDEV_IO_TYPE_UNMAP);
 	if (PAGE_BYTES % (device->block_bytes * spdk_bdev_get_write_unit_size(bdev)) != 0) {
 		return fail(-EINVAL, "bdev '%s' cannot write in units of %u bytes", device->name,
 			    PAGE_BYTES);
@@ -57,18 +77,17 @@ device_learn(struct device *device)
 	if (spdk_bdev_is_zoned(bdev)) {
 		uint32_t open = spdk_bdev_get_max_open_zones(bdev);
 		uint32_t active = spdk_bdev_get_max_active_zones(bdev);
+		uint64_t append =
+			(uint64_t)spdk_bdev_get_max_zone_append_size(bdev) * device->block_bytes;
 
 		device->zone_bytes = spdk_bdev_get_zone_size(bdev) * device->block_bytes;
 		device->active_zones_max = open && active ? spdk_min(open, active) : open + active;
+		if (device_can(device, SPDK_BDEV_IO_TYPE_ZONE_APPEND)) {
+			device->append_bytes = round_down(
+				spdk_min(append, device_write_limit(device, 0)), PAGE_BYTES);
+		}
 	}
-	/* A malloc bdev reports a cache, but is nothing else. */
-	if (device->backing_fd < 0 && spdk_bdev_has_write_cache(bdev) &&
-	    !device_can(device, SPDK_BDEV_IO_TYPE_FLUSH) &&
-	    strcmp(spdk_bdev_get_module_name(backing_bdev(bdev)), "malloc") != 0) {
-		return fail(-EINVAL, "bdev '%s' has a write cache that it cannot flush",
-			    device->name);
-	}
-	return 0;
+	return writing ? device_learn_flush(device) : 0;
 }
 
 bool
@@ -127,7 +146,7 @@ device_open(struct device *device, const char *name, bool writing)
 	if (rc == 0 && device->backing_fd >= 0) {
 		rc = offload_create(&device->helper);
 	}
-	return rc != 0 ? rc : device_learn(device);
+	return rc != 0 ? rc : device_learn(device, writing);
 }
 
 void
@@ -174,13 +193,45 @@ device_io_error(const struct device_io *io)
 		    g_op_names[io->op], io->offset);
 }
 
+static int
+device_explain(const struct device_io *io)
+{
+	int rc = device_io_error(io);
+
+	if (io->zone.state == SPDK_BDEV_ZONE_STATE_READ_ONLY ||
+	    io->zone.state == SPDK_BDEV_ZONE_STATE_OFFLINE) {
+		return fail(DEVICE_ZONE_BROKEN, "%s: the zone is read-only or offline",
+			    cause_get());
+	}
+	if (io->zone.state == SPDK_BDEV_ZONE_STATE_FULL && io->buf != NULL) {
+		return fail(DEVICE_ZONE_FULL, "%s: the drive has finished the zone", cause_get());
+	}
+	return rc;
+}
+
+static void device_send(void *arg);
+
 static void
 device_bdev_done(struct spdk_bdev_io *bdev_io, bool success, void *arg)
 {
 	struct device_io *io = arg;
+	bool changes_zone =
+		io->op != DEVICE_READ && io->op != DEVICE_FLUSH && io->op != DEVICE_REPORT;
 
+	if (success && io->op == DEVICE_APPEND && !io->asking) {
+		io->offset = spdk_bdev_io_get_append_location(bdev_io) * io->device->block_bytes;
+	}
+	/* A flush covers only what has ended before it was sent. */
+	io->device->dirty |= changes_zone;
 	spdk_bdev_free_io(bdev_io);
-	io->done(io, success ? 0 : device_io_error(io));
+	if (io->asking) {
+		io->done(io, success ? device_explain(io) : device_io_error(io));
+	} else if (!success && changes_zone && io->device->zone_bytes != 0) {
+		io->asking = true;
+		device_send(io);
+	} else {
+		io->done(io, success ? 0 : device_io_error(io));
+	}
 }
 
 static int
@@ -189,8 +240,13 @@ device_call_bdev(struct device_io *io)
 	struct device *device = io->device;
 	struct spdk_bdev_desc *desc = device->desc;
 	struct spdk_io_channel *ch = device->channel;
-	uint64_t zone_id = io->offset / device->block_bytes;
+	uint64_t in_zone = device->zone_bytes != 0 ? io->offset % device->zone_bytes : 0;
+	uint64_t zone_id = (io->offset - in_zone) / device->block_bytes;
 
+	if (io->asking) {
+		return spdk_bdev_get_zone_info(desc, ch, zone_id, 1, &io->zone, device_bdev_done,
+					       io);
+	}
 	switch (io->op) {
 	case DEVICE_READ:
 		return spdk_bdev_read(desc, ch, io->buf, io->offset, io->bytes, device_bdev_done,
@@ -198,7 +254,15 @@ device_call_bdev(struct device_io *io)
 	case DEVICE_WRITE:
 		return spdk_bdev_write(desc, ch, io->buf, io->offset, io->bytes, device_bdev_done,
 				       io);
+	case DEVICE_APPEND:
+		return spdk_bdev_zone_append(desc, ch, io->buf, zone_id,
+					     io->bytes / device->block_bytes, device_bdev_done, io);
 	case DEVICE_FLUSH:
+		if (device->flush == FLUSH_NVME) {
+			return spdk_bdev_nvme_io_passthru(
+				desc, ch, &(struct spdk_nvme_cmd){.opc = SPDK_NVME_OPC_FLUSH}, NULL,
+				0, device_bdev_done, io);
+		}
 		return spdk_bdev_flush(desc, ch, 0, device->bytes, device_bdev_done, io);
 	case DEVICE_RESET:
 		if (device->zone_bytes == 0) {
@@ -264,6 +328,7 @@ device_submit(struct device *device, struct device_io *io, enum device_op op, vo
 	bool blocks = false;
 
 	io->device = device;
+	io->asking = false;
 	io->op = op;
 	io->buf = buf;
 	io->offset = offset;
@@ -273,18 +338,21 @@ device_submit(struct device *device, struct device_io *io, enum device_op op, vo
 		device->counters.reads++;
 		device->counters.read_bytes += bytes;
 		break;
+	case DEVICE_APPEND:
 	case DEVICE_WRITE:
+		device->counters.appends += op == DEVICE_APPEND;
 		device->counters.writes++;
 		device->counters.written_bytes += bytes;
 		break;
 	case DEVICE_FLUSH:
 		device->counters.flushes++;
-		blocks = device->backing_fd >= 0;
-		needless = !blocks && !device_can(device, SPDK_BDEV_IO_TYPE_FLUSH);
+		device->dirty = false;
+		blocks = device->flush == FLUSH_FILE;
+		needless = device->flush == FLUSH_NEEDLESS;
 		break;
 	case DEVICE_RESET:
 		blocks = ordinary && device->backing_fd >= 0;
-		needless = ordinary && !device_can(device, SPDK_BDEV_IO_TYPE_UNMAP);
+		needless = ordinary && !device->unmaps;
 		break;
 	case DEVICE_FINISH:
 	case DEVICE_REPORT:

@@ -8,19 +8,43 @@
 #include "spdk/stdinc.h"
 #include "spdk/bdev.h"
 #include "spdk/bdev_zone.h"
+#include "spdk/bdev_zone.h"
 
 #include "util/flow.h"
 #include "util/offload.h"
 
 /* The unit of all device I/O. */
 #define PAGE_BYTES 4096U
+/* The first holds the manifest. The second, if there is one, holds the last level. */
+#define DEVICES_MAX 2U
+
+/* Errors of a write, reset or finish in a zone whose state the drive has changed by itself. */
+#define DEVICE_ZONE_FULL (-EXFULL)
+/* Read-only or offline. */
+#define DEVICE_ZONE_BROKEN (-ENXIO)
+
+static inline bool
+device_zone_changed(int rc)
+{
+	return rc == DEVICE_ZONE_FULL || rc == DEVICE_ZONE_BROKEN;
+}
 
 struct device_counters {
 	uint64_t reads;
 	uint64_t read_bytes;
+	/* Appends are among the writes. */
 	uint64_t writes;
+	uint64_t appends;
 	uint64_t written_bytes;
 	uint64_t flushes;
+};
+
+enum device_flush {
+	FLUSH_NEEDLESS,
+	FLUSH_BDEV,
+	/* SPDK may answer a flush of an NVMe bdev itself, so the command is passed through. */
+	FLUSH_NVME,
+	FLUSH_FILE,
 };
 
 struct device {
@@ -31,7 +55,13 @@ struct device {
 	/* The lower of the open and active limits, or 0 for none. */
 	uint32_t active_zones_max;
 	uint32_t block_bytes;
+	/* The longest zone append, or 0 if the bdev has none. */
+	uint32_t append_bytes;
+	enum device_flush flush;
+	bool unmaps;
 	struct device_counters counters;
+	/* Written to since the last flush was sent. */
+	bool dirty;
 	/* The bdev is going away and waits for us to close it. */
 	bool removed;
 
@@ -44,6 +74,8 @@ struct device {
 enum device_op {
 	DEVICE_READ,
 	DEVICE_WRITE,
+	/* To the zone that holds `offset`, which is then set to where it has landed. */
+	DEVICE_APPEND,
 	DEVICE_FLUSH,
 	/* Of the zone at `offset`. On an ordinary bdev a reset unmaps `bytes`, if the bdev can. */
 	DEVICE_RESET,
@@ -61,6 +93,9 @@ struct device_io {
 	void (*done)(struct device_io *io, int rc);
 	void *arg;
 	struct device *device;
+	/* It has failed, and is asking for its zone's state. */
+	bool asking;
+	struct spdk_bdev_zone_info zone;
 	union {
 		struct spdk_bdev_io_wait_entry wait;
 		struct offload_call call;

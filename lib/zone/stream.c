@@ -22,9 +22,12 @@ stream_spare(const struct zones *zones, uint32_t share)
 }
 
 static bool
-stream_can_open(const struct zones *zones)
+stream_can_open(const struct stream_writer *writer)
 {
-	return zones->empty_count > 0 && zones->active_count < zones->active_max;
+	const struct zones *zones = writer->zones;
+
+	return zones->empty_count > 0 && zones_free(zones) > zones->kept + writer->floor &&
+	       zones->active_count < zones->active_max;
 }
 
 static struct zone *
@@ -93,7 +96,7 @@ stream_place(struct stream_writer *writer)
 	uint64_t stream = own ? writer->own_stream : writer->shared_stream;
 
 	/* Going on in an empty zone keeps the extents few. */
-	if (writer->extent_count > 0 && stream_can_open(zones)) {
+	if (writer->extent_count > 0 && stream_can_open(writer)) {
 		return stream_open(writer, stream);
 	}
 	stream_survey(writer, &choices);
@@ -111,7 +114,7 @@ stream_place(struct stream_writer *writer)
 	if (scarce && choices.shared_is_busy) {
 		return NULL;
 	}
-	if (stream_can_open(zones)) {
+	if (stream_can_open(writer)) {
 		return stream_open(writer, stream);
 	}
 	if (zones->dead_count > 0 || choices.any == NULL) {
@@ -127,7 +130,7 @@ stream_acquire(struct stream_writer *writer)
 {
 	struct zones *zones = writer->zones;
 
-	if (writer->extent_count == STREAM_EXTENTS_MAX) {
+	if (writer->extent_count == writer->extents_max) {
 		return fail(-ENOSPC, "the free space on the device is in too small pieces");
 	}
 	writer->zone = stream_place(writer);
@@ -139,10 +142,6 @@ stream_acquire(struct stream_writer *writer)
 	}
 	writer->zone->busy = true;
 	zones->busy_count++;
-	writer->extents[writer->extent_count++] = (struct extent){
-		.zone = zone_index(zones, writer->zone),
-		.page = writer->zone->written_pages,
-	};
 	return 0;
 }
 
@@ -157,15 +156,39 @@ stream_end(struct stream_writer *writer)
 }
 
 static void
-stream_written(struct device_io *io, int rc)
+stream_note_extent(struct stream_writer *writer, const struct device_io *io)
 {
-	struct stream_writer *writer = io->arg;
-	struct zone *zone = writer->zone;
+	const struct zones *zones = writer->zones;
+	struct extent extent = {
+		.device = zones->index,
+		.zone = zone_index(zones, writer->zone),
+		.page = (uint32_t)(io->offset % zones->zone_bytes / PAGE_BYTES),
+		.pages = (uint32_t)(io->bytes / PAGE_BYTES),
+	};
+	struct extent *last = &writer->extents[writer->extent_count - (writer->extent_count > 0)];
 
-	writer->writing = false;
+	if (writer->extent_count > 0 && last->zone == extent.zone &&
+	    last->page + last->pages == extent.page) {
+		last->pages += extent.pages;
+	} else {
+		writer->extents[writer->extent_count++] = extent;
+	}
+}
+
+static void
+stream_end_writes(struct stream_writer *writer)
+{
+	struct zone *zone = writer->zone;
+	int rc = writer->rc;
+
+	for (uint32_t i = 0; i < writer->io_count; i++) {
+		stream_note_extent(writer, &writer->ios[i]);
+	}
 	if (rc != 0) {
 		/* Its write pointer is unknown now. */
-		zones_set_state(writer->zones, zone, ZONE_CLOSED);
+		zones_set_state(writer->zones, zone,
+				rc == DEVICE_ZONE_BROKEN ? ZONE_BROKEN : ZONE_CLOSED);
+		zones_set_active(writer->zones, zone, !device_zone_changed(rc));
 		writer->left_bytes = 0;
 	} else if (zone_room(zone) == 0) {
 		zones_set_state(writer->zones, zone, ZONE_CLOSED);
@@ -174,57 +197,101 @@ stream_written(struct device_io *io, int rc)
 	}
 	/* Keep the drive busy without waiting for the flow's turn, which repeats any failure. */
 	stream_progress(writer);
+}
+
+static void
+stream_written(struct device_io *io, int rc)
+{
+	struct stream_writer *writer = io->arg;
+
+	/* Of several errors, the one that tells the zone's state counts. */
+	if (rc != 0 && writer->rc != DEVICE_ZONE_BROKEN &&
+	    (writer->rc == 0 || device_zone_changed(rc))) {
+		writer->rc = rc;
+	}
+	if (--writer->in_flight == 0) {
+		stream_end_writes(writer);
+	}
 	flow_io_end(writer->flow, rc);
+}
+
+/* Each append may start an extent. So may the write after them, and two more zones. */
+static uint32_t
+stream_appends(const struct stream_writer *writer, uint32_t write_limit)
+{
+	uint32_t spare =
+		writer->extents_max - spdk_min(writer->extents_max, writer->extent_count + 3);
+	uint32_t count = spdk_min(spare, STREAM_APPENDS_MAX);
+	uint32_t bytes = spdk_min(writer->left_bytes, count * writer->zones->device->append_bytes);
+
+	return writer->zone->sequential && bytes > write_limit ? count : 0;
+}
+
+static void
+stream_send(struct stream_writer *writer)
+{
+	struct zones *zones = writer->zones;
+	struct zone *zone = writer->zone;
+	uint64_t offset = zone_offset(zones, zone_index(zones, zone), zone->written_pages);
+	uint32_t limit = device_write_limit(zones->device, offset);
+	uint32_t appends = stream_appends(writer, limit);
+	uint32_t count = 0;
+
+	limit = appends > 0 ? zones->device->append_bytes : limit;
+	do {
+		uint32_t pages =
+			spdk_min(spdk_min(writer->left_bytes, limit) / PAGE_BYTES, zone_room(zone));
+		struct device_io *io = &writer->ios[count++];
+
+		io->buf = writer->at;
+		io->offset = offset;
+		io->bytes = (uint64_t)pages * PAGE_BYTES;
+		zone->written_pages += pages;
+		zone->live_pages += pages;
+		zone->unlisted_pages += pages;
+		offset += io->bytes;
+		writer->at += io->bytes;
+		writer->left_bytes -= io->bytes;
+	} while (count < appends && writer->left_bytes > 0 && zone_room(zone) > 0);
+	writer->io_count = writer->in_flight = count;
+	for (struct device_io *io = writer->ios; io < writer->ios + count; io++) {
+		io->done = stream_written;
+		io->arg = writer;
+		flow_io_begin(writer->flow);
+		device_submit(zones->device, io, count > 1 ? DEVICE_APPEND : DEVICE_WRITE, io->buf,
+			      io->offset, io->bytes);
+	}
 }
 
 int
 stream_progress(struct stream_writer *writer)
 {
-	struct zones *zones = writer->zones;
-
-	if (writer->writing) {
+	if (writer->in_flight > 0) {
 		return STEP_BLOCKED;
 	}
 	if (writer->left_bytes == 0) {
-		return 0;
-	}
-	if (writer->zone == NULL) {
-		int rc = stream_acquire(writer);
-
-		if (rc != 0) {
-			return rc;
-		}
+		return writer->rc;
 	}
 
-	struct zone *zone = writer->zone;
-	struct extent *extent = &writer->extents[writer->extent_count - 1];
-	uint64_t offset = zone_offset(zones, extent->zone, zone->written_pages);
-	uint32_t bytes = spdk_min(writer->left_bytes, device_write_limit(zones->device, offset));
-	uint32_t pages = spdk_min(bytes / PAGE_BYTES, zone_room(zone));
-	uint8_t *from = writer->at;
+	int rc = writer->zone == NULL ? stream_acquire(writer) : 0;
 
-	bytes = pages * PAGE_BYTES;
-	extent->pages += pages;
-	zone->written_pages += pages;
-	zone->live_pages += pages;
-	zone->unlisted_pages += pages;
-	writer->at += bytes;
-	writer->left_bytes -= bytes;
-	writer->writing = true;
-	flow_io_begin(writer->flow);
-	device_submit(zones->device, &writer->io, DEVICE_WRITE, from, offset, bytes);
+	if (rc != 0) {
+		return rc;
+	}
+	stream_send(writer);
 	return STEP_BLOCKED;
 }
 
 void
-stream_init(struct stream_writer *writer, struct zones *zones, struct flow *flow, uint32_t reserve)
+stream_init(struct stream_writer *writer, struct zones *zones, struct flow *flow, uint32_t reserve,
+	    uint32_t floor)
 {
-	*writer = (struct stream_writer){
-		.zones = zones,
-		.flow = flow,
-		.reserved = reserve,
-		.io = {.done = stream_written, .arg = writer},
-	};
+	writer->zones = zones;
+	writer->flow = flow;
+	writer->reserved = reserve;
+	writer->floor = floor;
+	writer->extent_count = writer->left_bytes = 0;
+	writer->rc = 0;
 	zones->reserved += reserve;
 }
 
@@ -242,12 +309,13 @@ stream_begin(struct stream_writer *writer, uint64_t own, uint64_t shared)
 	writer->own_stream = own;
 	writer->shared_stream = shared;
 	writer->extent_count = 0;
+	writer->extents_max = STREAM_EXTENTS_MAX;
 }
 
 void
 stream_write(struct stream_writer *writer, void *pages, uint32_t bytes)
 {
-	assert(!writer->writing && writer->left_bytes == 0 && bytes % PAGE_BYTES == 0);
+	assert(writer->in_flight == 0 && writer->left_bytes == 0 && bytes % PAGE_BYTES == 0);
 	writer->at = pages;
 	writer->left_bytes = bytes;
 	stream_progress(writer);

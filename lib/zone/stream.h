@@ -2,7 +2,8 @@
 
 /*
  * Appending through streams. A stream is a number, and owns the open zones that carry it. One
- * writer at a time has a zone, and keeps one unsplit write in flight, so nothing can be reordered.
+ * writer at a time has a zone. It keeps one unsplit write in flight, so nothing can be reordered,
+ * or else a few zone appends, and notes where they land.
  */
 
 #ifndef LWCKV_ZONE_STREAM_H
@@ -10,8 +11,8 @@
 
 #include "zone/zone.h"
 
-#define STREAM_EXTENTS_MAX 4
-
+#define STREAM_EXTENTS_MAX 8
+#define STREAM_APPENDS_MAX 4U
 /* Streams below this are shared, by data of like lifetime. Those from it on are a DTable's own. */
 #define STREAM_OWN_MIN 64U
 
@@ -22,21 +23,28 @@ struct stream_writer {
 	uint64_t shared_stream;
 	/* How many of zones->reserved are this writer's. */
 	uint32_t reserved;
+	/* It leaves this many empty zones, whatever it has reserved. */
+	uint32_t floor;
 	struct zone *zone;
 
 	/* What was written since stream_begin(). These hold their zones until zones_release(). */
 	struct extent extents[STREAM_EXTENTS_MAX];
 	uint32_t extent_count;
 
-	struct device_io io;
-	bool writing;
+	/* The caller may lower it. */
+	uint32_t extents_max;
+	/* What is being written, in the order of its bytes. */
+	struct device_io ios[STREAM_APPENDS_MAX];
+	uint32_t io_count;
+	uint32_t in_flight;
+	int rc;
 	uint8_t *at;
 	uint32_t left_bytes;
 };
 
 /* Sets empty zones aside for a writer, until stream_fini(). */
 void stream_init(struct stream_writer *writer, struct zones *zones, struct flow *flow,
-		 uint32_t reserve);
+		 uint32_t reserve, uint32_t floor);
 void stream_fini(struct stream_writer *writer);
 
 /* Starts a list of extents. `own` is used while zones are plentiful, and may be STREAM_NONE. */

@@ -6,7 +6,6 @@
 
 /* Without a limit from the drive. Streams are found by a linear search of the open zones. */
 #define ZONE_ACTIVE_MAX 2048U
-#define ZONE_COUNT_MAX (1U << 22)
 
 static bool
 zone_is_listed(enum zone_state state)
@@ -33,6 +32,7 @@ zones_set_state(struct zones *zones, struct zone *zone, enum zone_state state)
 		TAILQ_INSERT_TAIL(zones_list(zones, state), zone, link);
 	}
 	zones->empty_count += (state == ZONE_EMPTY) - (zone->state == ZONE_EMPTY);
+	zones->broken_count += (state == ZONE_BROKEN) - (zone->state == ZONE_BROKEN);
 	zone->state = state;
 }
 
@@ -54,7 +54,8 @@ zones_reap(struct zones *zones, struct zone *zone)
 }
 
 int
-zones_init(struct zones *zones, struct device *device, uint64_t zone_bytes, struct arena *arena)
+zones_init(struct zones *zones, uint32_t index, struct device *device, uint64_t zone_bytes,
+	   struct arena *arena)
 {
 	uint32_t limit = device->active_zones_max;
 
@@ -71,7 +72,9 @@ zones_init(struct zones *zones, struct device *device, uint64_t zone_bytes, stru
 	}
 	*zones = (struct zones){
 		.device = device,
+		.index = index,
 		.zone_bytes = zone_bytes,
+		.zone_pages = (uint32_t)(zone_bytes / PAGE_BYTES),
 		.count = (uint32_t)(device->bytes / zone_bytes),
 		.active_max = limit != 0 ? limit - ZONE_ACTIVE_MANIFEST : ZONE_ACTIVE_MAX,
 	};
@@ -86,12 +89,19 @@ zones_init(struct zones *zones, struct device *device, uint64_t zone_bytes, stru
 }
 
 static void
-zones_learn(const struct zones *zones, struct zone *zone, const struct spdk_bdev_zone_info *info)
+zones_learn(struct zones *zones, struct zone *zone, const struct spdk_bdev_zone_info *info)
 {
 	uint32_t blocks_per_page = PAGE_BYTES / zones->device->block_bytes;
 
-	zone->capacity_pages = (uint32_t)(info->capacity / blocks_per_page);
+	/* An offline zone may report none. */
+	if (info->capacity >= blocks_per_page) {
+		zone->capacity_pages = (uint32_t)(info->capacity / blocks_per_page);
+	}
+	zones->zone_pages = spdk_min(zones->zone_pages, zone->capacity_pages);
+	zone->sequential = info->state != SPDK_BDEV_ZONE_STATE_NOT_WP;
+
 	switch (info->state) {
+	case SPDK_BDEV_ZONE_STATE_NOT_WP:
 	case SPDK_BDEV_ZONE_STATE_EMPTY:
 		break;
 	case SPDK_BDEV_ZONE_STATE_IMP_OPEN:
@@ -109,7 +119,7 @@ zones_learn(const struct zones *zones, struct zone *zone, const struct spdk_bdev
 		break;
 	default:
 		zone->written_pages = zone->capacity_pages;
-		zone->state = ZONE_BROKEN;
+		zones_set_state(zones, zone, ZONE_BROKEN);
 		break;
 	}
 }
@@ -130,18 +140,29 @@ zones_report(struct zones *zones, struct flow *flow)
 	return STEP_AGAIN;
 }
 
-int
-zones_recover(struct zones *zones, const struct extent *extent, uint64_t stream)
+uint64_t
+zones_raw_bytes(const struct zones *zones)
 {
-	struct zone *zone = &zones->zones[extent->zone];
+	uint64_t pages = 0;
+
+	for (uint32_t i = 0; i < zones->count; i++) {
+		pages += zones->zones[i].capacity_pages;
+	}
+	return pages * PAGE_BYTES;
+}
+
+int
+zones_recover(struct zones *all, const struct extent *extent, uint64_t stream)
+{
+	struct zone *zone = zone_of(all, extent);
 	uint32_t end = extent->page + extent->pages;
 
-	if (zones->device->zone_bytes == 0) {
+	if (!zone->sequential) {
 		zone->written_pages = spdk_max(zone->written_pages, end);
 	} else if (end > zone->written_pages) {
 		return fail(-EBADMSG,
 			    "zone %u of bdev '%s' ends before data that the store wrote to it",
-			    extent->zone, zones->device->name);
+			    extent->zone, all[extent->device].device->name);
 	}
 	zone->stream = !zone->recovered || zone->stream == stream ? stream : STREAM_NONE;
 	zone->recovered = true;
@@ -156,10 +177,10 @@ zones_start(struct zones *zones, uint32_t first_data, uint32_t count)
 	for (uint32_t i = first_data; i < count; i++) {
 		struct zone *zone = &zones->zones[i];
 
-		if (zone->state == ZONE_BROKEN) {
+		if (zone->state == ZONE_BROKEN || zone->manifest) {
 			continue;
 		}
-		if (zones->device->zone_bytes == 0) {
+		if (!zone->sequential) {
 			zone->active = zone->written_pages > 0 &&
 				       zone->written_pages < zone->capacity_pages;
 		}
@@ -184,8 +205,12 @@ zones_reset_done(struct device_io *io, int rc)
 	io->done = NULL;
 	zones->dead_count--;
 	zones->releases++;
-	if (rc != 0) {
+	if (rc == DEVICE_ZONE_BROKEN) {
+		zones_set_active(zones, zone, false);
 		zones_set_state(zones, zone, ZONE_BROKEN);
+		return;
+	}
+	if (rc != 0) {
 		zones->rc = rc;
 		snprintf(zones->cause, sizeof(zones->cause), "%s", cause_get());
 		return;
@@ -193,6 +218,17 @@ zones_reset_done(struct device_io *io, int rc)
 	zone->written_pages = 0;
 	zones_set_active(zones, zone, false);
 	zones_set_state(zones, zone, ZONE_EMPTY);
+}
+
+void
+zones_reset(struct zones *zones, const struct zone *zone, struct device_io *io)
+{
+	io->offset = zone_offset(zones, zone_index(zones, zone), 0);
+	if (zones->device->zone_bytes != 0 && !zone->sequential) {
+		io->done(io, 0);
+	} else {
+		device_submit(zones->device, io, DEVICE_RESET, NULL, io->offset, zones->zone_bytes);
+	}
 }
 
 bool
@@ -208,9 +244,7 @@ zones_poll(struct zones *zones)
 			zones_set_state(zones, zone, ZONE_RESERVED);
 			io->done = zones_reset_done;
 			io->arg = zones;
-			device_submit(zones->device, io, DEVICE_RESET, NULL,
-				      zone_offset(zones, zone_index(zones, zone), 0),
-				      zones->zone_bytes);
+			zones_reset(zones, zone, io);
 			busy = true;
 		}
 	}
@@ -231,40 +265,49 @@ zones_quiet(const struct zones *zones)
 uint32_t
 zones_available(const struct zones *zones)
 {
-	uint32_t free = zones->empty_count + zones->dead_count;
-
-	return free - spdk_min(free, zones->reserved);
+	return zones_free(zones) - spdk_min(zones_free(zones), zones->reserved + zones->kept_ahead);
 }
 
 bool
-zones_contain(const struct zones *zones, const struct extent *extent)
+zones_contain(const struct zones *all, const struct extent *extent)
 {
-	return extent->zone < zones->count && extent->pages > 0 &&
-	       (uint64_t)extent->page + extent->pages <= zones->zones[extent->zone].capacity_pages;
+	return extent->zone < all[extent->device].count && extent->pages > 0 &&
+	       (uint64_t)extent->page + extent->pages <= zone_of(all, extent)->capacity_pages;
 }
 
 void
-zones_hold(struct zones *zones, const struct extent *extent)
+zones_hold(struct zones *all, const struct extent *extent)
 {
-	zones->zones[extent->zone].live_pages += extent->pages;
+	zone_of(all, extent)->live_pages += extent->pages;
 }
 
 void
-zones_unlist(struct zones *zones, const struct extent *extent)
+zones_unlist(struct zones *all, const struct extent *extent)
 {
-	zones->zones[extent->zone].unlisted_pages += extent->pages;
+	zone_of(all, extent)->unlisted_pages += extent->pages;
 }
 
 void
-zones_release(struct zones *zones, const struct extent *extent)
+zones_release(struct zones *all, const struct extent *extent)
 {
-	struct zone *zone = &zones->zones[extent->zone];
+	struct zone *zone = zone_of(all, extent);
 
 	assert(zone->live_pages >= extent->pages);
 	zone->live_pages -= extent->pages;
 	zone->unlisted_pages -= extent->pages;
-	zones->releases++;
-	zones_reap(zones, zone);
+	all[extent->device].releases++;
+	zones_reap(&all[extent->device], zone);
+}
+
+void
+zones_take_back(struct zones *zones, struct zone *zone)
+{
+	zone->manifest = false;
+	if (zone->state != ZONE_BROKEN) {
+		zones->active_count += zone->active;
+		zones_set_state(zones, zone, ZONE_CLOSED);
+		zones_reap(zones, zone);
+	}
 }
 
 void

@@ -8,9 +8,10 @@
 #include "util/arena.h"
 #include "zone/device.h"
 
+#define ZONE_COUNT_MAX (1U << 22)
 #define ZONE_RESETS_MAX 4
 #define ZONE_REPORT_COUNT 256
-/* The manifest's two copies are always active. */
+/* The two copies of the manifest, or of a capacity device's label, are always active. */
 #define ZONE_ACTIVE_MANIFEST 2U
 #define ZONE_ACTIVE_MIN 6U
 
@@ -19,7 +20,8 @@
 
 /* Pages in one zone. */
 struct extent {
-	uint32_t zone;
+	uint32_t device : 8;
+	uint32_t zone : 24;
 	uint32_t page;
 	uint32_t pages;
 };
@@ -53,15 +55,24 @@ struct zone {
 	bool busy;
 	/* Counts against the drive's active limit. */
 	bool active;
+	/* It has a write pointer. Others are written like it, but only the manifest knows how far.
+	 */
+	bool sequential;
 	bool recovered;
+	/* The manifest has grown into it. */
+	bool manifest;
 };
 
 TAILQ_HEAD(zone_list, zone);
 
 struct zones {
 	struct device *device;
+	/* Its place among the store's devices. */
+	uint32_t index;
 	struct zone *zones;
 	uint64_t zone_bytes;
+	/* The least capacity. */
+	uint32_t zone_pages;
 	uint32_t count;
 	uint32_t first_data;
 
@@ -71,11 +82,15 @@ struct zones {
 	uint32_t empty_count;
 	/* Those being reset included. */
 	uint32_t dead_count;
+	uint32_t broken_count;
 	uint32_t active_count;
 	uint32_t active_max;
 	uint32_t busy_count;
 	/* Empty zones that running jobs may still take. */
 	uint32_t reserved;
+	/* Those that the manifest needs for its next side; those that it soon may. */
+	uint32_t kept;
+	uint32_t kept_ahead;
 	/* Grows whenever space comes back. */
 	uint64_t releases;
 	/* The first failed reset. */
@@ -89,19 +104,28 @@ struct zones {
 	uint32_t reporting;
 };
 
-int zones_init(struct zones *zones, struct device *device, uint64_t zone_bytes,
+int zones_init(struct zones *zones, uint32_t index, struct device *device, uint64_t zone_bytes,
 	       struct arena *arena);
 
 /* A step, for a zoned bdev: learns the capacities and write pointers. */
 int zones_report(struct zones *zones, struct flow *flow);
 
+/* Of all the zones' capacities. */
+uint64_t zones_raw_bytes(const struct zones *zones);
+
+/* Functions that take an extent take the array of all devices' zones. */
+
 /* Tells of each live extent, and whose it is. Fails if the drive has not written that far. */
-int zones_recover(struct zones *zones, const struct extent *extent, uint64_t stream);
+int zones_recover(struct zones *all, const struct extent *extent, uint64_t stream);
 
 /* After that: zones without live extents are reset, and partly written ones take writes again. */
 void zones_start(struct zones *zones, uint32_t first_data, uint32_t count);
 
-/* Starts resets. */
+/* Sends a reset, unless the zone is a conventional one. `done` and `arg` are the caller's to set.
+ */
+void zones_reset(struct zones *zones, const struct zone *zone, struct device_io *io);
+
+/* Resets the dead zones. */
 bool zones_poll(struct zones *zones);
 
 /* Whether no reset is in flight. */
@@ -110,19 +134,42 @@ bool zones_quiet(const struct zones *zones);
 /* Empty zones that nobody has reserved, counting those that soon will be. */
 uint32_t zones_available(const struct zones *zones);
 
-bool zones_contain(const struct zones *zones, const struct extent *extent);
+bool zones_contain(const struct zones *all, const struct extent *extent);
 
 /* A zone is reset once no extent holds it, no read pins it and no writer has it. */
-void zones_hold(struct zones *zones, const struct extent *extent);
+void zones_hold(struct zones *all, const struct extent *extent);
 /* A held extent is no longer in a table, though readers may still have it. */
-void zones_unlist(struct zones *zones, const struct extent *extent);
+void zones_unlist(struct zones *all, const struct extent *extent);
 /* Of an unlisted extent. */
-void zones_release(struct zones *zones, const struct extent *extent);
+void zones_release(struct zones *all, const struct extent *extent);
 void zones_unpin(struct zones *zones, struct zone *zone);
+
+/* The manifest is done with a zone that it had grown into. */
+void zones_take_back(struct zones *zones, struct zone *zone);
 
 /* Moves a zone between states, and their lists. */
 void zones_set_state(struct zones *zones, struct zone *zone, enum zone_state state);
 void zones_set_active(struct zones *zones, struct zone *zone, bool active);
+
+/* Empty, or soon to be. */
+static inline uint32_t
+zones_free(const struct zones *zones)
+{
+	return zones->empty_count + zones->dead_count;
+}
+
+/* A drive may refuse to read past a write pointer. */
+static inline uint32_t
+zone_readable_pages(const struct zone *zone)
+{
+	return zone->sequential ? zone->written_pages : zone->capacity_pages;
+}
+
+static inline struct zone *
+zone_of(const struct zones *all, const struct extent *extent)
+{
+	return &all[extent->device].zones[extent->zone];
+}
 
 static inline uint32_t
 zone_index(const struct zones *zones, const struct zone *zone)

@@ -101,6 +101,18 @@ submit_write(struct driver *driver, struct request *request, uint32_t count)
 
 	for (uint32_t i = 0; i < count; i++) {
 		uint32_t key = pick_key(driver), size = pick_size(driver, count == 1);
+
+		if (driver->pattern == QUEUE) {
+			bool tail = driver->focus++ % 2 != 0;
+
+			key = (driver->focus / 2 +
+			       (tail ? 0 : driver->capacity / 8 / driver->value_bytes)) %
+			      driver->model.key_count;
+			size = tail || driver->model.live_charge > driver->capacity * 95 / 100
+				       ? MODEL_DELETED
+				       : 3 * driver->value_bytes;
+		}
+
 		const struct model_write *write =
 			model_write(&driver->model, key, size, i + 1 == count);
 		uint32_t split = random_below(&driver->random, size + 1ULL);

@@ -18,7 +18,9 @@ enum pattern {
 	HOT_RANGE,
 	HOT_KEYS,
 	DELETE_RANGE,
-	PATTERNS
+	PATTERNS,
+	/* Puts at the head of a moving window, and deletes at its tail. */
+	QUEUE = PATTERNS,
 };
 
 struct request {

@@ -135,6 +135,15 @@ model_roll_back(struct model *model, uint64_t version)
 	model->last_version = version;
 }
 
+void
+model_roll_forward(struct model *model, uint32_t write_count)
+{
+	for (; model->write_count < write_count; model->write_count++) {
+		model_set_newest(model, &model->keys[model->writes[model->write_count].key],
+				 model->write_count);
+	}
+}
+
 const struct model_write *
 model_at(const struct model *model, uint32_t key, uint64_t version)
 {

@@ -62,6 +62,9 @@ const struct model_write *model_write(struct model *model, uint32_t key, uint32_
 /* Forgets the writes above the version. */
 void model_roll_back(struct model *model, uint64_t version);
 
+/* Undoes that, if nothing was written since. */
+void model_roll_forward(struct model *model, uint32_t write_count);
+
 /* The write that the key shows at the version. */
 const struct model_write *model_at(const struct model *model, uint32_t key, uint64_t version);
 

@@ -40,11 +40,12 @@ add_span(uint8_t *bytes, size_t count)
 static void
 choose_part(const char *part)
 {
-	const uint32_t zone_pages = WORLD_ZONE_BYTES / WORLD_PAGE_BYTES;
+	const uint32_t zone_pages = WORLD_ZONE_PAGES;
 	const struct superblock *superblock = (const void *)sim_drive_page(0);
-	uint32_t data_page = geometry_first_data_zone(&superblock->geometry) * zone_pages;
+	uint32_t data_page = MANIFEST_ANCHORS * zone_pages;
 
-	for (uint32_t page = 0; page < superblock->geometry.zone_count * zone_pages; page++) {
+	for (uint32_t page = 0; page < superblock->geometry.devices[0].zone_count * zone_pages;
+	     page++) {
 		bool anchor = page % zone_pages == 0 && page / zone_pages < MANIFEST_ANCHORS;
 		const char *kind = anchor	      ? "superblocks"
 				   : page < data_page ? "manifest"

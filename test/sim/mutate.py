@@ -23,7 +23,7 @@ MUTATIONS = [
     (r"= pm_sync\(", "= 0 && ("),
     (r"\trecord_erase\(", "\t(void)("),
     (r"return buffer->durable.seq >= last_seq", "return true"),
-    (r'\{"[^"]*", (log_flush|open_flush_device|recover_sync_pm)\},', ""),
+    (r'\{"[^"]*", (log_flush|label_flush|open_flush_device|recover_sync_pm)\},', ""),
 ]
 
 
@@ -43,7 +43,7 @@ def simulate(tree):
     build = ["make", "-s", "-f", "mk/build.mk", "OPTIMIZE=-O2", flags, "build/bin/sim"]
     subprocess.run(build, cwd=tree, check=True, stdout=subprocess.DEVNULL)
     done = subprocess.run([tree / "build/bin/sim", *SEEDS], capture_output=True, text=True)
-    if done.returncode == 0:
+    if done.returncode in (0, 2):
         return None
     return " ".join(done.stderr.split())[-150:] or f"signal {-done.returncode}"
 

@@ -13,6 +13,11 @@
 #define LINE_BYTES 64U
 #define UNFENCED_MAX (4 * WORLD_PM_BYTES / LINE_BYTES)
 
+struct unfenced {
+	uint32_t offset;
+	uint8_t bytes[LINE_BYTES];
+};
+
 static struct {
 	bool dax;
 	/* The kernel writes a page back about once in this many. */
@@ -25,10 +30,7 @@ static struct {
 	/* What it will see after the crash. */
 	uint8_t survivor[WORLD_PM_BYTES];
 	uint32_t unfenced_count;
-	struct {
-		uint32_t offset;
-		uint8_t bytes[LINE_BYTES];
-	} unfenced[UNFENCED_MAX];
+	struct unfenced unfenced[UNFENCED_MAX];
 } g_pm;
 
 static void
@@ -62,6 +64,21 @@ sim_pm_lose(void)
 	sim_pm_erase();
 }
 
+void
+sim_pm_copy(bool save)
+{
+	static uint8_t mapped[WORLD_PM_BYTES], durable[WORLD_PM_BYTES];
+	static struct unfenced unfenced[UNFENCED_MAX];
+	static uint32_t count;
+
+	count = save ? g_pm.unfenced_count : count;
+	g_pm.unfenced_count = count;
+	memcpy(save ? mapped : g_pm.mapped, save ? g_pm.mapped : mapped, WORLD_PM_BYTES);
+	memcpy(save ? durable : g_pm.durable, save ? g_pm.durable : durable, WORLD_PM_BYTES);
+	memcpy(save ? unfenced : g_pm.unfenced, save ? g_pm.unfenced : unfenced,
+	       count * sizeof(*unfenced));
+}
+
 uint8_t *
 sim_pm_bytes(void)
 {
@@ -81,9 +98,10 @@ sim_pm_lose_power(void)
 {
 	/* From nearly none to nearly all. */
 	uint32_t percent = 2 + 48 * world_dice(3);
+	uint32_t tears_one_in = world_dice(4) == 0 ? 1 : 10;
 
 	for (uint32_t i = 0; i < g_pm.unfenced_count; i++) {
-		bool survives = world_dice(100) < percent, torn = world_dice(10) == 0;
+		bool survives = world_dice(100) < percent, torn = world_dice(tears_one_in) == 0;
 
 		for (uint32_t at = 0; at < LINE_BYTES; at += 8) {
 			if (torn ? world_dice(2) : survives) {
@@ -188,6 +206,7 @@ pmem_errormsg(void)
 
 /* NOLINTBEGIN: the linker gives these names their meaning. */
 int __wrap_fstatfs(int fd, struct statfs *fs);
+int __wrap_statx(int fd, const char *path, int flags, unsigned mask, struct statx *result);
 int __wrap_fsync(int fd);
 int __wrap_posix_fallocate(int fd, off_t offset, off_t len);
 
@@ -197,6 +216,12 @@ __wrap_fstatfs(int fd, struct statfs *fs)
 {
 	*fs = (struct statfs){};
 	return 0;
+}
+
+int
+__wrap_statx(int fd, const char *path, int flags, unsigned mask, struct statx *result)
+{
+	return -1;
 }
 
 int

@@ -5,7 +5,7 @@
 #include "spdk/util.h"
 
 #define TRIAL_POLLS_MAX 20000000U
-#define TRIAL_RANGES_MAX 200U
+#define TRIAL_RANGES_MAX 1000U
 
 struct trial g_trial;
 
@@ -61,28 +61,40 @@ trial_disturbed(void)
 	return g_world.crashed || g_world.faulted;
 }
 
+static void
+trial_choose_drive(uint64_t seed)
+{
+	static const uint32_t active_limits[] = {0, 6, 14};
+	static const uint32_t capacities[] = {WORLD_ZONE_PAGES, WORLD_ZONE_PAGES,
+					      WORLD_ZONE_PAGES - 3, 33};
+	static const uint32_t conventional[] = {0, 0, 1, 3, 7};
+	/* 44 zones make one level, and the others two, on one bdev or two. */
+	uint32_t zones = seed & 4 ? WORLD_ZONES_MAX : 44;
+	uint32_t first = seed & 4 && world_dice(2) ? 24 : zones;
+	struct sim_drive_model model = {.zones = zones,
+					.bdevs = {{0, first, seed & 1}, {first, zones - first}}};
+
+	model.bdevs[0].conventional_zones = conventional[world_dice(5)];
+	model.bdevs[1].conventional_zones = conventional[world_dice(5)];
+	model.bdevs[1].zoned = world_dice(3) > 0;
+	model.capacity_pages = capacities[world_dice(4)];
+	model.active_max = active_limits[world_dice(3)];
+	model.block_bytes = world_dice(2) ? 512 : 4096;
+	model.write_pages_max = 4U << world_dice(4);
+	model.appends = world_dice(2);
+	sim_drive_init(&model);
+	g_trial.opts.capacity_bdev_name = first < zones ? "second" : NULL;
+}
+
 void
 trial_begin(uint64_t seed, uint32_t keys_max)
 {
-	static const uint32_t active_limits[] = {0, 6, 14};
 	struct driver *driver = &g_trial.driver;
 
 	g_world.random = g_trial.seed = seed;
-	g_world.events = 0;
-
-	/* 72 zones make one level, and the others two. */
-	struct sim_drive_model model = {
-		.zoned = seed & 1,
-		.zones = seed & 4 ? WORLD_ZONES_MAX : 72,
-		.capacity_pages =
-			WORLD_ZONE_BYTES / WORLD_PAGE_BYTES - (seed & 1 ? 3 * world_dice(2) : 0),
-		.active_max = active_limits[world_dice(3)],
-		.block_bytes = world_dice(2) ? 512 : 4096,
-		.write_pages_max = 4U << world_dice(4),
-	};
-
-	sim_drive_init(&model);
+	g_world.events = g_world.polls = 0;
 	lwckv_store_opts_init(&g_trial.opts, sizeof(g_trial.opts));
+	trial_choose_drive(seed);
 	g_trial.opts.name = g_trial.opts.bdev_name = "sim";
 	g_trial.opts.pm_path = sim_pm_init(seed & 2);
 	g_trial.opts.pm_size_bytes = WORLD_PM_BYTES;
@@ -93,7 +105,6 @@ trial_begin(uint64_t seed, uint32_t keys_max)
 	driver->random = random_next(&g_world.random);
 	driver->value_bytes = world_dice(4) == 0 ? 60 : 1000;
 	driver->large_bytes = 24000;
-	driver->batch_max = 8;
 	driver->sync_percent = world_dice(3) == 0 ? 2 : 100;
 	driver->pattern = UNIFORM;
 	REQUIRE(trial_wait(lwckv_create_store(&g_trial.opts, trial_opened, NULL)) == 0, "%s",
@@ -103,8 +114,14 @@ trial_begin(uint64_t seed, uint32_t keys_max)
 
 	lwckv_get_info(g_trial.store, &info, sizeof(info));
 	driver->capacity = info.capacity_bytes;
-	model_init(&driver->model, seed, 1 + world_dice(15),
-		   spdk_min(keys_max, info.capacity_bytes / 900));
+
+	/* The bounds of their tables make the manifest outgrow a zone. */
+	bool huge_keys = seed % 11 == 3 && keys_max == TRIAL_KEYS_MAX;
+
+	driver->batch_max = huge_keys ? 3 : 8;
+	driver->value_bytes = huge_keys ? 2000 : driver->value_bytes;
+	model_init(&driver->model, seed, huge_keys ? KEYS_HUGE : 1 + world_dice(15),
+		   spdk_min(keys_max, info.capacity_bytes / (huge_keys ? 5000 : 900)));
 }
 
 void
@@ -131,7 +148,7 @@ trial_close(bool flush)
 
 	if (lwckv_get_stats(g_trial.store, &stats, sizeof(stats)) == 0) {
 		for (size_t i = 0; i < sizeof(stats) / sizeof(uint64_t); i++) {
-			((uint64_t *)&g_trial.totals)[i] += ((uint64_t *)&stats)[i];
+			((uint64_t *)&g_trial.counts.totals)[i] += ((uint64_t *)&stats)[i];
 		}
 	}
 	lwckv_close_opts_init(&opts, sizeof(opts));
@@ -246,7 +263,8 @@ trial_matches(const struct model *model, const uint64_t *versions, uint32_t key)
 	return versions[key] == (write->size != MODEL_DELETED ? write->version : 0);
 }
 
-bool
+/* Returns false if another mishap came first. */
+static bool
 trial_check_recovery(void)
 {
 	static uint64_t versions[TRIAL_KEYS_MAX];
@@ -281,7 +299,7 @@ trial_check_recovery(void)
 		"a version would be issued twice");
 	driver->acknowledged = driver->durable = model->last_version = g_outcome.result.version;
 	g_world.power_lost = false;
-	g_trial.recoveries++;
+	g_trial.counts.recoveries++;
 	return true;
 }
 
@@ -306,23 +324,48 @@ trial_ranges_hold(const struct lwckv_range *ranges, uint32_t count, const struct
 	return false;
 }
 
-uint32_t
-trial_check_damage(void)
+void
+trial_await_jobs(void)
 {
-	struct driver *driver = &g_trial.driver;
-	const struct model *model = &driver->model;
-	struct iovec value = {driver->requests[0].buffer, MODEL_VALUE_BYTES_MAX};
-	struct lwckv_range ranges[TRIAL_RANGES_MAX];
 	struct lwckv_stats stats;
-	uint32_t errors = 0;
 
-	/* A job that meets the damage widens it to a lost range, so let them end first. */
 	for (uint32_t polls = 0, idle = 0; idle < 10;
 	     idle = stats.jobs_running == 0 ? idle + 1 : 0) {
 		trial_poll(&polls);
 		REQUIRE(lwckv_get_stats(g_trial.store, &stats, sizeof(stats)) == 0, "%s",
 			lwckv_last_error());
 	}
+}
+
+bool
+trial_check_key(uint32_t index)
+{
+	struct driver *driver = &g_trial.driver;
+	const struct model *model = &driver->model;
+	const struct model_key *key = &model->keys[index];
+	struct iovec value = {driver->requests[0].buffer, MODEL_VALUE_BYTES_MAX};
+	int rc = trial_wait(lwckv_get(driver->channel, key->bytes, key->len, &value, 1, NULL,
+				      trial_done, NULL));
+
+	if (rc == -EBADMSG || rc == -EIO) {
+		g_trial.counts.refused_gets++;
+		return false;
+	}
+	model_check_get(model, index, driver->acknowledged, model->last_version, rc,
+			&g_outcome.result, value.iov_base);
+	return true;
+}
+
+uint32_t
+trial_check_damage(void)
+{
+	struct driver *driver = &g_trial.driver;
+	const struct model *model = &driver->model;
+	struct lwckv_range ranges[TRIAL_RANGES_MAX];
+	uint32_t errors = 0;
+
+	/* A job that meets the damage widens it to a lost range, so let them end first. */
+	trial_await_jobs();
 	REQUIRE(trial_wait(lwckv_verify(driver->channel, ranges, TRIAL_RANGES_MAX,
 					driver->requests[1].buffer, DRIVER_PAGE_BYTES, NULL,
 					trial_done, NULL)) == 0 &&
@@ -332,20 +375,61 @@ trial_check_damage(void)
 	uint32_t range_count = g_outcome.result.count;
 
 	for (uint32_t index = 0; index < model->key_count; index++) {
-		const struct model_key *key = &model->keys[index];
-		int rc = trial_wait(lwckv_get(driver->channel, key->bytes, key->len, &value, 1,
-					      NULL, trial_done, NULL));
-
-		if (rc == -EBADMSG) {
-			REQUIRE(trial_ranges_hold(ranges, range_count, key),
+		if (!trial_check_key(index)) {
+			REQUIRE(trial_ranges_hold(ranges, range_count, &model->keys[index]),
 				"verify missed key %u: %s", index, lwckv_last_error());
 			errors++;
-		} else {
-			model_check_get(model, index, driver->acknowledged, model->last_version, rc,
-					&g_outcome.result, value.iov_base);
 		}
 	}
 	return errors;
+}
+
+void
+trial_recover(enum mishap mishap, uint32_t event)
+{
+	for (;; mishap = world_dice(2) ? trial_any_mishap() : MISHAP_NONE,
+		event = 1 + world_dice(30)) {
+		trial_restart();
+		if (trial_try_recovery(mishap, event)) {
+			return;
+		}
+	}
+}
+
+bool
+trial_try_recovery(enum mishap mishap, uint32_t event)
+{
+	world_plan(mishap, event);
+
+	int rc = trial_open();
+
+	REQUIRE(rc == 0 || trial_disturbed(), "open: %s", lwckv_last_error());
+	g_trial.reached = g_world.planned == MISHAP_NONE;
+	world_plan(MISHAP_NONE, 0);
+	return rc == 0 && !g_world.faulted && trial_check_recovery();
+}
+
+enum mishap
+trial_any_mishap(void)
+{
+	return world_dice(3) > 0 ? POWER_LOSS + (world_dice(4) == 0)
+				 : READ_ERROR + world_dice(ZONE_READ_ONLY - READ_ERROR + 1);
+}
+
+void
+trial_copy(bool save)
+{
+	static struct driver saved;
+	struct driver *driver = &g_trial.driver;
+
+	world_copy(save);
+	if (save) {
+		memcpy(&saved, driver, offsetof(struct driver, requests));
+	} else {
+		/* Nothing was written since, so the model has only been taken back. */
+		model_roll_forward(&driver->model, saved.model.write_count);
+		memcpy(driver, &saved, offsetof(struct driver, requests));
+	}
 }
 
 void

@@ -10,6 +10,15 @@
 
 #define TRIAL_KEYS_MAX 20000U
 
+/* Of all trials. */
+struct trial_counts {
+	struct lwckv_stats totals;
+	uint64_t recoveries;
+	uint64_t refused_gets;
+	uint64_t lost_ranges;
+	uint64_t stops_for_pm;
+};
+
 struct trial {
 	uint64_t seed;
 	struct lwckv_store_opts opts;
@@ -19,9 +28,9 @@ struct trial {
 	uint64_t flushed;
 	/* Damage was done, so reads may fail from now on. */
 	bool damaged;
-	/* Of all trials. */
-	struct lwckv_stats totals;
-	uint64_t recoveries;
+	/* The last recovery came as far as its mishap. */
+	bool reached;
+	struct trial_counts counts;
 };
 
 extern struct trial g_trial;
@@ -41,10 +50,26 @@ void trial_work(uint32_t ops);
 void trial_restart(void);
 
 /*
- * With the store open again: it must hold a prefix of the writes, with batches whole and all that
- * was promised. The model is taken back to that. Returns false if another mishap came first.
+ * Opens the store, with a mishap at that event. It must hold a prefix of the writes, with batches
+ * whole and all that was promised. The model is taken back to that. Returns false if the mishap
+ * came in the way.
  */
-bool trial_check_recovery(void);
+bool trial_try_recovery(enum mishap mishap, uint32_t event);
+
+/* Restarts and tries that until it succeeds. More mishaps may follow the first. */
+void trial_recover(enum mishap mishap, uint32_t event);
+
+/* One that does no damage. */
+enum mishap trial_any_mishap(void);
+
+/* After a restart: saves the machine and the model, or goes back to that. No write comes between.
+ */
+void trial_copy(bool save);
+
+void trial_await_jobs(void);
+
+/* The key must be right, or be refused. Returns which. */
+bool trial_check_key(uint32_t index);
 
 /* After a close and an open: the model goes on from the store's version. */
 void trial_adopt_version(void);

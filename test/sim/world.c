@@ -2,13 +2,14 @@
 
 /* The reactor and the helper threads, and what else the engine takes from SPDK. */
 
-#include "sim/world.h"
+#include "sim/drive.h"
 
 #include "spdk/env.h"
 #include "spdk/thread.h"
 #include "spdk/uuid.h"
 
 #include "util/offload.h"
+#include "util/reactor.h"
 
 struct world g_world;
 
@@ -61,14 +62,32 @@ world_event(void)
 bool
 world_strikes(enum mishap fault)
 {
-	if (g_world.armed != fault || g_world.crashed) {
+	bool error = fault >= READ_ERROR && fault <= SYNC_ERROR;
+
+	if ((g_world.armed != fault && !(g_world.armed == ANY_ERROR && error)) || g_world.crashed) {
 		return false;
 	}
 	g_world.armed = MISHAP_NONE;
-	g_world.faulted = true;
 	g_world.mishaps[fault]++;
-	world_on_mishap();
+	if (error || fault == HOT_REMOVAL) {
+		g_world.faulted = true;
+		world_on_mishap();
+	}
 	return true;
+}
+
+void
+world_copy(bool save)
+{
+	static struct world saved;
+
+	sim_pm_copy(save);
+	drive_copy(save);
+	if (save) {
+		saved = g_world;
+	} else {
+		memcpy(&g_world, &saved, offsetof(struct world, mishaps));
+	}
 }
 
 void
@@ -84,6 +103,7 @@ world_reboot(void)
 void
 world_poll(void)
 {
+	g_world.polls++;
 	sim_pm_poll();
 	sim_drive_poll();
 	if (g_poller.fn != NULL) {
@@ -113,30 +133,52 @@ spdk_poller_unregister(struct spdk_poller **poller)
 	*poller = NULL;
 }
 
-int
-spdk_pci_register_error_handler(spdk_pci_error_handler sighandler, void *ctx)
+uint64_t
+spdk_get_ticks(void)
+{
+	return g_world.polls;
+}
+
+uint32_t
+spdk_env_get_current_core(void)
 {
 	return 0;
 }
 
-/* Mapped, so that only the pages in use cost time. The first page holds the size. */
-void *
-spdk_dma_zmalloc(size_t size, size_t align, uint64_t *unused)
+int
+spdk_thread_send_msg(const struct spdk_thread *thread, spdk_msg_fn fn, void *ctx)
 {
-	size_t *memory = mmap(NULL, size + WORLD_PAGE_BYTES, PROT_READ | PROT_WRITE,
-			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	abort();
+}
 
-	REQUIRE(memory != MAP_FAILED, "out of memory");
-	*memory = size + WORLD_PAGE_BYTES;
-	return (uint8_t *)memory + WORLD_PAGE_BYTES;
+int
+reactor_parse_mask(const char *mask, struct spdk_cpuset *cores)
+{
+	return 0;
+}
+
+uint32_t
+reactor_least_used(const struct spdk_cpuset *cores)
+{
+	abort();
+}
+
+struct spdk_thread *
+reactor_get(uint32_t core)
+{
+	abort();
 }
 
 void
-spdk_dma_free(void *buffer)
+reactor_put(uint32_t core)
 {
-	size_t *memory = (size_t *)((uint8_t *)buffer - WORLD_PAGE_BYTES);
+	abort();
+}
 
-	munmap(memory, *memory);
+int
+spdk_pci_register_error_handler(spdk_pci_error_handler sighandler, void *ctx)
+{
+	return 0;
 }
 
 void __wrap_spdk_uuid_generate(struct spdk_uuid *uuid); // NOLINT

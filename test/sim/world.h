@@ -12,8 +12,9 @@
 
 #define WORLD_PM_BYTES (512U << 10)
 #define WORLD_ZONE_BYTES (256U << 10)
-#define WORLD_ZONES_MAX 112U
+#define WORLD_ZONES_MAX 80U
 #define WORLD_PAGE_BYTES 4096U
+#define WORLD_ZONE_PAGES (WORLD_ZONE_BYTES / WORLD_PAGE_BYTES)
 
 enum mishap {
 	MISHAP_NONE,
@@ -24,20 +25,36 @@ enum mishap {
 	WRITE_ERROR,
 	FLUSH_ERROR,
 	RESET_ERROR,
+	ZONE_COMMAND_ERROR,
 	SYNC_ERROR,
 	HOT_REMOVAL,
+	/* So do these, and no operation may fail for them. */
+	ZONE_FINISHED,
+	ZONE_READ_ONLY,
+	/* So do these, and the drive reports success. */
+	LOST_WRITE,
+	MISDIRECTED_WRITE,
 	/* These are made by the scenario, or happen all the time. */
 	NO_MEMORY,
+	APPENDS_REORDERED,
 	DEVICE_BIT_FLIP,
 	DEVICE_BLOCK_OVERWRITTEN,
+	DEVICE_BLOCK_UNREADABLE,
+	ZONE_OFFLINE,
+	INDEX_DAMAGED,
+	SUPERBLOCK_DAMAGED,
 	PM_BIT_FLIP,
 	PM_LOST,
 	MISHAPS,
+	/* As a plan: the next I/O or sync fails, whatever it is. */
+	ANY_ERROR,
 };
 
 struct world {
 	uint64_t random;
 	uint64_t events;
+	/* The clock. */
+	uint64_t polls;
 	/* What happens at which event, and what then waits for its I/O. */
 	enum mishap planned;
 	uint64_t planned_event;
@@ -73,18 +90,34 @@ void world_reboot(void);
 
 void world_poll(void);
 
+/* With the store closed: saves the machine, or takes it back to that moment. */
+void world_copy(bool save);
+
+/* With no store open: gives the memory of earlier ones back to the system. */
+void sim_memory_release(void);
+
 /* PM. `dax`: fences make it durable, and otherwise syncs. */
 const char *sim_pm_init(bool dax);
 void sim_pm_crash(bool power_lost);
 void sim_pm_reboot(void);
 void sim_pm_poll(void);
 void sim_pm_lose(void);
+void sim_pm_copy(bool save);
 uint8_t *sim_pm_bytes(void);
 
-/* The drive. */
-struct sim_drive_model {
-	bool zoned;
+/* The drive: one row of zones, which one bdev or two divide between them. */
+struct sim_bdev_model {
+	uint32_t first_zone;
 	uint32_t zones;
+	bool zoned;
+	/* At its start. */
+	uint32_t conventional_zones;
+};
+
+struct sim_drive_model {
+	struct sim_bdev_model bdevs[2];
+	uint32_t zones;
+	bool appends;
 	uint32_t capacity_pages;
 	uint32_t active_max;
 	uint32_t block_bytes;
@@ -96,12 +129,21 @@ void sim_drive_crash(bool power_lost);
 void sim_drive_remove(void);
 void sim_drive_reboot(void);
 void sim_drive_poll(void);
+
+/* Writes, flushes and zone commands so far. */
 uint64_t sim_drive_writes(void);
 
-/* The page as the drive would read it, or NULL if it was never written. */
+/* The page as reads see it, or NULL if it was never written. */
 uint8_t *sim_drive_page(uint32_t number);
 
-/* Damages a page that was written. */
-void sim_drive_damage(bool whole_page);
+/* How many zones the drive may still make read-only. */
+void sim_drive_allow_breaks(uint32_t count);
+
+/* Lasting damage, of one of the DEVICE_ kinds or ZONE_OFFLINE, to a page that was written. */
+void sim_drive_damage(enum mishap kind, uint32_t number);
+uint32_t sim_drive_any_page(void);
+
+/* Flips a bit in the page's first bytes. */
+void sim_drive_flip(uint32_t number, uint32_t bytes);
 
 #endif

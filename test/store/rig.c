@@ -18,6 +18,15 @@ rig_poll(void)
 	spdk_thread_poll(g_thread, 0, 0);
 }
 
+/* SPDK lets go of a bdev through messages. */
+static void
+rig_settle(void)
+{
+	for (int i = 0; i < 10; i++) {
+		rig_poll();
+	}
+}
+
 void
 rig_done(void *arg, int rc, const struct lwckv_result *result)
 {
@@ -78,6 +87,12 @@ rig_rpc(const char *method, const char *format, ...)
 void
 rig_add_bdevs(struct rig *rig)
 {
+	for (int i = 0; i < 2 && rig->drives[i] != NULL; i++) {
+		zns_plug(rig->drives[i]);
+	}
+	if (rig->device_path[0] == '\0') {
+		return;
+	}
 	rig_rpc("bdev_aio_create", "\"name\": \"aio\", \"filename\": \"%s\", \"block_size\": %u",
 		rig->device_path, rig->block_bytes);
 	if (rig->zone_capacity_bytes != 0) {
@@ -93,6 +108,16 @@ rig_add_bdevs(struct rig *rig)
 void
 rig_delete_bdevs(struct rig *rig)
 {
+	for (int i = 0; i < 2 && rig->drives[i] != NULL; i++) {
+		struct outcome outcome = {};
+
+		zns_unplug(rig->drives[i], rig_closed, &outcome);
+		REQUIRE(rig_wait(0, &outcome) == 0, "a drive cannot be unplugged");
+		rig_settle();
+	}
+	if (rig->device_path[0] == '\0') {
+		return;
+	}
 	if (rig->zone_capacity_bytes != 0) {
 		rig_rpc("bdev_zone_block_delete", "\"name\": \"zoned\"");
 	} else if (rig->faulty) {
@@ -124,7 +149,9 @@ rig_make_file(char *path, const char *folder, uint64_t bytes)
 static void
 rig_close_file(const char *path)
 {
-	close((int)strtol(strrchr(path, '/') + 1, NULL, 10));
+	if (path[0] != '\0') {
+		close((int)strtol(strrchr(path, '/') + 1, NULL, 10));
+	}
 }
 
 void
@@ -132,15 +159,23 @@ rig_init(struct rig *rig)
 {
 	rig->device_bytes = rig->device_bytes != 0 ? rig->device_bytes : 256 * MIB;
 	rig->block_bytes = rig->block_bytes != 0 ? rig->block_bytes : 4096;
-	rig_make_file(rig->device_path, "/var/tmp", rig->device_bytes);
 	rig_make_file(rig->pm_path, rig->pm_on_disk ? "/var/tmp" : "/dev/shm", 0);
 	lwckv_store_opts_init(&rig->opts, sizeof(rig->opts));
 	rig->opts.name = "test";
-	rig->opts.bdev_name = rig->zone_capacity_bytes != 0 ? "zoned"
-			      : rig->faulty		    ? "EE_aio"
-							    : "aio";
+	if (rig->zns.zones > 0) {
+		rig->drives[0] = zns_create(rig->opts.bdev_name = "zns", &rig->zns);
+	} else {
+		rig_make_file(rig->device_path, "/var/tmp", rig->device_bytes);
+		rig->opts.bdev_name = rig->zone_capacity_bytes != 0 ? "zoned"
+				      : rig->faulty		    ? "EE_aio"
+								    : "aio";
+	}
+	if (rig->capacity_zns.zones > 0) {
+		rig->drives[1] =
+			zns_create(rig->opts.capacity_bdev_name = "smr", &rig->capacity_zns);
+	}
 	rig->opts.pm_path = rig->pm_path;
-	rig->opts.pm_size_bytes = 16 * MIB;
+	rig->opts.pm_size_bytes = rig->pm_bytes != 0 ? rig->pm_bytes : 16 * MIB;
 	rig->opts.zone_size_bytes = rig->zone_bytes;
 	rig_add_bdevs(rig);
 }
@@ -152,6 +187,9 @@ rig_fini(struct rig *rig)
 		REQUIRE(rig_close(rig, false) == 0, "%s", lwckv_last_error());
 	}
 	rig_delete_bdevs(rig);
+	for (int i = 0; i < 2 && rig->drives[i] != NULL; i++) {
+		zns_free(rig->drives[i]);
+	}
 	rig_close_file(rig->device_path);
 	rig_close_file(rig->pm_path);
 }
@@ -173,6 +211,25 @@ rig_start(struct rig *rig, int (*call)(const struct lwckv_store_opts *, lwckv_op
 		rig->channel = lwckv_get_channel(rig->store);
 	}
 	return rc;
+}
+
+static void
+rig_planned(void *result, const struct lwckv_plan *plan, int rc)
+{
+	REQUIRE(rc == 0, "%s", lwckv_last_error());
+	*(struct lwckv_plan *)result = *plan;
+}
+
+struct lwckv_plan
+rig_plan(struct rig *rig)
+{
+	struct lwckv_plan plan = {};
+
+	REQUIRE(lwckv_plan_store(&rig->opts, rig_planned, &plan) == 0, "%s", lwckv_last_error());
+	while (plan.zones == 0) {
+		rig_poll();
+	}
+	return plan;
 }
 
 int

@@ -7,6 +7,7 @@
 
 #include "common/test.h"
 #include "lwckv/lwckv.h"
+#include "store/zns.h"
 
 #define MIB (1ULL << 20)
 
@@ -16,10 +17,15 @@ struct rig {
 	/* Not 0: through zone_block, with zones that hold this much. */
 	uint64_t zone_capacity_bytes;
 	uint64_t zone_bytes;
+	/* With zones: these drives take the place of the file. */
+	struct zns_model zns;
+	struct zns_model capacity_zns;
+	uint64_t pm_bytes;
 	bool pm_on_disk;
 	/* An error bdev is put on top, for rig_inject(). */
 	bool faulty;
 
+	struct zns *drives[2];
 	char device_path[PATH_MAX];
 	char pm_path[PATH_MAX];
 	struct lwckv_store_opts opts;
@@ -48,6 +54,7 @@ void rig_delete_bdevs(struct rig *rig);
 /* Fails the next I/O of this type: "read", "write" or "flush". */
 void rig_inject(struct rig *rig, const char *io_type);
 
+struct lwckv_plan rig_plan(struct rig *rig);
 int rig_create(struct rig *rig);
 int rig_open(struct rig *rig);
 int rig_close(struct rig *rig, bool flush);

@@ -12,7 +12,7 @@
 static struct {
 	struct arena arena;
 	struct device device;
-	struct zones zones;
+	struct zones zones[DEVICES_MAX];
 	struct geometry geometry;
 	struct shape shape;
 	struct edit edit;
@@ -20,18 +20,24 @@ static struct {
 	uint32_t next_zone;
 } g;
 
+static int
+plan_geometry(struct geometry *geometry, uint64_t pm_bytes, uint64_t zone_bytes, uint32_t zones)
+{
+	*geometry = (struct geometry){.devices = {{zone_bytes, zones, zone_bytes / PAGE_BYTES}}};
+	return geometry_plan(geometry, pm_bytes, zone_bytes * zones);
+}
+
 static void
 set_up(void)
 {
 	arena_free(&g.arena);
-	g.device = (struct device){.name = "none", .bytes = 1024 * MIB};
-	REQUIRE(geometry_plan(&g.geometry, 16 * MIB, 2 * MIB, 2 * MIB, 512) == 0 &&
-			g.geometry.levels == 2,
+	g.device = (struct device){.name = "none", .bytes = 2048 * MIB};
+	REQUIRE(plan_geometry(&g.geometry, 16 * MIB, 2 * MIB, 1024) == 0 && g.geometry.levels == 2,
 		"geometry");
-	zones_init(&g.zones, &g.device, 2 * MIB, &g.arena);
-	shape_init(&g.shape, &g.geometry, &g.zones, 1, &g.arena);
+	zones_init(g.zones, 0, &g.device, 2 * MIB, &g.arena);
+	shape_init(&g.shape, &g.geometry, g.zones, 1, &g.arena);
 	edit_init(&g.edit, 1 << 16, &g.arena);
-	g.next_zone = geometry_first_data_zone(&g.geometry);
+	g.next_zone = geometry_first_data_zone(0);
 }
 
 static struct segment_info
@@ -49,7 +55,7 @@ add_segment(uint32_t pages, uint64_t covers)
 		.charge = (uint64_t)pages * PAGE_BYTES,
 		.covers = covers,
 		.extent_count = 1,
-		.extents = {{g.next_zone, 0, pages}},
+		.extents = {{0, g.next_zone, 0, pages}},
 	};
 
 	g.next_zone++;
@@ -71,14 +77,29 @@ TEST(the_geometry_has_no_more_levels_than_it_needs)
 	struct geometry geometry;
 
 	CU_ASSERT(geometry_default_zone_bytes(512 * MIB, 16384 * MIB) == 64 * MIB);
-	CU_ASSERT(geometry_plan(&geometry, 512 * MIB, 64 * MIB, 64 * MIB, 256) == 0);
+	CU_ASSERT(plan_geometry(&geometry, 512 * MIB, 64 * MIB, 256) == 0);
 	CU_ASSERT(geometry.levels == 1 && geometry.level1_tables == 128 &&
 		  geometry_is_sane(&geometry));
-	CU_ASSERT(geometry_plan(&geometry, 16384 * MIB, 256 * MIB, 256 * MIB, 75000) == 0);
+	CU_ASSERT(plan_geometry(&geometry, 16384 * MIB, 256 * MIB, 75000) == 0);
 	CU_ASSERT(geometry.levels == 3 && geometry_is_sane(&geometry));
-	CU_ASSERT(256 * MIB * geometry.manifest_zones > geometry_checkpoint_bytes(&geometry));
-	CU_ASSERT(geometry_plan(&geometry, 16 * MIB, 64 * MIB, 64 * MIB, 13) == -EINVAL);
+	CU_ASSERT(plan_geometry(&geometry, 16 * MIB, 64 * MIB, 13) == -EINVAL);
 	CU_ASSERT(strstr(cause_get(), "too small") != NULL);
+}
+
+TEST(from_200_zones_the_capacity_is_four_fifths_of_raw)
+{
+	static const uint64_t zone_sizes[] = {MIB / 8, MIB + 4096, 17 * MIB, 256 * MIB, 1077 * MIB};
+	struct geometry geometry;
+
+	for (size_t i = 0; i < SPDK_COUNTOF(zone_sizes); i++) {
+		for (uint32_t zones = 200; zones < 80000; zones += zones / 50) {
+			CU_ASSERT_FATAL(plan_geometry(&geometry, 16 * MIB, zone_sizes[i], zones) ==
+					0);
+			CU_ASSERT(geometry.capacity_bytes * 5 >= zone_sizes[i] * zones * 4);
+			CU_ASSERT(geometry.capacity_bytes <
+				  geometry_usable_bytes(&geometry, 0, 0) / 100 * 88);
+		}
+	}
 }
 
 TEST(edits_cut_join_move_and_clear)
@@ -103,16 +124,16 @@ TEST(edits_cut_join_move_and_clear)
 	edit_join(&g.edit);
 	CU_ASSERT(apply() == 0 && level->count == 1 &&
 		  level->tables[0]->weight == 8ULL * PAGE_BYTES);
-	CU_ASSERT(g.zones.zones[old_zone].live_pages == 0 && g.zones.zones[100].live_pages == 3);
+	CU_ASSERT(g.zones->zones[old_zone].live_pages == 0 && g.zones->zones[100].live_pages == 3);
 
 	struct segment *read = shape_segment(&g.shape, first.id);
 
 	segment_ref(read);
 	edit_select(&g.edit, 0, KEY("z"));
 	edit_clear(&g.edit);
-	CU_ASSERT(apply() == 0 && g.shape.live_charge == 0 && g.zones.zones[100].live_pages == 3);
+	CU_ASSERT(apply() == 0 && g.shape.live_charge == 0 && g.zones->zones[100].live_pages == 3);
 	segment_unref(&g.shape, read);
-	CU_ASSERT(g.zones.zones[100].live_pages == 0);
+	CU_ASSERT(g.zones->zones[100].live_pages == 0);
 }
 
 TEST(edits_that_make_no_sense_are_damage)
@@ -170,14 +191,16 @@ TEST(cleaning_is_chosen_only_when_it_is_much_cheaper)
 	set_up();
 	edit_select(&g.edit, 1, KEY_LOWEST);
 
-	struct zone *zone = &g.zones.zones[add_segment(256, 0).extents[0].zone];
+	struct zone *zone = &g.zones->zones[add_segment(256, 0).extents[0].zone];
 
 	add_segment(256, 128ULL * PAGE_BYTES);
 	CU_ASSERT(apply() == 0 && shape_start(&g.shape) == 0);
 	/* The table is a quarter dead, and the zone half. */
-	zones_set_state(&g.zones, zone, ZONE_CLOSED);
-	CU_ASSERT(plan_reclaim(&inputs, false, &plan) == ATTEMPT_READY && plan.kind == JOB_REWRITE);
+	zones_set_state(g.zones, zone, ZONE_CLOSED);
+	CU_ASSERT(plan_reclaim(&inputs, 0, false, &plan) == ATTEMPT_READY &&
+		  plan.kind == JOB_REWRITE);
 	zone->live_pages = 20;
-	CU_ASSERT(plan_reclaim(&inputs, false, &plan) == ATTEMPT_READY && plan.kind == JOB_CLEAN);
-	CU_ASSERT(plan.zone == zone_index(&g.zones, zone));
+	CU_ASSERT(plan_reclaim(&inputs, 0, false, &plan) == ATTEMPT_READY &&
+		  plan.kind == JOB_CLEAN);
+	CU_ASSERT(plan.zone == zone_index(g.zones, zone));
 }

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "dtable/sample.h"
+
+/* After its checksum a line has ten entries: 24 bits of the hash, and half the charge in 24 more.
+ */
+#define SAMPLE_ENTRY_BYTES 6U
+#define SAMPLE_FIELD_BITS 24
+#define SAMPLE_FIELD_MASK ((1U << SAMPLE_FIELD_BITS) - 1)
+/* About one key in a thousand then finds its line full, and is left out. */
+#define SAMPLE_KEYS_PER_LINE 4U
+
+static uint64_t
+sample_entry(const uint8_t *line, uint32_t at)
+{
+	uint64_t entry = 0;
+
+	memcpy(&entry, line + at, SAMPLE_ENTRY_BYTES);
+	return entry;
+}
+
+uint32_t
+sample_lines(uint32_t keys)
+{
+	return (keys + SAMPLE_KEYS_PER_LINE - 1) / SAMPLE_KEYS_PER_LINE;
+}
+
+void
+sample_add(uint8_t *sample, uint32_t lines, const struct sampled *key)
+{
+	uint8_t *line = sample + filter_offset(key->hash, lines);
+	uint64_t entry = (key->hash & SAMPLE_FIELD_MASK) | (uint64_t)(key->charge / 2)
+								   << SAMPLE_FIELD_BITS;
+
+	for (uint32_t at = 4; at < FILTER_LINE_BYTES; at += SAMPLE_ENTRY_BYTES) {
+		if (sample_entry(line, at) == 0) {
+			memcpy(line + at, &entry, SAMPLE_ENTRY_BYTES);
+			return;
+		}
+	}
+}
+
+uint32_t
+sample_find(const uint8_t *line, uint64_t hash)
+{
+	for (uint32_t at = 4; at < FILTER_LINE_BYTES; at += SAMPLE_ENTRY_BYTES) {
+		uint64_t entry = sample_entry(line, at);
+
+		if (((entry ^ hash) & SAMPLE_FIELD_MASK) == 0) {
+			return (uint32_t)(entry >> SAMPLE_FIELD_BITS) * 2;
+		}
+	}
+	return 0;
+}

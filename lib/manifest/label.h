@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The label of a capacity device: the superblock, in each of its first two zones. Every writable
+ * open stamps both in turn, so that an older copy of the device is noticed.
+ */
+
+#ifndef LWCKV_MANIFEST_LABEL_H
+#define LWCKV_MANIFEST_LABEL_H
+
+#include "manifest/layout.h"
+
+struct labeller {
+	struct flow flow;
+	struct flow *caller;
+	struct zones *zones;
+	struct superblock superblock;
+	uint32_t copy;
+	uint32_t attempts;
+	void *page;
+	struct device_io io;
+};
+
+/* Once the drive has broken one of the zones, the other's copy is left as it is. */
+static inline bool
+label_is_stamped(const struct zones *zones)
+{
+	return zones->zones[0].state != ZONE_BROKEN && zones->zones[1].state != ZONE_BROKEN;
+}
+
+/* As I/O of the caller. `page` is DMA memory. */
+void label_write(struct labeller *labeller, struct zones *zones,
+		 const struct superblock *superblock, uint64_t epoch, void *page,
+		 struct flow *caller);
+
+#endif

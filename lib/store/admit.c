@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Whether a write may go in now: the store's capacity, the room in PM, and the pace of the jobs. */
+
+#include "store/op.h"
+
+#include "spdk/env.h"
+
+/* Puts fail once the device's live data is over the first. With PM's it stays under the second. */
+#define ADMIT_FULL_PERCENT 102
+#define ADMIT_CEILING_PERCENT 104
+#define ADMIT_RESERVE_PERCENT 108
+#define ADMIT_RESERVE_BYTES (64U << 10)
+/* Of the usable zones, what live data may take at the capacity. The rest lets deletes go on. */
+#define ADMIT_ZONES_SHARE 0.92
+/* Where pacing starts, writers may go this many times as fast as PM has been draining. */
+#define PACE_FACTOR 3.0
+#define PACE_BURST_BYTES (256U << 10)
+
+/* Less than is stated only if the drive has lost zones, or indexes of huge keys take much room. */
+static uint64_t
+admit_capacity(const struct lwckv_store *store)
+{
+	const struct shape *shape = &store->manifest.shape;
+	const struct zones *zones = shape_level_zones(shape, shape->geometry->levels - 1);
+	uint32_t out = zones->broken_count + zones->kept +
+		       (zones->index == 0 ? manifest_zones(&store->manifest) : 0);
+	double room = (double)geometry_usable_bytes(shape->geometry, zones->index, out) *
+		      ADMIT_ZONES_SHARE;
+
+	if (shape->stored_bytes > 0) {
+		room *= (double)shape->stored_charge / (double)shape->stored_bytes;
+	}
+	return spdk_min(shape->geometry->capacity_bytes, (uint64_t)room);
+}
+
+static int
+admit_check_capacity(struct op *op)
+{
+	struct lwckv_store *store = op->store;
+	const struct op_write *write = &op->write;
+	const struct buffer *buffer = &store->buffer;
+	uint64_t capacity = admit_capacity(store);
+	uint64_t live = (uint64_t)spdk_max(store->manifest.shape.live_charge, 0);
+	bool reserve = write->opts.use_reserve && write->bytes <= ADMIT_RESERVE_BYTES;
+	uint64_t ceiling =
+		capacity / 100 * (reserve ? ADMIT_RESERVE_PERCENT : ADMIT_CEILING_PERCENT);
+
+	if (write->puts == 0 || live + buffer->charge + write_charge(write) <= ceiling) {
+		return 0;
+	}
+	/* Only a flush tells how much of PM's data replaces what the device has. */
+	if (!TAILQ_EMPTY(&buffer->runs) &&
+	    (buffer->tombstones > 0 || live <= capacity / 100 * ADMIT_FULL_PERCENT)) {
+		compactor_want(&store->compactor, store->chunks.count, false);
+		return STEP_BLOCKED;
+	}
+	compactor_want(&store->compactor, 0, true);
+	if (!store->compactor.stuck) {
+		return STEP_BLOCKED;
+	}
+	return fail(-ENOSPC,
+		    "store '%s' is full, with %" PRIu64 " of %" PRIu64 " bytes%s: delete some keys",
+		    store->opts.name, live + buffer->charge, capacity,
+		    capacity < store->manifest.superblock.geometry.capacity_bytes
+			    ? " (broken zones, or the indexes of very long keys, take the rest)"
+			    : "");
+}
+
+int
+admit_write(struct op *op)
+{
+	struct lwckv_store *store = op->store;
+	struct compactor *compactor = &store->compactor;
+	const struct op_write *write = &op->write;
+	uint32_t count = (uint32_t)write->count;
+	uint32_t spare = store_spare_chunks(store);
+
+	if (spdk_unlikely(compactor->rc != 0)) {
+		return fail(-EROFS, "store '%s' is read-only: %s", store->opts.name,
+			    compactor->cause);
+	}
+	if (store->pace.credit_bytes < 0) {
+		return STEP_BLOCKED;
+	}
+
+	int rc = admit_check_capacity(op);
+
+	if (rc == 0 && !buffer_has_room(&store->buffer, count, write->bytes, spare)) {
+		compactor_want(compactor,
+			       spare + buffer_chunks_for(&store->buffer, count, write->bytes),
+			       false);
+		rc = STEP_BLOCKED;
+	}
+	if (rc == STEP_BLOCKED && compactor->stuck) {
+		return fail(-ENOSPC, "store '%s' has no room on its device for what PM holds",
+			    store->opts.name);
+	}
+	store->pace.credit_bytes -= rc == 0 ? (double)write_charge(write) : 0;
+	return rc;
+}
+
+static void
+pace_measure(struct pace *pace, const struct lwckv_store *store, double busy_ticks)
+{
+	uint64_t retired = store->compactor.counters.retired_chunks;
+
+	pace->busy_ticks += busy_ticks;
+	pace->drained_bytes += (double)(retired - pace->retired_chunks) * store->chunks.chunk_bytes;
+	pace->retired_chunks = retired;
+	if (pace->drained_bytes > 2.0 * (double)store->pm.superblock.layout.bytes) {
+		pace->drained_bytes /= 2;
+		pace->busy_ticks /= 2;
+	}
+}
+
+void
+admit_keep_pace(struct lwckv_store *store)
+{
+	const struct chunk_pool *chunks = &store->chunks;
+	struct pace *pace = &store->pace;
+	uint32_t start = chunks->count * PLAN_PM_FREE_PERCENT / 100,
+		 floor = store_spare_chunks(store);
+	bool draining = plan_running(&store->compactor.inputs) > 0;
+	uint64_t now = spdk_get_ticks();
+	double ticks = (double)(now - pace->ticks);
+
+	pace->ticks = now;
+	pace_measure(pace, store, draining ? ticks : 0);
+	if (!draining || chunks->free >= start || pace->drained_bytes == 0) {
+		pace->credit_bytes = INFINITY;
+		return;
+	}
+
+	/* The rate falls with the room that is left, so writers slow down long before they would
+	 * stop. */
+	double room = (double)(chunks->free - spdk_min(chunks->free, floor)) / (start - floor);
+
+	pace->credit_bytes += ticks * PACE_FACTOR * room * pace->drained_bytes / pace->busy_ticks;
+	pace->credit_bytes = spdk_min(pace->credit_bytes, PACE_BURST_BYTES);
+}

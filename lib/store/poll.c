@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The poller that moves everything on. */
+
+#include "store/op.h"
+
+#include "spdk/log.h"
+
+#include "util/reactor.h"
+
+static void
+store_watch(struct lwckv_store *store)
+{
+	struct compactor *compactor = &store->compactor;
+
+	if (compactor->rc == 0) {
+		compactor_fail(compactor, store_check_zones(store));
+	}
+	if (store->state != LWCKV_STATE_ONLINE && store->state != LWCKV_STATE_READ_ONLY) {
+		return;
+	}
+	if (shape_check_devices(&store->manifest.shape) != 0) {
+		store_fail(store, -EIO);
+	} else if (pm_check(&store->pm) != 0) {
+		store->torn = true;
+		store_fail(store, -EIO);
+	} else if (compactor->rc != 0 && store->state == LWCKV_STATE_ONLINE) {
+		store->state = LWCKV_STATE_READ_ONLY;
+		snprintf(store->reason, sizeof(store->reason), "%s", compactor->cause);
+		SPDK_ERRLOG("store '%s' is read-only: %s\n", store->opts.name, store->reason);
+	}
+}
+
+static bool
+store_serve(struct lwckv_store *store, bool busy)
+{
+	store_watch(store);
+	admit_keep_pace(store);
+	write_admit_waiting(store);
+	op_persist_all(store);
+	busy |= compactor_poll(&store->compactor);
+	/* Whoever is answered finds its operation in the counts. */
+	if (busy || !STAILQ_EMPTY(&store->finished)) {
+		store_publish(store);
+	}
+	return op_call_back_all(store) || busy;
+}
+
+int
+store_poll(void *arg)
+{
+	struct lwckv_store *store = arg;
+	bool at_home = store->thread == store->home.thread;
+	bool closing = atomic_load_explicit(&store->close_request, memory_order_acquire) !=
+		       CLOSE_NOT_ASKED;
+	bool busy = store_serve_channels(store, false);
+
+	/* What was sent before the close is taken before it. */
+	if (spdk_unlikely(closing)) {
+		store_take_close(store);
+	}
+	busy |= pm_poll(&store->pm);
+	for (uint32_t i = 0; i < store_device_count(store); i++) {
+		busy |= device_poll(&store->devices[i]);
+		if (store->zones_started && store->compactor.rc == 0) {
+			busy |= zones_poll(&store->zones[i]);
+		}
+	}
+	busy |= flow_queue_run(&store->queue);
+	if (store->serving) {
+		busy = store_serve(store, busy);
+	}
+	if (spdk_unlikely(store->state >= LWCKV_STATE_FAILED)) {
+		store_wind_down(store);
+	}
+	if (spdk_unlikely(store->poller == NULL)) {
+		store_serve_channels(store, true);
+		if (store->opts.spread) {
+			reactor_put(store->core);
+		}
+		/* From here on, the home thread may free the store. */
+		store_notify(store, NOTICE_ENDED);
+	} else if (spdk_unlikely(store->state != store->noticed_state)) {
+		store_notify(store, NOTICE_STATE);
+	}
+	if (at_home) {
+		store_announce(store);
+	}
+	return busy ? SPDK_POLLER_BUSY : SPDK_POLLER_IDLE;
+}

@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "sim/scenario.h"
+
+#include "spdk/util.h"
+
+#define EPISODES 60U
+#define SWEEP_OPS 250U
+
+void
+scenario_work(uint32_t ops)
+{
+	struct driver *driver = &g_trial.driver;
+
+	if (g_trial.seed % 5 == 0) {
+		/* It leaves ever more tables empty, until they are joined. */
+		driver->pattern = QUEUE;
+	} else {
+		driver->pattern =
+			world_dice(2) ? UNIFORM
+				      : world_dice(world_dice(4) == 0 ? PATTERNS : DELETE_RANGE);
+		driver->focus =
+			world_dice(4) == 0 ? world_dice(driver->model.key_count) : driver->focus;
+	}
+	trial_work(ops);
+}
+
+static void
+episode(void)
+{
+	bool ends_in_order = world_dice(8) == 0;
+
+	world_plan(trial_any_mishap(), 1 + world_dice(world_dice(2) ? 60 : 1500));
+	scenario_work(ends_in_order ? 300 : 2000);
+	if (ends_in_order && !g_world.crashed && !g_trial.driver.stopped) {
+		if (world_dice(2)) {
+			trial_flush();
+		} else {
+			trial_close(world_dice(2));
+		}
+	}
+	trial_recover(world_dice(3) == 0 ? trial_any_mishap() : MISHAP_NONE, 1 + world_dice(30));
+}
+
+static void
+read_only_writes_nothing(void)
+{
+	static uint8_t before[WORLD_PM_BYTES];
+
+	scenario_work(300);
+	REQUIRE(trial_close(false) == 0, "%s", lwckv_last_error());
+
+	uint64_t writes = sim_drive_writes();
+
+	memcpy(before, sim_pm_bytes(), sizeof(before));
+	g_trial.opts.read_only = true;
+	REQUIRE(trial_open() == 0 && trial_check_damage() == 0 && trial_close(true) == 0, "%s",
+		lwckv_last_error());
+	REQUIRE(writes == sim_drive_writes() && memcmp(before, sim_pm_bytes(), sizeof(before)) == 0,
+		"it wrote");
+	g_trial.opts.read_only = false;
+	trial_recover(MISHAP_NONE, 0);
+}
+
+void
+scenario_life(uint64_t seed)
+{
+	static void (*const endings[])(void) = {ending_lose_pm, ending_damage_device,
+						ending_damage_pm};
+	void (*ending)(void) = endings[seed % SPDK_COUNTOF(endings)];
+
+	trial_begin(seed, TRIAL_KEYS_MAX);
+	/* A broken zone may be one copy of the manifest, and then the other must stay whole. */
+	sim_drive_allow_breaks(ending != ending_damage_device);
+	for (uint32_t i = 0; i < EPISODES; i++) {
+		episode();
+	}
+	read_only_writes_nothing();
+	ending();
+	trial_end();
+	sim_memory_release();
+}
+
+static void
+sweep_recovery(enum mishap mishap)
+{
+	trial_restart();
+	trial_copy(true);
+	for (uint32_t event = 1;; event++) {
+		bool whole = trial_try_recovery(mishap, event);
+
+		if (!g_trial.reached) {
+			REQUIRE(whole, "a recovery failed with no mishap");
+			return;
+		}
+		if (!whole) {
+			trial_restart();
+			REQUIRE(trial_try_recovery(MISHAP_NONE, 0), "the second recovery failed");
+		}
+		trial_close(false);
+		world_reboot();
+		trial_copy(false);
+	}
+}
+
+void
+scenario_sweep(uint64_t seed)
+{
+	/* In the workload, and in the recovery. 7 and 8 have no common factor, so each pair meets
+	 * each kind of machine. */
+	static const enum mishap pairs[7][2] = {
+		{POWER_LOSS, POWER_LOSS},     {POWER_LOSS, ANY_ERROR},
+		{PROCESS_CRASH, POWER_LOSS},  {ANY_ERROR, ANY_ERROR},
+		{HOT_REMOVAL, PROCESS_CRASH}, {ZONE_FINISHED, POWER_LOSS},
+		{ZONE_READ_ONLY, POWER_LOSS},
+	};
+	const enum mishap *pair = pairs[seed % SPDK_COUNTOF(pairs)];
+	bool reached = true;
+
+	for (uint32_t event = 1; reached; event++) {
+		trial_begin(seed, SWEEP_OPS);
+		sim_drive_allow_breaks(1);
+		/* Only zoned drives, which odd seeds have, change their zones. */
+		world_plan(pair[0] >= ZONE_FINISHED && pair[0] != ANY_ERROR && seed % 2 == 0
+				   ? POWER_LOSS
+				   : pair[0],
+			   event);
+		for (int i = 0; i < 2 && !g_world.crashed && !g_trial.driver.stopped; i++) {
+			trial_work(SWEEP_OPS);
+			if (!g_world.crashed && !g_trial.driver.stopped) {
+				trial_flush();
+			}
+		}
+		reached = g_world.planned == MISHAP_NONE;
+		sweep_recovery(pair[1]);
+		trial_end();
+	}
+	sim_memory_release();
+}

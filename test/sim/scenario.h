@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What one seed runs. */
+
+#ifndef LWCKV_TEST_SIM_SCENARIO_H
+#define LWCKV_TEST_SIM_SCENARIO_H
+
+#include "sim/trial.h"
+
+/* A store's life: many crashes and faults, and then one of the endings. */
+void scenario_life(uint64_t seed);
+
+/* A short workload with a mishap at each of its events, and at each of the recovery's after it. */
+void scenario_sweep(uint64_t seed);
+
+/* Mixed operations, in a pattern that suits the seed. */
+void scenario_work(uint32_t ops);
+
+/* Endings, which do lasting damage. */
+void ending_lose_pm(void);
+void ending_damage_device(void);
+void ending_damage_pm(void);
+
+#endif

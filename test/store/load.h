@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Numbered records of one size, written many at a time. It remembers each key's last write. */
+
+#ifndef LWCKV_TEST_STORE_LOAD_H
+#define LWCKV_TEST_STORE_LOAD_H
+
+#include "store/rig.h"
+
+#define LOAD_DEPTH 64U
+#define LOAD_KEY_BYTES 16U
+#define LOAD_VALUE_BYTES_MAX (64U << 10)
+
+enum load_order {
+	/* Each key once, all over the key space. */
+	LOAD_SCATTERED,
+	LOAD_SEQUENTIAL,
+	LOAD_UNIFORM,
+	LOAD_ZIPFIAN,
+};
+
+struct load {
+	struct rig *rig;
+	uint32_t keys;
+	uint32_t value_bytes;
+	uint64_t random;
+	/* For each key, the number of its last write, or 0 if it is absent. */
+	uint32_t *stamps;
+	uint32_t stamp;
+	uint32_t in_flight;
+	uint64_t failures;
+	struct load_slot {
+		struct load *load;
+		bool busy;
+		uint32_t index;
+		uint32_t older_stamp;
+		char key[LOAD_KEY_BYTES + 1];
+		struct iovec value;
+	} slots[LOAD_DEPTH];
+};
+
+/* With as many keys as count for that many bytes. */
+void load_init(struct load *load, struct rig *rig, uint64_t charge, uint32_t value_bytes);
+void load_fini(struct load *load);
+
+/* Returns the write amplification. Puts that fail with -ENOSPC are counted. */
+double load_put(struct load *load, enum load_order order, uint64_t count);
+
+/* Deletes the keys whose number is not a multiple of this. */
+void load_thin(struct load *load, uint32_t keep_one_in);
+
+/* Scans the whole store, which must hold just what was written. */
+void load_check(struct load *load);
+
+#endif

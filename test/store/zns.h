@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * A zoned bdev in sparse memory, of any size, with the limits that zone_block lacks. It aborts on a
+ * broken zone rule.
+ */
+
+#ifndef LWCKV_TEST_STORE_ZNS_H
+#define LWCKV_TEST_STORE_ZNS_H
+
+#include "spdk/stdinc.h"
+
+struct zns_model {
+	uint32_t zones;
+	uint64_t zone_bytes;
+	uint64_t capacity_bytes;
+	uint32_t block_bytes;
+	uint32_t active_max;
+	uint32_t conventional_zones;
+};
+
+struct zns;
+
+struct zns *zns_create(const char *name, const struct zns_model *model);
+void zns_free(struct zns *zns);
+
+/* The medium outlasts its bdev. */
+void zns_plug(struct zns *zns);
+void zns_unplug(struct zns *zns, void (*done)(void *arg, int rc), void *arg);
+
+/* The most zones that were active at once. */
+uint32_t zns_active_peak(const struct zns *zns);
+
+#endif
