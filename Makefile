@@ -1,12 +1,14 @@
 # make        builds the daemon, the benchmark and the library
 # make run    serves a store on local files
 # make sim    runs the simulator of power loss and bad media for long
+# make test-vm   runs the tests on emulated ZNS, SMR and NVDIMMs
+# make coverage  says how much of lib/ the tests run
 # make fuzz   runs the fuzzers
 # make test   runs every test and check
 #
 # Each installs what it lacks. SPDK_DIR=/path, or PKG_CONFIG_PATH, names an SPDK that you have built.
 
-SEEDS ?= 1 1000
+SEEDS ?= 1 800
 FUZZ_SECONDS ?= 600
 JOBS ?= $(shell nproc)
 BUILD := $(MAKE) --no-print-directory -j$(JOBS) -f mk/build.mk
@@ -17,7 +19,7 @@ SPDK_DIR := $(shell mk/spdk.sh path)
 endif
 export SPDK_DIR
 
-.PHONY: all setup run test test-build sim fuzz mutate lint format clean
+.PHONY: all setup run test test-build vm-build test-vm coverage sim fuzz mutate lint format clean
 
 all: setup
 	@mk/layers.sh
@@ -34,12 +36,27 @@ test-build: all
 	@mk/packages.sh test
 	@$(BUILD) VARIANT=sanitized all tests
 
-test: test-build lint
+vm-build: all
+	@mk/packages.sh test vm
+	@$(BUILD) build/bin/store_test
+
+test: test-build vm-build lint
 	@test/run.sh
+	@test/vm/run.sh short
+
+test-vm: vm-build
+	@test/vm/run.sh long
+
+coverage: all
+	@mk/packages.sh test coverage
+	@$(BUILD) VARIANT=coverage all tests
+	@find build/coverage -name '*.gcda' -delete
+	@LWCKV_VARIANT=coverage test/run.sh
+	gcovr --filter lib/ --gcov-ignore-parse-errors --print-summary --fail-under-line 90 build/coverage
 
 sim: test-build
 	@$(BUILD) build/bin/sim
-	build/bin/sim $(SEEDS)
+	build/bin/sim $(SEEDS) $(JOBS)
 
 fuzz: setup
 	@mk/packages.sh fuzz

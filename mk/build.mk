@@ -33,6 +33,9 @@ OPTIMIZE := -O2 -DNDEBUG -flto=auto -fno-semantic-interposition
 else ifeq ($(VARIANT),sanitized)
 OUT := build/sanitized
 OPTIMIZE := -O2 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+else ifeq ($(VARIANT),coverage)
+OUT := build/coverage
+OPTIMIZE := -O1 --coverage -fprofile-abs-path
 else ifeq ($(VARIANT),fuzz)
 OUT := build/fuzz
 CC := clang
@@ -44,9 +47,10 @@ ALL_CFLAGS := $(PREPROCESS) $(WARNINGS) $(OPTIMIZE) -g -fPIC -fno-strict-aliasin
 LINK = @echo '  LINK $@'; mkdir -p $(@D); $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@
 
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(wildcard $(1)))
-ENGINE := $(call objects,$(addsuffix /*.c,$(filter-out lib/rpc,$(wildcard lib/*))))
+ENGINE := $(call objects,$(addsuffix /*.c,$(filter-out lib/rpc lib/bdev_zbd,$(wildcard lib/*))))
 RPC := $(call objects,lib/rpc/*.c)
-LIBS := -lpmem $(SPDK_LIBS)
+ZBD := $(call objects,lib/bdev_zbd/*.c)
+LIBS := -lpmem -lzbd $(SPDK_LIBS)
 
 .PHONY: all tests fuzzers flags
 .SECONDARY:
@@ -86,16 +90,16 @@ $(OUT)/lib/liblwckv.so: $(OUT)/obj/lwckv.o
 	$(LINK) -shared -Wl,-soname,liblwckv.so.$(SOVERSION) $^ -lpmem
 	@ln -sf liblwckv.so $@.$(SOVERSION)
 
-$(OUT)/bin/lwckv_tgt: $(call objects,app/tgt/*.c) $(RPC) $(OUT)/lib/liblwckv.a
+$(OUT)/bin/lwckv_tgt: $(call objects,app/tgt/*.c) $(RPC) $(ZBD) $(OUT)/lib/liblwckv.a
 	$(LINK) $^ $(LIBS)
 
-$(OUT)/bin/lwckv_bench: $(call objects,app/bench/*.c) $(OUT)/lib/liblwckv.a
+$(OUT)/bin/lwckv_bench: $(call objects,app/bench/*.c) $(ZBD) $(OUT)/lib/liblwckv.a
 	$(LINK) $^ $(LIBS)
 
 $(OUT)/bin/unit_test: $(call objects,test/unit/*.c test/common/*.c) $(ENGINE)
 	$(LINK) $^ -lcunit $(LIBS)
 
-$(OUT)/bin/store_test: $(call objects,test/store/*.c test/common/*.c) $(OUT)/lib/liblwckv.a
+$(OUT)/bin/store_test: $(call objects,test/store/*.c test/common/*.c) $(ZBD) $(OUT)/lib/liblwckv.a
 	$(LINK) $^ -lcunit -lm $(LIBS)
 
 # The simulator stands in for libpmem, for SPDK beyond its utilities, and for the helper threads.

@@ -5,6 +5,7 @@ cd "${1:-$(dirname "$0")/..}"
 
 # What each folder may include besides itself. `lwckv` is the public header.
 declare -A below=(
+	[lib/bdev_zbd]=""
 	[lib/util]=""
 	[lib/pm]="util"
 	[lib/zone]="util"
@@ -17,7 +18,7 @@ declare -A below=(
 	[app/tgt]="lwckv"
 	[app/bench]="lwckv"
 )
-# Libraries that only one folder of lib/ may call.
+# Libraries that only one folder of the store may call.
 declare -A owner=([libpmem.h]=lib/pm [spdk/bdev.h]=lib/zone [spdk/bdev_zone.h]=lib/zone
 	[spdk/bdev_module.h]=lib/zone)
 
@@ -31,7 +32,7 @@ for folder in lib/* app/*; do
 	[[ -v below[$folder] ]] || complain "$folder has no place in the layers of $0"
 	while IFS=: read -r file line header; do
 		used=${header%%/*}
-		if [[ $folder == lib/* && ${owner[$header]:-$folder} != "$folder" ]]; then
+		if [[ $folder == lib/* && $folder != lib/bdev_zbd && ${owner[$header]:-$folder} != "$folder" ]]; then
 			complain "$file:$line: only ${owner[$header]} may include $header"
 		elif [[ $header == *../* ]] || { [[ -d lib/$used || -d app/$used || $used == lwckv ]] &&
 			[[ " ${folder#*/} ${below[$folder]:-} " != *" $used "* ]]; }; then

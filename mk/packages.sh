@@ -6,9 +6,11 @@ declare -A groups=(
 	[build]="build-essential pkg-config xz-utils debian-archive-keyring meson ninja-build nasm
 		autoconf automake libtool patchelf libaio-dev liburing-dev uuid-dev libssl-dev libnuma-dev
 		liblz4-dev libkeyutils-dev libbsd-dev libcunit1-dev libjson-c-dev libncurses-dev
-		libpmem-dev libxxhash-dev libinih-dev python3 python3-pyelftools python3-jinja2
+		libpmem-dev libzbd-dev libxxhash-dev libinih-dev python3 python3-pyelftools python3-jinja2
 		python3-tabulate python3-yaml python3-tqdm"
 	[test]="python3-pytest python3-hypothesis"
+	[vm]="qemu-system-x86 busybox-static cpio kmod ndctl e2fsprogs zbd-utils"
+	[coverage]="gcovr"
 	[fuzz]="clang libclang-rt-dev"
 	[lint]="clang-format clang-tidy shellcheck python3-venv"
 )

@@ -3,7 +3,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-build/sanitized/bin/unit_test
-build/sanitized/bin/sim 1 16
-build/sanitized/bin/store_test
+bin=build/${LWCKV_VARIANT:-sanitized}/bin
+
+"$bin/unit_test"
+"$bin/sim" 1 16 "$(nproc)"
+"$bin/store_test"
 /usr/bin/python3 -m pytest -q --durations=5 test/daemon

@@ -245,6 +245,8 @@ struct lwckv_stats {
 	/** What went to the capacity bdev, of device_write_bytes. */
 	uint64_t capacity_write_bytes;
 	uint64_t device_flushes;
+	/** Commands that a bdev has failed. */
+	uint64_t device_errors;
 	uint64_t pm_write_bytes;
 	/** Reads of an index or a filter that was not in PM. */
 	uint64_t metadata_misses;

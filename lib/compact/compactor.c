@@ -6,6 +6,7 @@
 #define COMPACTOR_JOB_PM_BYTES (4U << 20)
 #define COMPACTOR_JOBS_MIN 6U
 #define COMPACTOR_JOBS_MAX 16U
+#define JOB_STREAM_RANGES_MAX (STREAM_OWN_MIN / (LEVELS_MAX + 2))
 #define COMPACTOR_CRAMPED_MAX (2 * COMPACTOR_JOBS_MAX)
 
 static int
@@ -43,6 +44,24 @@ static const struct step *const g_job_steps[JOB_KINDS] = {
 	[JOB_JOIN] = g_join_steps,   [JOB_CLEAN] = g_clean_steps,
 };
 
+/*
+ * Flushes come in any order. Where they go straight to the last level, each part of the key space
+ * gets a stream, whose zones die together when the sweep has passed.
+ */
+static uint64_t
+job_stream_range(const struct job *job)
+{
+	const struct shape *shape = job->compactor->shape;
+	const struct zones *zones = job->writer.zones;
+	uint64_t ranges =
+		clamp(spdk_min(zones->active_max - 3, zones->count / 48), 1, JOB_STREAM_RANGES_MAX);
+
+	if (shape->geometry->levels > 1) {
+		return 0;
+	}
+	return level_find(shape->levels, job->table->lower) * ranges / shape->levels->count;
+}
+
 uint64_t
 job_shared_stream(const struct job *job)
 {
@@ -54,7 +73,7 @@ job_shared_stream(const struct job *job)
 	case JOB_CLEAN:
 		return LEVELS_MAX + 2;
 	default:
-		return job->plan.target->level + 1;
+		return job->table->level + 1 + job_stream_range(job) * (LEVELS_MAX + 2);
 	}
 }
 
@@ -170,6 +189,10 @@ job_start(struct compactor *compactor, const struct plan *plan)
 	}
 	if (plan->kind == JOB_CLEAN) {
 		zones_set_state(zones, &zones->zones[plan->zone], ZONE_CLOSED);
+	}
+	if (plan->swept != NULL) {
+		compactor->inputs.sweeps[plan->swept->level] = level_find(
+			&compactor->shape->levels[plan->swept->level], plan->swept->lower);
 	}
 	job_mark_tables(job, true);
 	compactor->inputs.running[plan->kind]++;

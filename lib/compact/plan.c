@@ -88,8 +88,7 @@ plan_fits(const struct plan_inputs *inputs, const struct table *table, const str
 	if (inputs->desperate || table->segment_count <= 1 || table_is_rewritten(table)) {
 		return true;
 	}
-	return table->weight + plan->weight / plan->target_count <= geometry->table_bytes &&
-	       !plan_is_ripe(inputs->shape, table);
+	return table->weight + plan->weight / plan->target_count <= geometry->table_bytes;
 }
 
 static enum plan_attempt
@@ -149,7 +148,13 @@ static void
 plan_rewrite(const struct plan_inputs *inputs, struct table *table, struct plan *plan)
 {
 	const struct shape *shape = inputs->shape;
-	uint64_t most = shape->geometry->table_bytes * 7 / 10;
+	uint64_t table_bytes = shape->geometry->table_bytes;
+	/* One that overwrites have filled needs more room for them. In shared zones that costs
+	 * none. */
+	bool overwritten = table->weight > table_bytes * 3 / 4 &&
+			   plan_dead_permille(shape, table) > 300 &&
+			   !stream_zones_are_plentiful(shape_level_zones(shape, table->level));
+	uint64_t most = table_bytes * (overwritten ? 5 : 7) / 10;
 	uint64_t live = plan_live_weight(shape, table);
 	uint64_t parts = spdk_max(spdk_divide_round_up(live, most), 1U);
 
@@ -160,7 +165,7 @@ plan_rewrite(const struct plan_inputs *inputs, struct table *table, struct plan 
 		.target_count = 1,
 		/* Slightly more than a share, so that the estimate's error leaves no sliver at the
 		   end. */
-		.part_weight = parts > 1 ? live * 21 / 20 / parts : most * 5 / 4,
+		.part_weight = parts > 1 ? live * 21 / 20 / parts : table_bytes * 7 / 8,
 		.cuts = (uint32_t)spdk_min(spdk_max(parts - 1, 1U), plan_tables_free(inputs)),
 		.weight = spdk_min(table->weight, live * 9 / 8),
 	};

@@ -38,6 +38,8 @@ struct plan {
 	/* A target that is empty, or the source, is divided into parts of this weight. */
 	uint64_t part_weight;
 	uint32_t cuts;
+	/* The table that a sweep of its level has come to, if that is why the job runs. */
+	const struct table *swept;
 	/* The device that takes the output, and the zone to clean on it. */
 	uint32_t device;
 	uint32_t zone;
@@ -64,6 +66,8 @@ struct plan_inputs {
 	uint32_t segments_reserved;
 	/* Of many tables or zones, a plan looks at one window. This counts on to the next. */
 	uint32_t window;
+	/* For each level, the index of the table that reclaiming has come to. */
+	uint32_t sweeps[LEVELS_MAX];
 	/* Nothing else can be done, so a merge is tried even if it may not fit. */
 	bool desperate;
 };
@@ -129,9 +133,6 @@ uint32_t plan_level_room(const struct plan_inputs *inputs, uint32_t level);
 enum plan_attempt plan_flush(const struct plan_inputs *inputs, struct plan *plan);
 enum plan_attempt plan_reclaim(const struct plan_inputs *inputs, uint32_t device, bool urgent,
 			       struct plan *plan);
-
-/* Whether the table is dead enough to be rewritten before it takes another segment. */
-bool plan_is_ripe(const struct shape *shape, const struct table *table);
 
 /* Plans a job that replaces estimates of dead records by facts, if any is in doubt. */
 enum plan_attempt plan_audit(const struct plan_inputs *inputs, struct plan *plan);

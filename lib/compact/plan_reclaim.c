@@ -7,7 +7,10 @@
 /* Less than this is not worth a job, unless writers would otherwise fail. */
 #define RECLAIM_PERMILLE_MIN 50U
 #define RECLAIM_PERMILLE_URGENT 10U
-#define KNOB(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
+/* These three were found by measuring, as docs/design.md says. */
+#define RECLAIM_SWEEP_PERCENT 25U
+#define RECLAIM_UPPER_PERCENT 12U
+#define RECLAIM_CLEAN_PERCENT 3U
 
 /* Bytes copied for each byte freed, in thousandths. */
 static uint64_t
@@ -70,6 +73,31 @@ reclaim_best_table(const struct plan_inputs *inputs, uint32_t first_level, uint3
 	return best;
 }
 
+/*
+ * Goes round the level in key order, passing over tables that score much less than the best.
+ * Neighbours are then written together and die together, so their zones need no cleaning.
+ */
+static struct table *
+reclaim_sweep(const struct plan_inputs *inputs, uint32_t level_index, reclaim_score_fn score_of)
+{
+	const struct shape *shape = inputs->shape;
+	const struct level *level = &shape->levels[level_index];
+	struct table *best = reclaim_best_table(inputs, level_index, level_index + 1, score_of);
+	/* A push-down costs the same for each byte whenever it comes, so none is put off. */
+	uint64_t share = shape_is_last(shape, level_index) ? RECLAIM_SWEEP_PERCENT : 0;
+	uint64_t enough = best != NULL ? score_of(shape, best) * share / 100 : UINT64_MAX;
+
+	for (uint32_t i = 0; i < spdk_min(level->count, PLAN_WINDOW); i++) {
+		struct table *table =
+			level->tables[(inputs->sweeps[level_index] + i) % level->count];
+
+		if (!table->busy && score_of(shape, table) > enough) {
+			return table;
+		}
+	}
+	return best;
+}
+
 /* The share that a rewrite would free, counting the padding of segments and a page for the commit.
  */
 static uint64_t
@@ -125,12 +153,6 @@ reclaim_hope(const struct shape *shape, const struct table *table)
 			: 0);
 }
 
-static uint64_t
-reclaim_live_bytes(const struct shape *shape)
-{
-	return (uint64_t)spdk_max(shape->live_charge, 1);
-}
-
 /* What the last level's device has besides the live data and the reserve. */
 static uint64_t
 reclaim_spare_bytes(const struct shape *shape)
@@ -138,27 +160,17 @@ reclaim_spare_bytes(const struct shape *shape)
 	const struct zones *zones = shape_level_zones(shape, shape->geometry->levels - 1);
 	uint64_t usable = geometry_usable_bytes(shape->geometry, zones->index, zones->broken_count);
 
-	return usable - spdk_min(usable, reclaim_live_bytes(shape));
-}
-
-bool
-plan_is_ripe(const struct shape *shape, const struct table *table)
-{
-	const struct zones *zones = shape_level_zones(shape, table->level);
-	uint32_t dead = plan_dead_permille(shape, table);
-
-	/* Its segments then die together with those that its neighbours got at the same times. */
-	return shape_is_last(shape, table->level) && zones_free(zones) < zones->count / 8 &&
-	       dead >= RECLAIM_PERMILLE_MIN &&
-	       (double)dead / (1000.0 - dead + 1) > KNOB("RIPE", 170) / 100.0 *
-							    (double)reclaim_spare_bytes(shape) /
-							    (double)reclaim_live_bytes(shape);
+	return usable - spdk_min(usable, (uint64_t)spdk_max(shape->live_charge, 0));
 }
 
 static bool
 reclaim_relieve(const struct plan_inputs *inputs, struct table *table, struct plan *plan)
 {
-	return table != NULL && plan_relieve(inputs, table, plan) == ATTEMPT_READY;
+	if (table == NULL || plan_relieve(inputs, table, plan) != ATTEMPT_READY) {
+		return false;
+	}
+	plan->swept = table;
+	return true;
 }
 
 enum plan_attempt
@@ -188,9 +200,7 @@ reclaim_upper_device(const struct plan_inputs *inputs, uint32_t worthwhile, stru
 		return true;
 	}
 	for (uint32_t level = shape->geometry->levels - 1; level-- > 0;) {
-		if (reclaim_relieve(inputs,
-				    reclaim_best_table(inputs, level, level + 1, reclaim_weight),
-				    plan)) {
+		if (reclaim_relieve(inputs, reclaim_sweep(inputs, level, reclaim_weight), plan)) {
 			return true;
 		}
 	}
@@ -204,22 +214,24 @@ reclaim_last_device(const struct plan_inputs *inputs, uint32_t worthwhile, struc
 	uint32_t last = shape->geometry->levels - 1;
 	const struct zones *zones = shape_level_zones(shape, last);
 	uint32_t zone_dead, zone = reclaim_deadest_zone(inputs, zones, &zone_dead);
-	struct table *table = reclaim_best_table(inputs, last, last + 1, reclaim_rewrite_gain);
+	struct table *table = reclaim_sweep(inputs, last, reclaim_rewrite_gain);
 	uint32_t table_dead = table != NULL ? (uint32_t)reclaim_rewrite_gain(shape, table) : 0;
 	uint64_t upper_waste = 0;
+	uint32_t upper = 0;
 
 	for (uint32_t level = 0; level < last; level++) {
 		upper_waste += shape->levels[level].waste;
+		upper = shape->levels[level].waste > shape->levels[upper].waste ? level : upper;
 	}
 	/* Records in upper levels make others dead without freeing them. */
-	if (upper_waste > reclaim_spare_bytes(shape) * KNOB("UPPER", 50) / 100 &&
-	    reclaim_relieve(inputs, reclaim_best_table(inputs, 0, last, reclaim_waste), plan)) {
+	if (upper_waste > reclaim_spare_bytes(shape) * RECLAIM_UPPER_PERCENT / 100 &&
+	    reclaim_relieve(inputs, reclaim_sweep(inputs, upper, reclaim_waste), plan)) {
 		return true;
 	}
 	/* A rewrite also leaves fewer segments, and frees zones by itself, so cleaning must be
 	 * cheap. */
 	if (table_dead >= worthwhile &&
-	    reclaim_cost(zone_dead) * 100 >= reclaim_cost(table_dead) * KNOB("CLEAN", 15) &&
+	    reclaim_cost(zone_dead) * 100 >= reclaim_cost(table_dead) * RECLAIM_CLEAN_PERCENT &&
 	    reclaim_relieve(inputs, table, plan)) {
 		return true;
 	}

@@ -90,6 +90,19 @@ geometry_check_device(const struct geometry *geometry, uint32_t device)
 	return 0;
 }
 
+static uint32_t
+geometry_level1_tables(const struct geometry *geometry, uint64_t pm_bytes)
+{
+	uint64_t tables =
+		clamp(pm_bytes * LEVEL1_PM_FACTOR / geometry->table_bytes, 4, LEVEL1_TABLES_MAX);
+	/* So that the tables of all levels can have zones of their own, until they fill. */
+	uint64_t most = geometry_tables_worth_having(geometry) / (geometry->levels > 1 ? 6 : 1);
+
+	most = spdk_min(most,
+			geometry_usable_bytes(geometry, 0, 0) * 7 / 10 / geometry->table_bytes);
+	return (uint32_t)clamp(most, 1, tables);
+}
+
 int
 geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes)
 {
@@ -127,9 +140,7 @@ geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes)
 			spdk_max(geometry->capacity_bytes,
 				 spdk_divide_round_up(raw_bytes * PROMISE_PERCENT, 100));
 	}
-	geometry->level1_tables = (uint32_t)spdk_min(
-		clamp(pm_bytes * LEVEL1_PM_FACTOR / geometry->table_bytes, 4, LEVEL1_TABLES_MAX),
-		geometry_tables_worth_having(geometry));
+	geometry->level1_tables = geometry_level1_tables(geometry, pm_bytes);
 	return 0;
 }
 

@@ -298,6 +298,7 @@ static const struct {
 	STAT(device_appends),
 	STAT(capacity_write_bytes),
 	STAT(device_flushes),
+	STAT(device_errors),
 	STAT(pm_write_bytes),
 	STAT(metadata_misses),
 	STAT(seals),

@@ -23,7 +23,7 @@ admit_capacity(const struct lwckv_store *store)
 {
 	const struct shape *shape = &store->manifest.shape;
 	const struct zones *zones = shape_level_zones(shape, shape->geometry->levels - 1);
-	uint32_t out = zones->broken_count + zones->kept +
+	uint32_t out = zones->broken_count + zones->kept_ahead +
 		       (zones->index == 0 ? manifest_zones(&store->manifest) : 0);
 	double room = (double)geometry_usable_bytes(shape->geometry, zones->index, out) *
 		      ADMIT_ZONES_SHARE;

@@ -12,7 +12,7 @@
 #endif
 
 /* A full store's indexes and filters, for each 1 KiB record that it has room for. */
-#define CREATE_METADATA_BYTES_PER_KIB 8U
+#define CREATE_METADATA_BYTES_PER_KIB 7U
 
 static int
 create_check_device(struct lwckv_store *store, uint32_t index)

@@ -85,6 +85,7 @@ stats_add_device(struct lwckv_stats *stats, const struct zones *zones)
 	stats->device_writes += device->writes;
 	stats->device_write_bytes += device->written_bytes;
 	stats->device_appends += device->appends;
+	stats->device_errors += device->errors;
 	stats->device_flushes += device->flushes;
 	stats->capacity_write_bytes = zones->index > 0 ? device->written_bytes : 0;
 	stats->zones += zones->count;

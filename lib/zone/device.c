@@ -223,6 +223,7 @@ device_bdev_done(struct spdk_bdev_io *bdev_io, bool success, void *arg)
 	}
 	/* A flush covers only what has ended before it was sent. */
 	io->device->dirty |= changes_zone;
+	io->device->counters.errors += !success;
 	spdk_bdev_free_io(bdev_io);
 	if (io->asking) {
 		io->done(io, success ? device_explain(io) : device_io_error(io));
@@ -316,6 +317,7 @@ device_backing_done(struct offload_call *call, int rc)
 {
 	struct device_io *io = SPDK_CONTAINEROF(call, struct device_io, call);
 
+	io->device->counters.errors += rc != 0;
 	io->done(io, rc);
 }
 

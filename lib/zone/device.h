@@ -37,6 +37,7 @@ struct device_counters {
 	uint64_t appends;
 	uint64_t written_bytes;
 	uint64_t flushes;
+	uint64_t errors;
 };
 
 enum device_flush {

@@ -21,6 +21,13 @@ stream_spare(const struct zones *zones, uint32_t share)
 	return zones_available(zones) > spdk_max((zones->count - zones->first_data) / share, 8U);
 }
 
+bool
+stream_zones_are_plentiful(const struct zones *zones)
+{
+	return stream_spare(zones, 6) && zones->active_max >= STREAM_OWN_ACTIVE_MIN &&
+	       zones->active_count + STREAM_SHARED_ACTIVE < zones->active_max;
+}
+
 static bool
 stream_can_open(const struct stream_writer *writer)
 {
@@ -89,10 +96,8 @@ stream_place(struct stream_writer *writer)
 {
 	struct zones *zones = writer->zones;
 	struct stream_choices choices = {};
-	bool scarce = !stream_spare(zones, 8);
-	bool own = writer->own_stream != STREAM_NONE && stream_spare(zones, 4) &&
-		   zones->active_max >= STREAM_OWN_ACTIVE_MIN &&
-		   zones->active_count + STREAM_SHARED_ACTIVE < zones->active_max;
+	bool scarce = !stream_spare(zones, 10);
+	bool own = writer->own_stream != STREAM_NONE && stream_zones_are_plentiful(zones);
 	uint64_t stream = own ? writer->own_stream : writer->shared_stream;
 
 	/* Going on in an empty zone keeps the extents few. */

@@ -42,6 +42,9 @@ struct stream_writer {
 	uint32_t left_bytes;
 };
 
+/* Whether tables get zones of their own now. */
+bool stream_zones_are_plentiful(const struct zones *zones);
+
 /* Sets empty zones aside for a writer, until stream_fini(). */
 void stream_init(struct stream_writer *writer, struct zones *zones, struct flow *flow,
 		 uint32_t reserve, uint32_t floor);

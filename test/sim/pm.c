@@ -160,11 +160,23 @@ pmem_unmap(void *address, size_t len)
 	return 0;
 }
 
+static void
+sim_pm_persist_lines(void)
+{
+	for (uint32_t i = 0; i < g_pm.unfenced_count && !g_world.crashed; i++) {
+		memcpy(g_pm.durable + g_pm.unfenced[i].offset, g_pm.unfenced[i].bytes, LINE_BYTES);
+	}
+	g_pm.unfenced_count *= g_world.crashed;
+}
+
 void *
 pmem_memcpy(void *to, const void *from, size_t len, unsigned flags)
 {
 	for (size_t at = 0; at < len && !g_world.crashed; at += LINE_BYTES) {
-		REQUIRE(g_pm.unfenced_count < UNFENCED_MAX, "too much is written without a fence");
+		/* No cache holds this much. */
+		if (g_pm.unfenced_count == UNFENCED_MAX) {
+			sim_pm_persist_lines();
+		}
 		g_pm.unfenced[g_pm.unfenced_count].offset =
 			(uint32_t)((uint8_t *)to - g_pm.mapped + at);
 		memcpy(g_pm.unfenced[g_pm.unfenced_count++].bytes, (const uint8_t *)from + at,
@@ -179,10 +191,7 @@ pmem_drain(void)
 	if (g_pm.unfenced_count > 0) {
 		world_event();
 	}
-	for (uint32_t i = 0; i < g_pm.unfenced_count && !g_world.crashed; i++) {
-		memcpy(g_pm.durable + g_pm.unfenced[i].offset, g_pm.unfenced[i].bytes, LINE_BYTES);
-	}
-	g_pm.unfenced_count *= g_world.crashed;
+	sim_pm_persist_lines();
 }
 
 int

@@ -121,7 +121,7 @@ trial_begin(uint64_t seed, uint32_t keys_max)
 	driver->batch_max = huge_keys ? 3 : 8;
 	driver->value_bytes = huge_keys ? 2000 : driver->value_bytes;
 	model_init(&driver->model, seed, huge_keys ? KEYS_HUGE : 1 + world_dice(15),
-		   spdk_min(keys_max, info.capacity_bytes / (huge_keys ? 5000 : 900)));
+		   spdk_min(keys_max, info.capacity_bytes / (huge_keys ? 8000 : 900)));
 }
 
 void

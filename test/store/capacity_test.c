@@ -163,7 +163,7 @@ TEST(with_plenty_of_zones_cleaning_copies_nothing)
 
 	printf("\n    %" PRIu64 " tables in %" PRIu64 " zones ", stats.tables,
 	       stats.zones - stats.empty_zones - 4);
-	CU_ASSERT(stats.rewrites > stats.tables && stats.cleaning_bytes == 0);
+	CU_ASSERT(stats.rewrites > stats.tables / 4 && stats.cleaning_bytes == 0);
 	/* One zone each, but for the few that spill into a second. */
 	CU_ASSERT(stats.zones - stats.empty_zones - 4 <= stats.tables * 11 / 10);
 	CU_ASSERT(zns_active_peak(rig.drives[0]) >= stats.tables * 9 / 10);

@@ -121,7 +121,7 @@ run_model(struct rig rig, unsigned styles, uint32_t keys, uint32_t value_bytes, 
 	       totals.divisions, totals.joins, totals.cleanings,
 	       driver->model.live_charge * 100 / driver->capacity, estimate,
 	       (double)totals.device_write_bytes / (double)totals.user_bytes);
-	CU_ASSERT(totals.seals > 0 && totals.flushes > 0);
+	CU_ASSERT(totals.seals > 0 && totals.flushes > 0 && totals.device_errors == 0);
 	rig_fini(&rig);
 	model_free(&driver->model);
 	free(driver);
@@ -174,4 +174,22 @@ TEST(model_few_large_zones)
 {
 	CU_ASSERT(run_model((struct rig){.zone_bytes = 16 * MIB}, KEYS_RANDOM, 40000, 1500, 200000)
 			  .rewrites > 0);
+}
+
+static void
+test_model_on_a_given_drive(void)
+{
+	uint64_t ops = test_setting("LWCKV_DRIVE_OPS", 0);
+
+	run_model((struct rig){.given = true}, KEYS_RANDOM | KEYS_SEQUENTIAL,
+		  spdk_min(ops / 4, 90000), 2500, ops);
+}
+
+/* Only the emulated machine gives one. */
+__attribute__((constructor)) static void
+register_model_on_a_given_drive(void)
+{
+	if (getenv("LWCKV_DRIVE_CONFIG") != NULL) {
+		test_register(__FILE__, "model_on_a_given_drive", test_model_on_a_given_drive);
+	}
 }

@@ -66,11 +66,19 @@ rig_stopped(void *outcome)
 	rig_spdk_done(0, outcome);
 }
 
+static void
+rig_configure(char *json)
+{
+	struct outcome outcome = {};
+
+	spdk_subsystem_load_config(json, (ssize_t)strlen(json), rig_spdk_done, &outcome, true);
+	REQUIRE(rig_wait(0, &outcome) == 0, "%s failed", json);
+}
+
 static void __attribute__((format(printf, 2, 3)))
 rig_rpc(const char *method, const char *format, ...)
 {
 	char params[2 * PATH_MAX], json[3 * PATH_MAX];
-	struct outcome outcome = {};
 	va_list args;
 
 	va_start(args, format);
@@ -80,8 +88,7 @@ rig_rpc(const char *method, const char *format, ...)
 		 "{\"subsystems\": [{\"subsystem\": \"bdev\", \"config\": "
 		 "[{\"method\": \"%s\", \"params\": {%s}}]}]}",
 		 method, params);
-	spdk_subsystem_load_config(json, (ssize_t)strlen(json), rig_spdk_done, &outcome, true);
-	REQUIRE(rig_wait(0, &outcome) == 0, "%s failed", method);
+	rig_configure(json);
 }
 
 void
@@ -162,7 +169,12 @@ rig_init(struct rig *rig)
 	rig_make_file(rig->pm_path, rig->pm_on_disk ? "/var/tmp" : "/dev/shm", 0);
 	lwckv_store_opts_init(&rig->opts, sizeof(rig->opts));
 	rig->opts.name = "test";
-	if (rig->zns.zones > 0) {
+	rig->opts.pm_path = rig->given ? getenv("LWCKV_DRIVE_PM") : rig->pm_path;
+	rig->opts.force = rig->given;
+	if (rig->given) {
+		rig_configure(getenv("LWCKV_DRIVE_CONFIG"));
+		rig->opts.bdev_name = getenv("LWCKV_DRIVE_BDEV");
+	} else if (rig->zns.zones > 0) {
 		rig->drives[0] = zns_create(rig->opts.bdev_name = "zns", &rig->zns);
 	} else {
 		rig_make_file(rig->device_path, "/var/tmp", rig->device_bytes);
@@ -174,7 +186,6 @@ rig_init(struct rig *rig)
 		rig->drives[1] =
 			zns_create(rig->opts.capacity_bdev_name = "smr", &rig->capacity_zns);
 	}
-	rig->opts.pm_path = rig->pm_path;
 	rig->opts.pm_size_bytes = rig->pm_bytes != 0 ? rig->pm_bytes : 16 * MIB;
 	rig->opts.zone_size_bytes = rig->zone_bytes;
 	rig_add_bdevs(rig);
@@ -329,7 +340,7 @@ main(int argc, char **argv)
 
 	spdk_env_opts_init(&env);
 	env.name = "store_test";
-	env.no_huge = env.no_pci = true;
+	env.no_huge = env.no_pci = getenv("LWCKV_DRIVE_CONFIG") == NULL;
 	env.mem_size = 512;
 	spdk_log_set_print_level(SPDK_LOG_ERROR);
 	REQUIRE(spdk_env_init(&env) == 0 && spdk_thread_lib_init(NULL, 0) == 0,

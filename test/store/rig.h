@@ -20,6 +20,8 @@ struct rig {
 	/* With zones: these drives take the place of the file. */
 	struct zns_model zns;
 	struct zns_model capacity_zns;
+	/* Or else the drive and the PM that the environment names, in the emulated machine. */
+	bool given;
 	uint64_t pm_bytes;
 	bool pm_on_disk;
 	/* An error bdev is put on top, for rig_inject(). */

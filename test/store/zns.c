@@ -40,7 +40,7 @@ zns_move_pointer(struct zns *zns, uint64_t zone, uint64_t written)
 		"%u zones are active", zns->active);
 }
 
-static void
+static bool
 zns_transfer(struct zns *zns, struct spdk_bdev_io *io)
 {
 	uint64_t offset = io->u.bdev.offset_blocks * zns->model.block_bytes;
@@ -57,11 +57,10 @@ zns_transfer(struct zns *zns, struct spdk_bdev_io *io)
 
 	REQUIRE(at + bytes <= zns->model.capacity_bytes, "an I/O goes past its zone's capacity");
 	if (io->type == SPDK_BDEV_IO_TYPE_READ) {
-		REQUIRE(!sequential || at + bytes <= zns->written[zone],
-			"a read past a write pointer");
 		spdk_copy_buf_to_iovs(io->u.bdev.iovs, io->u.bdev.iovcnt, zns->medium + offset,
 				      bytes);
-		return;
+		/* No abort: SPDK looks for a partition table on every new bdev. */
+		return !sequential || zns->written[zone] == 0 || at + bytes <= zns->written[zone];
 	}
 	REQUIRE(!io->internal.f.split && bytes <= ZNS_WRITE_BYTES_MAX, "a write was split");
 	if (sequential) {
@@ -69,6 +68,7 @@ zns_transfer(struct zns *zns, struct spdk_bdev_io *io)
 		zns_move_pointer(zns, zone, at + bytes);
 	}
 	spdk_copy_iovs_to_buf(zns->medium + offset, bytes, io->u.bdev.iovs, io->u.bdev.iovcnt);
+	return true;
 }
 
 static void
@@ -95,6 +95,7 @@ zns_submit(struct spdk_io_channel *channel, struct spdk_bdev_io *io)
 {
 	struct zns *zns = io->bdev->ctxt;
 	uint64_t zone = io->u.zone_mgmt.zone_id / io->bdev->zone_size;
+	bool done = true;
 
 	if (io->type == SPDK_BDEV_IO_TYPE_GET_ZONE_INFO) {
 		for (uint32_t i = 0; i < io->u.zone_mgmt.num_zones; i++) {
@@ -107,9 +108,9 @@ zns_submit(struct spdk_io_channel *channel, struct spdk_bdev_io *io)
 					 ? 0
 					 : zns->model.capacity_bytes);
 	} else if (io->type != SPDK_BDEV_IO_TYPE_FLUSH) {
-		zns_transfer(zns, io);
+		done = zns_transfer(zns, io);
 	}
-	spdk_bdev_io_complete(io, SPDK_BDEV_IO_STATUS_SUCCESS);
+	spdk_bdev_io_complete(io, done ? SPDK_BDEV_IO_STATUS_SUCCESS : SPDK_BDEV_IO_STATUS_FAILED);
 }
 
 static bool
