@@ -35,6 +35,7 @@ run: all
 test-build: all
 	@mk/packages.sh test
 	@$(BUILD) VARIANT=sanitized all tests
+	@$(BUILD) VARIANT=threads build/threads/bin/lwckv_tgt
 
 vm-build: all
 	@mk/packages.sh test vm
@@ -47,8 +48,8 @@ test: test-build vm-build lint
 test-vm: vm-build
 	@test/vm/run.sh long
 
-coverage: all
-	@mk/packages.sh test coverage
+coverage: test-build
+	@mk/packages.sh coverage
 	@$(BUILD) VARIANT=coverage all tests
 	@find build/coverage -name '*.gcda' -delete
 	@LWCKV_VARIANT=coverage test/run.sh

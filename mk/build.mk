@@ -33,6 +33,11 @@ OPTIMIZE := -O2 -DNDEBUG -flto=auto -fno-semantic-interposition
 else ifeq ($(VARIANT),sanitized)
 OUT := build/sanitized
 OPTIMIZE := -O2 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+else ifeq ($(VARIANT),threads)
+OUT := build/threads
+OPTIMIZE := -O1 -fsanitize=thread
+EDGES := $(OUT)/obj/test/threads/edges.o
+LDFLAGS += -Wl,--wrap=spdk_thread_send_msg
 else ifeq ($(VARIANT),coverage)
 OUT := build/coverage
 OPTIMIZE := -O1 --coverage -fprofile-abs-path
@@ -90,11 +95,11 @@ $(OUT)/lib/liblwckv.so: $(OUT)/obj/lwckv.o
 	$(LINK) -shared -Wl,-soname,liblwckv.so.$(SOVERSION) $^ -lpmem
 	@ln -sf liblwckv.so $@.$(SOVERSION)
 
-$(OUT)/bin/lwckv_tgt: $(call objects,app/tgt/*.c) $(RPC) $(ZBD) $(OUT)/lib/liblwckv.a
+$(OUT)/bin/lwckv_tgt: $(call objects,app/tgt/*.c) $(EDGES) $(RPC) $(ZBD) $(OUT)/lib/liblwckv.a
 	$(LINK) $^ $(LIBS)
 
 $(OUT)/bin/lwckv_bench: $(call objects,app/bench/*.c) $(ZBD) $(OUT)/lib/liblwckv.a
-	$(LINK) $^ $(LIBS)
+	$(LINK) $^ -lm $(LIBS)
 
 $(OUT)/bin/unit_test: $(call objects,test/unit/*.c test/common/*.c) $(ENGINE)
 	$(LINK) $^ -lcunit $(LIBS)
@@ -103,8 +108,8 @@ $(OUT)/bin/store_test: $(call objects,test/store/*.c test/common/*.c) $(ZBD) $(O
 	$(LINK) $^ -lcunit -lm $(LIBS)
 
 # The simulator stands in for libpmem, for SPDK beyond its utilities, and for the helper threads.
-SIM_ENGINE := $(filter-out %/offload.o %/reactor.o %/create.o,$(ENGINE))
-SIM_WRAPPED := mmap munmap mprotect statx fstatfs posix_fallocate fsync spdk_uuid_generate
+SIM_ENGINE := $(filter-out %/offload.o %/reactor.o %/workers.o %/create.o,$(ENGINE))
+SIM_WRAPPED := mmap munmap mprotect madvise statx fstatfs posix_fallocate fsync spdk_uuid_generate
 SIM := $(call objects,test/sim/*.c test/common/*.c) $(SIM_ENGINE)
 SIM_LIBS := $(SIM_WRAPPED:%=-Wl,--wrap=%) -lcunit -Wl,-Bstatic \
 	$(shell $(PKG_CONFIG) --libs spdk_jsonrpc) -Wl,-Bdynamic \

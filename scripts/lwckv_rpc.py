@@ -13,6 +13,8 @@ from lwckv_client.encoding import ENCODINGS
 
 # An argument is its flags and its settings for argparse. Its destination is the parameter's name.
 Argument = tuple[tuple[str, ...], dict[str, Any]]
+# Starts the name of an argument that SPDK's client would otherwise take for its own.
+PRIVATE = "lwckv:"
 
 
 def _arg(*flags: str, **settings: Any) -> Argument:
@@ -40,7 +42,8 @@ BATCH = _arg("batch", type=int, help="from lwckv_open_batch")
 OPS = _arg("ops", type=_ops, help='JSON such as [{"op": "put", "key": "k", "value": "v"}], or -')
 ENCODING = _arg("-e", "--encoding", choices=ENCODINGS, help="of keys and values (utf8)")
 DEVICES = [
-    _arg("-b", "--bdev-name", required=True),
+    _arg("-b", "--bdev-name", help="without one, the store lives in PM alone"),
+    _arg("--memory-mb", type=int, help="a ceiling on the store's DRAM"),
     _arg("-p", "--pm-path", required=True, type=os.path.abspath),
     _arg("-c", "--capacity-bdev-name", help="a second bdev, for the last level"),
     _arg("-m", "--core-mask", help="the reactors that the store may use (all)"),
@@ -59,7 +62,13 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
             _arg("-s", "--pm-size-mb", required=True, type=int),
             _arg("-z", "--zone-size-mb", type=int, help="for a bdev that is not zoned"),
             _switch("--force", "erase what the bdev and the PM file hold"),
-            _switch("--dry-run", "write nothing, and show the capacity and the memory"),
+            _arg(
+                "--dry-run",
+                dest=PRIVATE + "dry_run",
+                action="store_true",
+                default=None,
+                help="write nothing, and show the capacity and the memory",
+            ),
         ],
     ),
     "lwckv_open_store": (
@@ -125,7 +134,8 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
 
 def _handler(method: str, names: list[str]) -> Callable[[argparse.Namespace], None]:
     def handle(args: argparse.Namespace) -> None:
-        params = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+        given = {name.removeprefix(PRIVATE): getattr(args, name) for name in names}
+        params = {name: value for name, value in given.items() if value is not None}
         try:
             result = batching.call_any_size(args.client.call, method, params)
         except ValueError as error:

@@ -35,6 +35,9 @@ struct options {
 	uint64_t runtime;
 	uint64_t seed;
 	uint64_t nosync;
+	uint64_t memory;
+	const char *core_mask;
+	bool zipfian;
 	bool json;
 	enum workload workloads[BENCH_WORKLOADS_MAX];
 	uint32_t workload_count;
@@ -43,16 +46,32 @@ struct options {
 /* Exits on an error, or after --help. */
 void options_parse(struct options *options, int argc, char **argv);
 
+/* What the reactor and the rate did while a job ran. */
+struct watch {
+	struct spdk_histogram_data *poll_ticks;
+	uint64_t longest_poll_cpu_ns;
+	/* Of the job's whole seconds. 0 if it had none. */
+	double slowest_ops_per_sec;
+	double last_pm_hit_rate;
+	/* At the end, without PM. */
+	uint64_t resident_bytes;
+};
+
 struct job_result {
 	enum workload workload;
 	uint64_t ops;
 	uint64_t errors;
 	double seconds;
 	struct spdk_histogram_data *latency_ticks;
+	struct watch watch;
 	/* From before the job, and from when PM is flushed and the background is idle. */
 	struct lwckv_stats before;
 	struct lwckv_stats after;
 };
+
+/* One job at a time, on the thread that runs it. */
+void watch_start(struct lwckv_store *store, struct job_result *result);
+void watch_stop(void);
 
 struct runner;
 

@@ -45,6 +45,7 @@ bench_finish(void)
 	report_print(&g_bench.options, info.pm_kind, g_bench.results, g_bench.started);
 	for (uint32_t i = 0; i < g_bench.started; i++) {
 		spdk_histogram_data_free(g_bench.results[i].latency_ticks);
+		spdk_histogram_data_free(g_bench.results[i].watch.poll_ticks);
 	}
 	if (g_bench.runner != NULL) {
 		runner_free(g_bench.runner);
@@ -71,7 +72,9 @@ bench_next_job(void)
 
 	result->workload = g_bench.options.workloads[g_bench.started];
 	result->latency_ticks = spdk_histogram_data_alloc();
-	if (g_bench.runner == NULL || result->latency_ticks == NULL) {
+	result->watch.poll_ticks = spdk_histogram_data_alloc();
+	if (g_bench.runner == NULL || result->latency_ticks == NULL ||
+	    result->watch.poll_ticks == NULL) {
 		bench_fail("out of memory");
 		bench_finish();
 		return;
@@ -99,7 +102,9 @@ bench_start(void *arg)
 
 	lwckv_store_opts_init(&opts, sizeof(opts));
 	opts.name = "bench";
-	opts.bdev_name = "bench";
+	opts.bdev_name = g_bench.options.device_size > 0 ? "bench" : NULL;
+	opts.core_mask = g_bench.options.core_mask;
+	opts.memory_bytes = g_bench.options.memory;
 	opts.pm_path = g_bench.pm_path;
 	opts.pm_size_bytes = g_bench.options.pm_size;
 	opts.zone_size_bytes = g_bench.options.zone_size;
@@ -188,6 +193,7 @@ bench_run(void)
 	spdk_app_opts_init(&opts, sizeof(opts));
 	opts.name = "lwckv_bench";
 	opts.rpc_addr = NULL;
+	opts.reactor_mask = g_bench.options.core_mask;
 	opts.no_huge = true;
 	opts.no_pci = true;
 	opts.mem_size = 512;
@@ -196,7 +202,8 @@ bench_run(void)
 	opts.print_level = SPDK_LOG_ERROR;
 	opts.shutdown_cb = bench_interrupt;
 
-	int rc = bench_config(&opts) ? spdk_app_start(&opts, bench_start, NULL) : -ENOMEM;
+	bool configured = g_bench.options.device_size == 0 || bench_config(&opts);
+	int rc = configured ? spdk_app_start(&opts, bench_start, NULL) : -ENOMEM;
 
 	spdk_app_fini();
 	free(opts.json_data);

@@ -18,7 +18,9 @@ static const char g_usage[] =
 	"  --dir=FOLDER          for the device's file; its file system must allow direct I/O\n"
 	"  --pm-dir=FOLDER       for the PM file (--dir); tmpfs runs the code path of DAX\n"
 	"  --pm-size=SIZE        512m; sizes take k, m, g and t\n"
-	"  --device-size=SIZE    16g\n"
+	"  --device-size=SIZE    16g; with 0 the store is in PM alone\n"
+	"  --memory=SIZE         the most DRAM that the store may take; no limit\n"
+	"  --core-mask=MASK      the reactors, one by default; all but the first are workers\n"
 	"  --zone-size=SIZE      chosen by the store\n"
 	"  --records=N           1000000 keys of 16 bytes\n"
 	"  --value-size=SIZE     1024 incompressible bytes\n"
@@ -26,6 +28,7 @@ static const char g_usage[] =
 	"  --runtime=SECONDS     10, for all but fillrandom, which writes each key once\n"
 	"  --workload=A,B,...    of fillrandom, overwrite, readrandom, readmissing\n"
 	"                        (fillrandom,readrandom)\n"
+	"  --distribution=D      uniform, or zipfian (0.99) with other hot keys in each job\n"
 	"  --nosync=0|1          0; with 1, writes do not wait for an ordinary PM file's sync\n"
 	"  --seed=N              1\n"
 	"  --output-format=F     normal or json\n";
@@ -37,7 +40,8 @@ static const struct number_option {
 	uint64_t max;
 } g_numbers[] = {
 	{"pm-size", offsetof(struct options, pm_size), 1, INT64_MAX},
-	{"device-size", offsetof(struct options, device_size), 1 << 20, INT64_MAX},
+	{"device-size", offsetof(struct options, device_size), 0, INT64_MAX},
+	{"memory", offsetof(struct options, memory), 1, INT64_MAX},
 	{"zone-size", offsetof(struct options, zone_size), 1, INT64_MAX},
 	{"records", offsetof(struct options, records), 1, 1ULL << 36},
 	{"value-size", offsetof(struct options, value_size), 0, 16 << 20},
@@ -120,6 +124,13 @@ options_set(struct options *options, const char *name, char *text)
 		options->dir = text;
 	} else if (strcmp(name, "pm-dir") == 0) {
 		options->pm_dir = text;
+	} else if (strcmp(name, "core-mask") == 0) {
+		options->core_mask = text;
+	} else if (strcmp(name, "distribution") == 0) {
+		options->zipfian = strcmp(text, "zipfian") == 0;
+		if (!options->zipfian && strcmp(text, "uniform") != 0) {
+			options_fail("--distribution is uniform or zipfian, not '%s'", text);
+		}
 	} else if (strcmp(name, "workload") == 0) {
 		options_parse_workloads(options, text);
 	} else if (strcmp(name, "output-format") == 0) {
@@ -163,6 +174,9 @@ options_parse(struct options *options, int argc, char **argv)
 	}
 	if (options->dir == NULL) {
 		options_fail("--dir is missing");
+	}
+	if (options->device_size > 0 && options->device_size < 1 << 20) {
+		options_fail("--device-size takes a number from 1m up, or 0");
 	}
 	if (options->pm_dir == NULL) {
 		options->pm_dir = options->dir;

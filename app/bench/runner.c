@@ -6,6 +6,7 @@
 
 #include "spdk/env.h"
 #include "spdk/thread.h"
+#include "spdk/zipf.h"
 
 /* Values are windows into this many random bytes, behind a word that names the key and the write.
  */
@@ -32,6 +33,9 @@ struct runner {
 	/* For each key, how often it was written: 0 for never, then 1 to 255 over and over. */
 	uint8_t *writes;
 	uint64_t random;
+	struct spdk_zipf *zipf;
+	/* The hottest key of this job. */
+	uint64_t hottest;
 
 	struct job_result *result;
 	void (*done)(void);
@@ -159,14 +163,22 @@ slot_done(void *arg, int rc, const struct lwckv_result *result)
 	slot_issue(slot, now);
 }
 
+static uint64_t
+runner_pick(struct runner *runner)
+{
+	uint64_t number = runner->zipf != NULL ? runner->hottest + spdk_zipf_generate(runner->zipf)
+					       : scramble(runner->random++);
+
+	return number % runner->options->records;
+}
+
 static int
 slot_submit(struct slot *slot)
 {
 	struct runner *runner = slot->runner;
 	enum workload workload = runner->result->workload;
 	uint64_t records = runner->options->records;
-	uint64_t index = workload == WORKLOAD_FILLRANDOM ? runner->issued
-							 : scramble(runner->random++) % records;
+	uint64_t index = workload == WORKLOAD_FILLRANDOM ? runner->issued : runner_pick(runner);
 
 	slot_choose(slot, workload == WORKLOAD_READMISSING ? records + index : index);
 	runner->issued++;
@@ -197,6 +209,7 @@ slot_issue(struct slot *slot, uint64_t now)
 		runner_error(runner, lwckv_last_error());
 	}
 	if (--runner->in_flight == 0) {
+		watch_stop();
 		runner->result->seconds =
 			(double)(now - runner->start_ticks) / (double)spdk_get_ticks_hz();
 
@@ -216,8 +229,10 @@ runner_start(struct runner *runner, struct job_result *result, void (*done)(void
 	runner->result = result;
 	runner->done = done;
 	runner->issued = 0;
+	runner->hottest = scramble(runner->random++) % options->records;
 	runner->in_flight = (uint32_t)options->iodepth;
 	lwckv_get_stats(runner->store, &result->before, sizeof(result->before));
+	watch_start(runner->store, result);
 	runner->start_ticks = spdk_get_ticks();
 	runner->end_ticks = runner->start_ticks + options->runtime * spdk_get_ticks_hz();
 	for (uint64_t i = 0; i < options->iodepth; i++) {
@@ -249,8 +264,12 @@ runner_create(const struct options *options, struct lwckv_store *store)
 		.buffers = calloc(options->iodepth, options->value_size + 1),
 		.writes = calloc(options->records, 1),
 		.random = scramble(options->seed),
+		.zipf = options->zipfian
+				? spdk_zipf_create(options->records, 0.99, (uint32_t)options->seed)
+				: NULL,
 	};
-	if (!runner->slots || !runner->noise || !runner->buffers || !runner->writes) {
+	if (!runner->slots || !runner->noise || !runner->buffers || !runner->writes ||
+	    (options->zipfian && !runner->zipf)) {
 		runner_free(runner);
 		return NULL;
 	}
@@ -272,6 +291,7 @@ void
 runner_free(struct runner *runner)
 {
 	lwckv_put_channel(runner->channel);
+	spdk_zipf_free(&runner->zipf);
 	free(runner->slots);
 	free(runner->noise);
 	free(runner->buffers);

@@ -5,10 +5,25 @@
 
 #include "spdk/stdinc.h"
 #include "spdk/event.h"
+#include "spdk/thread.h"
+#include "spdk/util.h"
 
 static void
 tgt_started(void *arg)
 {
+}
+
+/* Stores bring their own buffers, so the pools that SPDK's threads cache from need not be large. */
+static void
+tgt_shrink_buffer_pools(void)
+{
+	uint64_t threads = 2 * (uint64_t)spdk_max(sysconf(_SC_NPROCESSORS_ONLN), 1) + 2;
+	struct spdk_iobuf_opts opts;
+
+	spdk_iobuf_get_opts(&opts, sizeof(opts));
+	opts.small_pool_count = spdk_min(opts.small_pool_count, 512 * threads);
+	opts.large_pool_count = spdk_min(opts.large_pool_count, 48 * threads);
+	spdk_iobuf_set_opts(&opts);
 }
 
 int
@@ -27,6 +42,7 @@ main(int argc, char **argv)
 	}
 	/* The socket has no authentication, and takes its mode from the umask. */
 	umask(0077);
+	tgt_shrink_buffer_pools();
 
 	int rc = spdk_app_start(&opts, tgt_started, NULL);
 

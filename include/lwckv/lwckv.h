@@ -88,12 +88,16 @@ struct lwckv_store_opts {
 	size_t opts_size;
 	/** Unique in the process: letters, digits and `._-`. It is not stored. */
 	const char *name;
+	/** NULL for a store that lives in PM alone. */
 	const char *bdev_name;
 	/** If not NULL, it takes the last level, and gives the store its capacity. */
 	const char *capacity_bdev_name;
 	/** A file, or a DAX device. */
 	const char *pm_path;
-	/** The reactors that the store may use, such as "0x6" or "[1-2]". Default: all. */
+	/**
+	 * The reactors that the store may use, such as "0x6" or "[1-2]". Those that it does not run
+	 * on get a worker. Default: all with `spread`, and otherwise the calling thread alone.
+	 */
 	const char *core_mask;
 	/** Open only: fail with -ENODEV unless the store has this UUID. Default: any. */
 	const char *uuid;
@@ -103,6 +107,8 @@ struct lwckv_store_opts {
 	uint64_t pm_size_bytes;
 	/** Create only, on a bdev that is not zoned: a power of two. Default: from the sizes. */
 	uint64_t zone_size_bytes;
+	/** A ceiling on its DRAM, DMA memory included. Default: what serves speed best. */
+	uint64_t memory_bytes;
 	/** Create only: overwrite whatever the bdev and the PM file hold. */
 	bool force;
 	/**
@@ -192,8 +198,8 @@ struct lwckv_store_info {
 	const char *name;
 	/** Empty until it is known. */
 	const char *uuid;
+	/** These three are empty if they were not given. */
 	const char *bdev_name;
-	/** These two are empty if they were not given. */
 	const char *capacity_bdev_name;
 	const char *core_mask;
 	const char *pm_path;
@@ -204,15 +210,16 @@ struct lwckv_store_info {
 	/** The rest is 0 until the store has recovered. A record counts as key + value + 48 bytes.
 	 */
 	uint64_t capacity_bytes;
-	/** An estimate. What is in PM counts as new, even if it overwrites or deletes. */
+	/** An estimate. What is in PM counts as new, even if it replaces what the device has. */
 	uint64_t used_bytes;
 	uint64_t max_value_bytes;
 	/** Counted like the capacity. */
 	uint64_t max_batch_bytes;
 	uint64_t pm_size_bytes;
 	uint64_t zone_size_bytes;
-	/** The most DRAM that it takes. */
+	/** The most DRAM that it takes, and the ceiling that it was given, or 0. */
 	uint64_t memory_bytes;
+	uint64_t memory_ceiling_bytes;
 	/** The reactor that it runs on. */
 	uint32_t core;
 	/** It was opened so. */
@@ -231,8 +238,12 @@ struct lwckv_stats {
 	uint64_t scans;
 	/** Of the keys and values that were written. */
 	uint64_t user_bytes;
-	/** Gets that were answered from the buffer. */
+	/** Gets that were answered from PM, and those of them from a copy of a hot record. */
 	uint64_t pm_hits;
+	uint64_t hot_hits;
+	/** Such copies that were made, and those of them that a flush made. */
+	uint64_t hot_copies;
+	uint64_t hot_kept;
 	/** Writes that had to wait for room, or for their turn as PM filled. */
 	uint64_t write_waits;
 
@@ -253,6 +264,22 @@ struct lwckv_stats {
 
 	/** Leaves sealed as PMTables. */
 	uint64_t seals;
+	/** Zero-copy merges of PMTables, those that ORed their filters, and the entries that they
+	 * made. */
+	uint64_t pmtable_merges;
+	uint64_t filters_ored;
+	uint64_t pmtable_merge_entries;
+	uint64_t lazy_copies;
+	/** What those two kinds of job wrote to PM. */
+	uint64_t pmtable_merge_bytes;
+	uint64_t lazy_copy_bytes;
+	/** Besides those that follow the tables of level 1. */
+	uint64_t partition_splits;
+	uint64_t partition_joins;
+	/** Slices of jobs that ran on other reactors. */
+	uint64_t worker_slices;
+	/** Records that the open had to read, since no PMTable stood for them. */
+	uint64_t replayed_records;
 	uint64_t flushes;
 	uint64_t push_downs;
 	uint64_t rewrites;
@@ -262,17 +289,21 @@ struct lwckv_stats {
 	uint64_t balances;
 	uint64_t joins;
 	uint64_t cleanings;
+	/** Merges of a table's segments for the sake of scans. */
+	uint64_t weight_merges;
 	uint64_t commits;
 	/** What each kind of job wrote to the device. */
 	uint64_t flush_bytes;
 	uint64_t push_down_bytes;
 	uint64_t rewrite_bytes;
 	uint64_t cleaning_bytes;
+	uint64_t weight_merge_bytes;
 
 	/** From here on, the present state. */
 	uint64_t jobs_running;
 	uint64_t pm_used_bytes;
 	uint64_t pm_metadata_bytes;
+	uint64_t pm_hot_bytes;
 	uint64_t partitions;
 	uint64_t levels;
 	uint64_t tables;
@@ -434,7 +465,8 @@ int lwckv_verify(struct lwckv_channel *channel, struct lwckv_range *ranges, uint
 /** Completes when all writes that completed before the call are durable, `nosync` ones too. */
 int lwckv_sync(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg);
 
-/** Completes when all writes that completed before the call are on the bdev. */
+/** Completes when all writes that completed before the call are on the bdev, or durable if there is
+ * none. */
 int lwckv_flush(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg);
 
 #ifdef __cplusplus

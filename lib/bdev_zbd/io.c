@@ -48,7 +48,7 @@ zbd_send(struct zbd_channel *channel, struct spdk_bdev_io *io)
 
 	(write ? io_prep_pwritev
 	       : io_prep_preadv)(iocb, channel->disk->fd, io->u.bdev.iovs, io->u.bdev.iovcnt,
-				 (long long)(io->u.bdev.offset_blocks * io->bdev->blocklen));
+				 (long long)io->u.bdev.offset_blocks * io->bdev->blocklen);
 	iocb->data = io;
 
 	int rc = io_submit(channel->context, 1, &iocb);

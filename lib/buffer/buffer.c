@@ -4,38 +4,52 @@
 
 /* A partition that takes writes has two partly filled chunks, which this keeps to a small share. */
 #define CHUNKS_PER_PARTITION 16U
+#define BUFFER_SAMPLES_SHIFT 15
+/* For the jobs that are making some. */
+#define BUFFER_PMTABLES_SPARE 16U
 
-static struct partition *
+struct partition *
 partition_create(struct buffer *buffer, struct key lower)
 {
 	struct partition *partition = pool_take(&buffer->partition_pool);
 	size_t index = pool_index(&buffer->partition_pool, partition);
 
 	partition->active = NULL;
+	partition->indivisible = false;
 	partition->runs = buffer->run_lists + index * buffer->pool.runs.count;
 	partition->run_count = 0;
-	key_copy(&partition->lower, lower);
+	/* It may be the bound that this partition had before. */
+	memmove(partition->lower.bytes, lower.bytes, lower.len);
+	partition->lower.len = lower.len;
 	return partition;
 }
 
 void
 buffer_init(struct buffer *buffer, struct chunk_pool *chunks, uint64_t run_bytes_max,
-	    struct arena *arena)
+	    uint32_t hot_copies, struct arena *arena)
 {
 	uint32_t partitions = spdk_min(chunks->count / CHUNKS_PER_PARTITION, BUFFER_PARTITIONS_MAX);
 	uint32_t runs = partitions * BUFFER_RUNS_PER_PARTITION;
 
-	*buffer =
-		(struct buffer){.pm = chunks->pm, .chunks = chunks, .run_bytes_max = run_bytes_max};
+	*buffer = (struct buffer){.pm = chunks->pm, .chunks = chunks};
 	TAILQ_INIT(&buffer->runs);
 	run_pool_init(&buffer->pool, chunks, runs, partitions, arena);
+	/* Even of the smallest records, recovery then makes no more PMTables than a run may have.
+	 */
+	buffer->run_bytes_max =
+		spdk_min(run_bytes_max, (uint64_t)buffer->pool.leaf_entries * RECORD_CHARGE_BYTES *
+						BUFFER_RUN_PMTABLES_MAX);
+	buffer->sample_unit =
+		(uint32_t)(chunks->pm->superblock.layout.bytes >> BUFFER_SAMPLES_SHIFT);
+	ARENA_ARRAY(arena, buffer->new_bounds, partitions);
 	pool_init(&buffer->partition_pool, arena, partitions, sizeof(struct partition));
 	buffer->partitions = arena_take(arena, partitions, sizeof(void *));
 	buffer->partitions_scratch = arena_take(arena, partitions, sizeof(void *));
-	buffer->run_lists = arena_take(arena, (size_t)partitions * runs, sizeof(void *));
+	buffer->run_lists = arena_take_sparse(arena, (size_t)partitions * runs, sizeof(void *));
 	ARENA_ARRAY(arena, buffer->radix.bounds, partitions);
 	ARENA_ARRAY(arena, buffer->radix.nodes, partitions);
 	ARENA_ARRAY(arena, buffer->staging, RECORD_STAGING_BYTES + PM_LINE_BYTES);
+	hot_init(&buffer->hot, chunks, hot_copies, buffer->staging, arena);
 	if (arena->rc == 0) {
 		buffer->partitions[0] = partition_create(buffer, KEY_LOWEST);
 		buffer->radix.bounds[0] = KEY_LOWEST;
@@ -61,17 +75,72 @@ buffer_has_room(const struct buffer *buffer, uint32_t records, uint64_t bytes,
 {
 	return buffer->chunks->free >= buffer_chunks_for(buffer, records, bytes) + spare_chunks &&
 	       buffer->pool.runs.free >= spdk_min(records, buffer->radix.count) &&
+	       buffer->pool.pmtables.free >= buffer->partition_pool.count +
+						     records / LEAF_ENTRIES_MIN +
+						     BUFFER_PMTABLES_SPARE &&
 	       buffer->written.seq + records - buffer->durable.seq <= BUFFER_SEQ_WINDOW;
 }
 
-static void
+void
 buffer_list_run(struct buffer *buffer, struct run *run)
 {
 	for (uint32_t i = run->first_partition; i <= run->last_partition; i++) {
 		struct partition *partition = buffer->partitions[i];
+		uint32_t at = partition->run_count++;
 
-		partition->runs[partition->run_count++] = run;
+		partition->indivisible = false;
+		for (; at > 0 && partition->runs[at - 1]->tail.rank > run->tail.rank; at--) {
+			partition->runs[at] = partition->runs[at - 1];
+		}
+		partition->runs[at] = run;
 	}
+}
+
+/* Leaves the run that has the record in `found`. */
+static int
+partition_find(struct buffer *buffer, const struct partition *partition, struct key key,
+	       uint64_t hash, bool reading, uint64_t *offset, struct record *record,
+	       struct run **found)
+{
+	int rc = -ENOENT;
+
+	for (uint32_t i = partition->run_count; i-- > 0 && rc == -ENOENT;) {
+		*found = partition->runs[i];
+		if (reading) {
+			run_note_read(&buffer->pool, *found);
+		}
+		rc = run_find(&buffer->pool, *found, key, hash, offset, record);
+	}
+	return rc;
+}
+
+static void
+buffer_add_dead(struct buffer *buffer, struct run *run, uint64_t charge)
+{
+	run->dead += charge;
+	buffer->dead += charge;
+}
+
+/* Without a device, a tombstone hides nothing that a copy keeps, so it is dead from the start. */
+static void
+buffer_count_dead(struct buffer *buffer, const struct partition *partition,
+		  const struct record *record, uint64_t hash)
+{
+	uint32_t point = sample_point(hash, buffer->sample_unit);
+	bool alone = pm_is_alone(buffer->pm);
+	struct record old;
+	struct run *run;
+	uint64_t offset;
+
+	if (point < buffer->charge_max &&
+	    partition_find(buffer, partition, record->key, hash, false, &offset, &old, &run) == 0 &&
+	    point < record_charge(&old) && !(alone && old.kind == RECORD_DELETE)) {
+		buffer_add_dead(buffer, run, spdk_max(record_charge(&old), buffer->sample_unit));
+	}
+	if (alone && record->kind == RECORD_DELETE) {
+		buffer_add_dead(buffer, partition->active, record_charge(record));
+	}
+	buffer->charge_max = spdk_max(buffer->charge_max, (uint32_t)record_charge(record));
 }
 
 int
@@ -83,8 +152,10 @@ buffer_append(struct buffer *buffer, struct record *record, const struct iovec *
 	struct run *run = buffer->partitions[index]->active;
 
 	/* Not twice in a batch, whose room was reckoned with one new run for each partition. */
-	if (run != NULL && spdk_unlikely(run_charge(run) >= buffer->run_bytes_max) &&
-	    run->last_seq <= buffer->batch_end_seq) {
+	if (run != NULL &&
+	    spdk_unlikely(run_charge(run) >= buffer->run_bytes_max ||
+			  run->pmtable_count >= BUFFER_RUN_PMTABLES_MAX) &&
+	    run->summary.newest_seq <= buffer->batch_end_seq) {
 		int rc = buffer_freeze(buffer, run);
 
 		if (rc != 0) {
@@ -94,12 +165,16 @@ buffer_append(struct buffer *buffer, struct record *record, const struct iovec *
 	}
 	if (spdk_unlikely(run == NULL)) {
 		run = buffer->partitions[index]->active = run_create(&buffer->pool);
-		record_tail_init(&run->tail, buffer->chunks);
+		run_take_leaf(&buffer->pool, run);
+		record_tail_init(&run->tail, buffer->chunks, CHUNK_RECORDS, 0);
 		run->first_partition = run->last_partition = index;
 		TAILQ_INSERT_TAIL(&buffer->runs, run, link);
 		buffer_list_run(buffer, run);
 	}
 	leaf_prefetch(run->leaf, hash);
+	buffer_count_dead(buffer, buffer->partitions[index], record, hash);
+	hot_drop(&buffer->hot, hash);
+	buffer->hot.recent_writes++;
 	record->seq = ++buffer->written.seq;
 	buffer->written.records++;
 	buffer->charge += record_charge(record);
@@ -116,16 +191,13 @@ buffer_append(struct buffer *buffer, struct record *record, const struct iovec *
 }
 
 int
-buffer_find(const struct buffer *buffer, struct key key, uint64_t hash, uint64_t *offset,
+buffer_find(struct buffer *buffer, struct key key, uint64_t hash, uint64_t *offset,
 	    struct record *record)
 {
-	const struct partition *partition = buffer->partitions[radix_find(&buffer->radix, key)];
-	int rc = -ENOENT;
+	struct run *run;
 
-	for (uint32_t i = partition->run_count; i-- > 0 && rc == -ENOENT;) {
-		rc = run_find(&buffer->pool, partition->runs[i], key, hash, offset, record);
-	}
-	return rc;
+	return partition_find(buffer, buffer->partitions[radix_find(&buffer->radix, key)], key,
+			      hash, true, offset, record, &run);
 }
 
 int
@@ -172,13 +244,13 @@ buffer_freeze(struct buffer *buffer, struct run *run)
 }
 
 /* Finds the partitions that a frozen run overlaps. */
-static int
+int
 buffer_locate(const struct buffer *buffer, struct run *run)
 {
 	struct record least, greatest;
 
-	if (record_load(buffer->chunks, run->least_offset, &least) != 0 ||
-	    record_load(buffer->chunks, run->greatest_offset, &greatest) != 0) {
+	if (record_load(buffer->chunks, run->summary.least_offset, &least) != 0 ||
+	    record_load(buffer->chunks, run->summary.greatest_offset, &greatest) != 0) {
 		run->first_partition = 0;
 		run->last_partition = buffer->radix.count - 1;
 		return -EBADMSG;
@@ -191,11 +263,22 @@ buffer_locate(const struct buffer *buffer, struct run *run)
 int
 buffer_adopt(struct buffer *buffer, struct run *run)
 {
+	struct run *older = TAILQ_LAST(&buffer->runs, run_list);
 	int rc = buffer_locate(buffer, run);
 
+	while (older != NULL && older->tail.rank > run->tail.rank) {
+		older = TAILQ_PREV(older, run_list, link);
+	}
+	if (older != NULL) {
+		TAILQ_INSERT_AFTER(&buffer->runs, older, run, link);
+	} else {
+		TAILQ_INSERT_HEAD(&buffer->runs, run, link);
+	}
 	buffer->charge += run_charge(run);
-	buffer->tombstones += run->tombstones;
-	TAILQ_INSERT_TAIL(&buffer->runs, run, link);
+	buffer->dead += run->dead;
+	buffer->tombstones += run->summary.tombstones;
+	buffer->charge_max =
+		spdk_max(buffer->charge_max, (uint32_t)(run_charge(run) / run->summary.records));
 	buffer_list_run(buffer, run);
 	return rc;
 }
@@ -215,75 +298,10 @@ buffer_retire(struct buffer *buffer, struct run *run)
 		partition->run_count = kept;
 	}
 	buffer->charge -= run_charge(run);
-	buffer->tombstones -= run->tombstones;
+	buffer->dead -= run->dead;
+	buffer->tombstones -= run->summary.tombstones;
 	TAILQ_REMOVE(&buffer->runs, run, link);
+	run->retired = true;
+	buffer->pool.unlisted_runs++;
 	run_unref(&buffer->pool, run);
-}
-
-/* Whether the old partition has exactly the range of new one. */
-static bool
-buffer_range_stays(const struct radix *old, uint32_t old_index, const struct key *bounds,
-		   uint32_t count, uint32_t index)
-{
-	bool old_last = old_index + 1 == old->count;
-
-	return index < count && key_equal(old->bounds[old_index], bounds[index]) &&
-	       old_last == (index + 1 == count) &&
-	       (old_last || key_equal(old->bounds[old_index + 1], bounds[index + 1]));
-}
-
-int
-buffer_repartition(struct buffer *buffer, const struct key *bounds, uint32_t count)
-{
-	struct partition **kept = buffer->partitions_scratch;
-	struct radix *radix = &buffer->radix;
-	struct run *run;
-	int rc = 0;
-
-	memset(kept, 0, count * sizeof(void *));
-	for (uint32_t old = 0, index = 0; old < radix->count; old++) {
-		struct partition *partition = buffer->partitions[old];
-
-		while (index < count && key_compare(bounds[index], radix->bounds[old]) < 0) {
-			index++;
-		}
-		if (buffer_range_stays(radix, old, bounds, count, index)) {
-			kept[index] = partition;
-		} else if (partition->active != NULL &&
-			   (rc = buffer_freeze(buffer, partition->active)) != 0) {
-			return rc;
-		}
-	}
-	for (uint32_t old = 0, index = 0; old < radix->count; old++) {
-		while (index < count && kept[index] == NULL) {
-			index++;
-		}
-		if (index < count && kept[index] == buffer->partitions[old]) {
-			index++;
-		} else {
-			pool_put(&buffer->partition_pool, buffer->partitions[old]);
-		}
-	}
-	for (uint32_t index = 0; index < count; index++) {
-		struct partition *partition = kept[index];
-
-		if (partition == NULL) {
-			partition = partition_create(buffer, bounds[index]);
-		} else if (partition->active != NULL) {
-			partition->active->first_partition = partition->active->last_partition =
-				index;
-		}
-		partition->run_count = 0;
-		buffer->partitions[index] = partition;
-		radix->bounds[index] = key_of(&partition->lower);
-	}
-	radix->count = count;
-	radix_build(radix);
-	TAILQ_FOREACH(run, &buffer->runs, link) {
-		if (run->leaf == NULL && buffer_locate(buffer, run) != 0) {
-			rc = -EBADMSG;
-		}
-		buffer_list_run(buffer, run);
-	}
-	return rc;
 }

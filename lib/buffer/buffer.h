@@ -5,11 +5,14 @@
 #ifndef LWCKV_BUFFER_BUFFER_H
 #define LWCKV_BUFFER_BUFFER_H
 
+#include "buffer/hot.h"
 #include "buffer/radix.h"
 #include "buffer/run.h"
 
 #define BUFFER_PARTITIONS_MAX 512U
 #define BUFFER_RUNS_PER_PARTITION 4U
+/* A run is frozen at this many. */
+#define BUFFER_RUN_PMTABLES_MAX 1024U
 /* Writers stay this close to the durable sequence number, which bounds what recovery sorts out. */
 #define BUFFER_SEQ_WINDOW (1U << 20)
 
@@ -19,6 +22,8 @@ struct partition {
 	/* Those that may hold its keys, oldest first. */
 	struct run **runs;
 	uint32_t run_count;
+	/* A split has found too few keys, and no run was added since. */
+	bool indivisible;
 	struct key_buf lower;
 };
 
@@ -26,8 +31,9 @@ struct buffer {
 	struct pm *pm;
 	struct chunk_pool *chunks;
 	struct run_pool pool;
-	/* Oldest first. */
-	TAILQ_HEAD(run_list, run) runs;
+	struct hot hot;
+	/* By rank: oldest first. */
+	struct run_list runs;
 
 	struct radix radix;
 	/* Indexed like the radix tree's bounds. */
@@ -35,13 +41,20 @@ struct buffer {
 	struct pool partition_pool;
 	struct partition **partitions_scratch;
 	struct run **run_lists;
+	/* Room to put new bounds together. */
+	struct key *new_bounds;
 
 	/* A run is frozen at this size. */
 	uint64_t run_bytes_max;
 	uint8_t *staging;
-	/* What all runs count for against the capacity, and their tombstones. */
+	/* What all runs count for against the capacity, how much of it is dead, and their
+	 * tombstones. */
 	uint64_t charge;
+	uint64_t dead;
 	uint64_t tombstones;
+	/* Dead records are counted in a sample, as in segments. No put has been larger. */
+	uint32_t sample_unit;
+	uint32_t charge_max;
 
 	/* The last record written, the last that a sync in progress covers, and the last durable.
 	 */
@@ -56,7 +69,7 @@ struct buffer {
 };
 
 void buffer_init(struct buffer *buffer, struct chunk_pool *chunks, uint64_t run_bytes_max,
-		 struct arena *arena);
+		 uint32_t hot_copies, struct arena *arena);
 
 /* The most chunks that a batch of these records and bytes, of keys and values, can take. */
 uint32_t buffer_chunks_for(const struct buffer *buffer, uint32_t records, uint64_t bytes);
@@ -73,7 +86,7 @@ int buffer_append(struct buffer *buffer, struct record *record, const struct iov
 		  int value_count, bool batch_goes_on, uint64_t keep_seq);
 
 /* Like leaf_find(). */
-int buffer_find(const struct buffer *buffer, struct key key, uint64_t hash, uint64_t *offset,
+int buffer_find(struct buffer *buffer, struct key key, uint64_t hash, uint64_t *offset,
 		struct record *record);
 
 static inline void
@@ -88,14 +101,34 @@ int buffer_persist(struct buffer *buffer);
 /* Ends the run's writes, if it still takes them. */
 int buffer_freeze(struct buffer *buffer, struct run *run);
 
-/* Takes in a frozen run from recovery. They come oldest first. */
+/* Takes in a frozen run, from recovery or a copy. */
 int buffer_adopt(struct buffer *buffer, struct run *run);
 
-/* Forgets a run that is on the device. */
+/* Forgets a run that is on the device, or was copied. */
 void buffer_retire(struct buffer *buffer, struct run *run);
 
 /* Gives the partitions these bounds, which begin with the empty key. No record moves. */
 int buffer_repartition(struct buffer *buffer, const struct key *bounds, uint32_t count);
+
+/* Divides a partition at the quantiles of its keys, into at most this many parts. */
+int buffer_split(struct buffer *buffer, uint32_t index, uint32_t parts);
+
+/* Joins a partition and the next. */
+int buffer_join(struct buffer *buffer, uint32_t index);
+
+/* After recovery: makes up to this many partitions, with bounds in the gaps between runs. */
+int buffer_follow_runs(struct buffer *buffer, uint32_t most);
+
+static inline uint64_t
+buffer_live_charge(const struct buffer *buffer)
+{
+	return buffer->charge - spdk_min(buffer->charge, buffer->dead);
+}
+
+/* Shared by the buffer's two files. */
+struct partition *partition_create(struct buffer *buffer, struct key lower);
+int buffer_locate(const struct buffer *buffer, struct run *run);
+void buffer_list_run(struct buffer *buffer, struct run *run);
 
 /* Runs that begin later have this id or a greater one. */
 static inline uint64_t
@@ -107,7 +140,7 @@ buffer_run_horizon(const struct buffer *buffer)
 static inline bool
 buffer_has_runs_before(const struct buffer *buffer, uint64_t horizon)
 {
-	return !TAILQ_EMPTY(&buffer->runs) && TAILQ_FIRST(&buffer->runs)->tail.run_id < horizon;
+	return !TAILQ_EMPTY(&buffer->runs) && TAILQ_FIRST(&buffer->runs)->tail.rank < horizon;
 }
 
 #endif

@@ -48,19 +48,15 @@ leaf_share(struct leaf *leaf, struct key key)
 
 	struct key old = {leaf->shared, leaf->shared_bytes};
 	uint32_t shared = key_shared(old, key);
-	uint32_t lost = old.len - shared;
 
-	if (spdk_likely(lost == 0)) {
+	if (spdk_likely(shared == old.len)) {
 		return;
 	}
-
-	uint64_t front = key_word(old, shared);
-
 	for (size_t bucket = 0; bucket < SPDK_COUNTOF(leaf->buckets); bucket++) {
 		struct entry *slots = leaf->buckets[bucket];
 
 		for (uint32_t i = 0; i < LEAF_BUCKET_SLOTS && slots[i].place != 0; i++) {
-			slots[i].word = front | (lost < 8 ? slots[i].word >> (8 * lost) : 0);
+			entry_unshare(&slots[i], old, shared);
 		}
 	}
 	leaf->shared_bytes = shared;

@@ -52,6 +52,15 @@ entry_place(uint64_t offset, uint32_t tag)
 	return offset / RECORD_ALIGN_BYTES | (uint64_t)tag << ENTRY_OFFSET_BITS;
 }
 
+/* The keys now share only so many bytes of the old prefix. The rest moves into the word. */
+static inline void
+entry_unshare(struct entry *entry, struct key old, uint32_t shared)
+{
+	uint32_t lost = old.len - shared;
+
+	entry->word = key_word(old, shared) | (lost < 8 ? entry->word >> (8 * lost) : 0);
+}
+
 static inline uint32_t
 leaf_signature(uint64_t hash)
 {

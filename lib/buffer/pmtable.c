@@ -1,90 +1,33 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+/* Reads PMTables. */
+
 #include "buffer/pmtable.h"
 
-#include "util/crc.h"
-
-/* Leaves keep only the signature, so the filter works on that, spread over 64 bits. */
-static uint64_t
-pmtable_filter_hash(uint32_t signature)
+static inline const struct entry *
+pmtable_entry(const struct pmtable *table, uint32_t index)
 {
-	uint64_t hash = signature * 0x9e3779b97f4a7c15ULL;
-
-	return hash ^ hash >> 29;
-}
-
-static uint32_t
-pmtable_entry_check(const struct pmtable *table, uint32_t index, uint64_t word, uint64_t offset)
-{
-	return crc_word(crc_word(table->seed + index, word), offset) >> 8;
-}
-
-uint32_t
-pmtable_bytes(uint32_t entries)
-{
-	return filter_lines(entries) * FILTER_LINE_BYTES +
-	       (uint32_t)round_up(entries * sizeof(struct entry), PM_LINE_BYTES);
-}
-
-int
-pmtable_build(struct pmtable *table, const struct leaf *leaf, const struct chunk_pool *chunks,
-	      uint32_t seed, uint8_t *image, void *scratch)
-{
-	uint32_t lines = filter_lines(leaf->count);
-	uint32_t filter_bytes = lines * FILTER_LINE_BYTES;
-	struct entry *entries = (struct entry *)(image + filter_bytes);
-	int rc = leaf_sort(leaf, chunks, entries, scratch);
-
-	*table = (struct pmtable){
-		.filter = image,
-		.entries = entries,
-		.count = leaf->count,
-		.shared_bytes = leaf->shared_bytes,
-		.seed = seed,
-	};
-	memset(image, 0, filter_bytes);
-	for (uint32_t i = 0; i < leaf->count; i++) {
-		uint64_t offset = entry_offset(&entries[i]);
-
-		filter_add(image, lines, pmtable_filter_hash(entry_tag(&entries[i])));
-		entries[i].place =
-			entry_place(offset, pmtable_entry_check(table, i, entries[i].word, offset));
-	}
-	for (uint32_t at = 0; at < filter_bytes; at += FILTER_LINE_BYTES) {
-		crc_seal(seed + at, image + at, FILTER_LINE_BYTES);
-	}
-	return rc;
-}
-
-void
-pmtable_store(struct pmtable *table, struct pm *pm, uint64_t offset)
-{
-	size_t filter_bytes = (size_t)((const uint8_t *)table->entries - table->filter);
-
-	pm_write(pm, offset, table->filter, pmtable_bytes(table->count));
-	table->filter = pm_at(pm, offset);
-	table->entries = pm_at(pm, offset + filter_bytes);
+	return pmtable_at(table, ((size_t)table->facts.filter_pages << table->page_shift) +
+					 index * sizeof(struct entry));
 }
 
 static int
-pmtable_check(const struct pmtable *table, uint32_t index)
+pmtable_check(const struct pmtable *table, uint32_t index, const struct entry *entry)
 {
-	const struct entry *entry = &table->entries[index];
-
-	if (entry_tag(entry) !=
-	    pmtable_entry_check(table, index, entry->word, entry_offset(entry))) {
+	if (entry_tag(entry) != pmtable_entry_check(table->facts.seed, index, entry)) {
 		return fail(-EBADMSG, "an index in the PM file is damaged: reopen the store");
 	}
 	return 0;
 }
 
-static int
+int
 pmtable_load(const struct pmtable *table, const struct chunk_pool *chunks, uint32_t index,
 	     uint64_t *offset, struct record *record)
 {
-	int rc = pmtable_check(table, index);
+	const struct entry *entry = pmtable_entry(table, index);
+	int rc = pmtable_check(table, index, entry);
 
-	*offset = entry_offset(&table->entries[index]);
+	*offset = entry_offset(entry);
 	return rc != 0 ? rc : record_load(chunks, *offset, record);
 }
 
@@ -93,21 +36,22 @@ static int
 pmtable_search(const struct pmtable *table, const struct chunk_pool *chunks, struct key key,
 	       uint32_t *index)
 {
-	uint64_t word = key_word(key, table->shared_bytes);
-	uint32_t low = 0, high = table->count;
+	uint64_t word = key_word(key, table->facts.shared_bytes);
+	uint32_t low = 0, high = table->facts.count;
 
 	while (low < high) {
 		uint32_t middle = low + (high - low) / 2;
-		bool below = table->entries[middle].word < word;
+		const struct entry *entry = pmtable_entry(table, middle);
+		bool below = entry->word < word;
 		struct record record;
 		uint64_t offset;
 		int rc;
 
-		if (table->entries[middle].word == word) {
+		if (entry->word == word) {
 			rc = pmtable_load(table, chunks, middle, &offset, &record);
 			below = rc == 0 && key_compare(record.key, key) < 0;
 		} else {
-			rc = pmtable_check(table, middle);
+			rc = pmtable_check(table, middle, entry);
 		}
 		if (rc != 0) {
 			return rc;
@@ -122,12 +66,19 @@ pmtable_search(const struct pmtable *table, const struct chunk_pool *chunks, str
 	return 0;
 }
 
+static uint32_t
+pmtable_filter_offset(const struct pmtable *table, uint64_t filter_hash)
+{
+	return filter_offset(filter_hash,
+			     ((uint32_t)table->facts.filter_pages << table->page_shift) /
+				     FILTER_LINE_BYTES);
+}
+
 void
 pmtable_prefetch(const struct pmtable *table, uint64_t hash)
 {
-	uint64_t filter_hash = pmtable_filter_hash(leaf_signature(hash));
-
-	__builtin_prefetch(table->filter + filter_offset(filter_hash, filter_lines(table->count)));
+	__builtin_prefetch(pmtable_at(
+		table, pmtable_filter_offset(table, pmtable_filter_hash(leaf_signature(hash)))));
 }
 
 int
@@ -135,17 +86,18 @@ pmtable_find(const struct pmtable *table, const struct chunk_pool *chunks, struc
 	     uint64_t hash, uint64_t *offset, struct record *record)
 {
 	uint64_t filter_hash = pmtable_filter_hash(leaf_signature(hash));
-	uint32_t line = filter_offset(filter_hash, filter_lines(table->count));
+	uint32_t line = pmtable_filter_offset(table, filter_hash);
 	uint32_t index;
 
-	if (filter_probe(table->filter + line, table->seed + line, filter_hash) == FILTER_ABSENT) {
+	if (filter_probe(pmtable_at(table, line), table->facts.seed + line, filter_hash) ==
+	    FILTER_ABSENT) {
 		return -ENOENT;
 	}
 
 	/* A key without the shared prefix lands anywhere, and is not found there either. */
 	int rc = pmtable_search(table, chunks, key, &index);
 
-	if (rc != 0 || index == table->count) {
+	if (rc != 0 || index == table->facts.count) {
 		return rc != 0 ? rc : -ENOENT;
 	}
 	rc = pmtable_load(table, chunks, index, offset, record);
@@ -162,8 +114,8 @@ pmtable_cursor_seek(struct pmtable_cursor *cursor)
 	if (rc != 0 || key_compare(cursor->start, first.key) <= 0) {
 		return rc;
 	}
-	if (key_shared(cursor->start, first.key) < table->shared_bytes) {
-		cursor->next = table->count;
+	if (key_shared(cursor->start, first.key) < table->facts.shared_bytes) {
+		cursor->next = table->facts.count;
 		return 0;
 	}
 	return pmtable_search(table, cursor->chunks, cursor->start, &cursor->next);
@@ -183,20 +135,21 @@ pmtable_cursor_advance(struct source *source)
 		}
 		cursor->started = true;
 	}
-	if (cursor->next == table->count) {
+	if (cursor->next == table->facts.count) {
 		return SOURCE_END;
 	}
 
-	uint32_t index = cursor->next++;
-	int rc = pmtable_load(table, cursor->chunks, index, &cursor->offset, &source->record);
+	int rc = pmtable_load(table, cursor->chunks, cursor->next++, &cursor->offset,
+			      &source->record);
 
 	/* Records lie in order of arrival, so each is a cache miss. Start this one and the next. */
-	if (rc == 0 && cursor->next < table->count) {
+	if (rc == 0 && cursor->next < table->facts.count) {
 		const uint8_t *value = source->record.key.bytes + source->record.key.len;
 		const uint8_t *next =
-			pm_at(cursor->chunks->pm, entry_offset(&table->entries[index + 1]));
+			pm_at(cursor->chunks->pm, entry_offset(pmtable_entry(table, cursor->next)));
 
-		for (uint32_t at = 0; at < spdk_min(source->record.value_bytes, 1024U);
+		for (uint32_t at = 0;
+		     !cursor->keys_only && at < spdk_min(source->record.value_bytes, 1024U);
 		     at += PM_LINE_BYTES) {
 			__builtin_prefetch(value + at + PM_LINE_BYTES, 0, 2);
 		}

@@ -21,7 +21,8 @@ static void
 record_tail_grow(struct record_tail *tail, struct chunk_pool *chunks)
 {
 	struct chunk_label label = {
-		.kind = CHUNK_RECORDS,
+		.kind = tail->kind,
+		.rank = tail->rank,
 		.run_id = tail->run_id,
 		.ordinal = tail->chunk_count++,
 		.previous_end = tail->used_bytes,
@@ -38,9 +39,11 @@ record_tail_grow(struct record_tail *tail, struct chunk_pool *chunks)
 }
 
 void
-record_tail_init(struct record_tail *tail, struct chunk_pool *chunks)
+record_tail_init(struct record_tail *tail, struct chunk_pool *chunks, enum chunk_kind kind,
+		 uint64_t rank)
 {
-	*tail = (struct record_tail){.run_id = chunks->next_generation};
+	*tail = (struct record_tail){chunks->next_generation,
+				     rank != 0 ? rank : chunks->next_generation, kind};
 	record_tail_grow(tail, chunks);
 }
 
@@ -149,7 +152,10 @@ record_copy_value(const struct chunk_pool *chunks, uint64_t offset, void *to)
 				piece);
 		done += piece;
 		if (done == header->value_bytes) {
-			return crc == header->value_crc ? 0 : record_damaged(offset);
+			return crc_equal(crc, header->value_crc) &&
+					       !(header->flags & RECORD_DAMAGED)
+				       ? 0
+				       : record_damaged(offset);
 		}
 		chunk = chunks->chunks[chunk].next;
 		if (chunk == CHUNK_NONE) {
@@ -158,6 +164,39 @@ record_copy_value(const struct chunk_pool *chunks, uint64_t offset, void *to)
 		from = pm_at(chunks->pm, chunk_offset(chunks, chunk));
 		room = chunks->chunk_bytes;
 	}
+}
+
+const struct record_header *
+record_walk(const struct chunk_pool *chunks, struct record_place *at, uint64_t *offset,
+	    struct record *record)
+{
+	struct record_place place = *at;
+	uint32_t next = chunks->chunks[place.chunk].next;
+	const struct chunk_label *label = next != CHUNK_NONE ? chunk_label(chunks, next) : NULL;
+
+	if (label != NULL && label->previous_end == place.used_bytes) {
+		place = (struct record_place){next, 0};
+	}
+	if (place.used_bytes == chunks->chunk_bytes) {
+		return NULL;
+	}
+	*offset = chunk_offset(chunks, place.chunk) + place.used_bytes;
+
+	const struct record_header *header = record_check(chunks, *offset, record);
+
+	if (header == NULL) {
+		return NULL;
+	}
+	place.used_bytes += record_span(record->key.len, record->value_bytes);
+	for (; place.used_bytes > chunks->chunk_bytes; place.used_bytes -= chunks->chunk_bytes) {
+		place.chunk = chunks->chunks[place.chunk].next;
+		if (place.chunk == CHUNK_NONE) {
+			return NULL;
+		}
+	}
+	__builtin_prefetch(pm_at(chunks->pm, chunk_offset(chunks, place.chunk) + place.used_bytes));
+	*at = place;
+	return header;
 }
 
 void

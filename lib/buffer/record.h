@@ -11,6 +11,8 @@
 #define RECORD_ALIGN_BYTES 8U
 /* A later record belongs to the same batch. */
 #define RECORD_BATCH_GOES_ON 1U
+/* It is the copy of a record whose value was damaged. */
+#define RECORD_DAMAGED 2U
 
 /* Header and key lie in one chunk. The value follows them, and may go on in later chunks. */
 struct record_header {
@@ -33,12 +35,20 @@ SPDK_STATIC_ASSERT(sizeof(struct record_header) == 24, "part of the format");
 struct record_tail {
 	/* The id of a run is the generation of its first chunk. */
 	uint64_t run_id;
+	uint64_t rank;
+	enum chunk_kind kind;
 	uint32_t first_chunk;
 	uint32_t chunk;
 	uint32_t chunk_count;
 	uint32_t used_bytes;
 	/* A copy of the last, partly filled line. PM is written in whole lines, and never read. */
 	uint8_t line[PM_LINE_BYTES];
+};
+
+/* A place in a chain. */
+struct record_place {
+	uint32_t chunk;
+	uint32_t used_bytes;
 };
 
 static inline uint32_t
@@ -48,8 +58,9 @@ record_span(uint32_t key_bytes, uint32_t value_bytes)
 				  RECORD_ALIGN_BYTES);
 }
 
-/* Takes the run's first chunk. */
-void record_tail_init(struct record_tail *tail, struct chunk_pool *chunks);
+/* Takes the run's first chunk. A rank of 0 stands for the run's id. */
+void record_tail_init(struct record_tail *tail, struct chunk_pool *chunks, enum chunk_kind kind,
+		      uint64_t rank);
 
 /* Returns the record's offset in PM. The chunks that it needs must be free. */
 uint64_t record_append(struct record_tail *tail, struct chunk_pool *chunks, uint8_t *staging,
@@ -65,6 +76,10 @@ int record_load(const struct chunk_pool *chunks, uint64_t offset, struct record 
 
 /* Checks the value of a checked record, and copies it out unless `to` is NULL. */
 int record_copy_value(const struct chunk_pool *chunks, uint64_t offset, void *to);
+
+/* Checks the record at the place like record_check(), and moves past it. NULL at the end too. */
+const struct record_header *record_walk(const struct chunk_pool *chunks, struct record_place *place,
+					uint64_t *offset, struct record *record);
 
 /* Makes the record at this offset, and so all that follow it, unreadable. */
 void record_erase(struct chunk_pool *chunks, uint64_t offset);

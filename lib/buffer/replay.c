@@ -3,6 +3,7 @@
 #include "buffer/replay.h"
 
 #define REPLAY_RECORDS_PER_STEP 256U
+#define REPLAY_INDEX_CHUNK UINT32_MAX
 
 enum {
 	SEEN_RECORD = 1,
@@ -24,35 +25,68 @@ replay_order_chunks(const void *left, const void *right)
 	return order != 0 ? order : (a->ordinal > b->ordinal) - (a->ordinal < b->ordinal);
 }
 
+static bool
+replay_wants(const struct replay_facts *facts, const struct chunk_label *label)
+{
+	if (label->kind != CHUNK_RECORDS && label->kind != CHUNK_COPIES &&
+	    label->kind != CHUNK_INDEX) {
+		return false;
+	}
+	return (label->run_id >= facts->run_horizon && label->kind != CHUNK_COPIES) ||
+	       bsearch(&label->run_id, facts->runs, facts->run_count, sizeof(uint64_t),
+		       replay_order_ids) != NULL;
+}
+
 static uint32_t
 replay_find_chunks(struct replay *replay)
 {
 	const struct chunk_pool *chunks = replay->buffer->chunks;
-	const struct replay_facts *facts = &replay->facts;
 	uint32_t count = 0;
 
+	qsort(replay->facts.runs, replay->facts.run_count, sizeof(uint64_t), replay_order_ids);
 	for (uint32_t chunk = 0; chunk < chunks->count; chunk++) {
 		const struct chunk_label *label = chunk_label(chunks, chunk);
 
-		if (label != NULL && label->kind == CHUNK_RECORDS &&
-		    (label->run_id >= facts->run_horizon ||
-		     bsearch(&label->run_id, facts->runs, facts->run_count, sizeof(uint64_t),
-			     replay_order_ids) != NULL)) {
-			replay->found[count++] =
-				(struct replay_chunk){label->run_id, label->ordinal, chunk};
+		if (label != NULL && replay_wants(&replay->facts, label)) {
+			replay->found[count++] = (struct replay_chunk){
+				label->run_id,
+				label->kind == CHUNK_INDEX ? REPLAY_INDEX_CHUNK : label->ordinal,
+				chunk};
 		}
 	}
 	qsort(replay->found, count, sizeof(replay->found[0]), replay_order_chunks);
 	return count;
 }
 
+/* A chain ends at its first missing label. Nothing after that can have been durable. */
 static void
-replay_walk_from(struct replay *replay, uint32_t run_index)
+replay_claim(struct replay *replay, const struct replay_chunk *found)
 {
-	replay->run_index = run_index;
-	if (run_index < replay->run_count) {
-		replay->place = (struct replay_place){replay->runs[run_index].first_chunk, 0};
+	struct chunk_pool *chunks = replay->buffer->chunks;
+	struct replay_run *last = &replay->runs[replay->run_count - (replay->run_count > 0)];
+
+	if (found->ordinal == 0) {
+		const struct chunk_label *label = chunk_label(chunks, found->chunk);
+
+		last = &replay->runs[replay->run_count++];
+		last->tail =
+			(struct record_tail){found->run_id, label->rank, label->kind, found->chunk};
+		last->sealed_end = (struct record_place){found->chunk, 0};
+	} else if (replay->run_count == 0 || last->tail.run_id != found->run_id ||
+		   (found->ordinal != REPLAY_INDEX_CHUNK &&
+		    found->ordinal != last->tail.chunk_count)) {
+		return;
+	} else if (found->ordinal == REPLAY_INDEX_CHUNK) {
+		last->first_index = last->index_count++ == 0 ? (uint32_t)(found - replay->found)
+							     : last->first_index;
+		chunk_claim(chunks, found->chunk);
+		return;
+	} else {
+		chunks->chunks[last->tail.chunk].next = found->chunk;
 	}
+	chunk_claim(chunks, found->chunk);
+	last->tail.chunk = found->chunk;
+	last->tail.chunk_count++;
 }
 
 int
@@ -60,71 +94,170 @@ replay_init(struct replay *replay, struct buffer *buffer, const struct replay_fa
 	    struct arena *arena)
 {
 	struct chunk_pool *chunks = buffer->chunks;
-	struct record_tail *tail = NULL;
+	size_t pages = buffer->pm->superblock.layout.bytes >> buffer->pool.page_shift;
 
 	*replay = (struct replay){.buffer = buffer, .facts = *facts};
 	ARENA_ARRAY(arena, replay->found, chunks->count);
 	ARENA_ARRAY(arena, replay->runs, chunks->count);
 	ARENA_ARRAY(arena, replay->seen, REPLAY_SEQ_WINDOW);
+	ARENA_ARRAY(arena, replay->pages_taken, pages);
+	ARENA_ARRAY(arena, replay->headers, pages);
 	if (arena->rc != 0) {
 		return arena->rc;
 	}
 
 	uint32_t count = replay_find_chunks(replay);
 
-	/* A chain ends at its first missing label. Nothing after that can have been durable. */
-	for (const struct replay_chunk *found = replay->found; found < replay->found + count;
-	     found++) {
-		if (found->ordinal == 0) {
-			tail = &replay->runs[replay->run_count++];
-			*tail = (struct record_tail){.run_id = found->run_id,
-						     .first_chunk = found->chunk};
-		} else if (tail != NULL && tail->run_id == found->run_id &&
-			   tail->chunk_count == found->ordinal) {
-			chunks->chunks[tail->chunk].next = found->chunk;
-		} else {
-			continue;
-		}
-		chunk_claim(chunks, found->chunk);
-		tail->chunk = found->chunk;
-		tail->chunk_count++;
+	for (uint32_t i = 0; i < count; i++) {
+		replay_claim(replay, &replay->found[i]);
 	}
-	replay_walk_from(replay, 0);
 	return 0;
 }
 
-/* Returns the record at the place and moves past it, or returns NULL at the end of the run. */
-static const struct record_header *
-replay_next(struct replay *replay, uint64_t *offset, struct record *record)
+/* Whether the offset lies in a chunk of this kind that the run has. */
+static bool
+replay_owns(const struct replay *replay, const struct replay_run *run, uint64_t offset,
+	    enum chunk_kind kind)
 {
 	const struct chunk_pool *chunks = replay->buffer->chunks;
-	struct replay_place place = replay->place;
-	uint32_t next = chunks->chunks[place.chunk].next;
-	const struct chunk_label *label = next != CHUNK_NONE ? chunk_label(chunks, next) : NULL;
 
-	if (label != NULL && label->previous_end == place.used_bytes) {
-		place = (struct replay_place){next, 0};
+	if (offset < chunks->base || offset >= chunk_offset(chunks, chunks->count) ||
+	    offset % RECORD_ALIGN_BYTES != 0) {
+		return false;
 	}
-	if (place.used_bytes == chunks->chunk_bytes) {
-		return NULL;
-	}
-	*offset = chunk_offset(chunks, place.chunk) + place.used_bytes;
 
-	const struct record_header *header = record_check(chunks, *offset, record);
+	const struct chunk_label *label = chunk_label(chunks, chunk_of(chunks, offset));
 
-	if (header == NULL) {
-		return NULL;
-	}
-	place.used_bytes += record_span(record->key.len, record->value_bytes);
-	for (; place.used_bytes > chunks->chunk_bytes; place.used_bytes -= chunks->chunk_bytes) {
-		place.chunk = chunks->chunks[place.chunk].next;
-		if (place.chunk == CHUNK_NONE) {
-			return NULL;
+	return chunks->chunks[chunk_of(chunks, offset)].claimed && label != NULL &&
+	       label->kind == kind && label->run_id == run->tail.run_id;
+}
+
+static const struct pmtable_header *
+replay_header(const struct replay *replay, uint32_t page)
+{
+	return pm_at(replay->buffer->pm, (uint64_t)page << replay->buffer->pool.page_shift);
+}
+
+/* Appends the run's headers to `headers`. */
+static void
+replay_find_headers(struct replay *replay, const struct replay_run *run)
+{
+	const struct chunk_pool *chunks = replay->buffer->chunks;
+	uint32_t shift = replay->buffer->pool.page_shift;
+
+	for (uint32_t i = run->first_index; i < run->first_index + run->index_count; i++) {
+		uint32_t first = (uint32_t)(chunk_offset(chunks, replay->found[i].chunk) >> shift);
+
+		for (uint32_t page = first; page < first + (chunks->chunk_bytes >> shift); page++) {
+			if (pmtable_header_at(chunks->pm, shift, run->tail.run_id, page) != NULL) {
+				replay->headers[replay->header_count++] = page;
+			}
 		}
 	}
-	__builtin_prefetch(pm_at(chunks->pm, chunk_offset(chunks, place.chunk) + place.used_bytes));
-	replay->place = place;
-	return header;
+}
+
+/* In the order of their first records, and the longest first. */
+static int
+replay_order_headers(const void *left, const void *right, void *replay)
+{
+	const struct pmtable_facts *a = &replay_header(replay, load_u32(left))->facts;
+	const struct pmtable_facts *b = &replay_header(replay, load_u32(right))->facts;
+	int order = replay_order_ids(&a->first_record, &b->first_record);
+
+	return order != 0 ? order : replay_order_ids(&b->summary.records, &a->summary.records);
+}
+
+/* Takes the table as the run's newest if it is whole, and so are the chunks that it rests on. */
+static void
+replay_take_pmtable(struct replay *replay, struct replay_run *run, uint32_t header_page)
+{
+	struct run_pool *pool = &replay->buffer->pool;
+	const struct chunk_pool *chunks = pool->chunks;
+	const struct pmtable_header *header = replay_header(replay, header_page);
+	const struct run_summary *summary = &header->facts.summary;
+	bool whole = pool->pmtables.free > 0 &&
+		     replay_owns(replay, run, summary->last_offset, run->tail.kind) &&
+		     replay_owns(replay, run, summary->least_offset, run->tail.kind) &&
+		     replay_owns(replay, run, summary->greatest_offset, run->tail.kind);
+	struct record_place end = {};
+	struct pmtable table;
+	struct record record;
+	uint64_t offset;
+
+	for (uint32_t i = 0; i < header->page_count && whole; i++) {
+		whole = replay_owns(replay, run, (uint64_t)header->pages[i] << pool->page_shift,
+				    CHUNK_INDEX);
+	}
+	if (whole) {
+		end.chunk = chunk_of(chunks, summary->last_offset);
+		end.used_bytes = (uint32_t)(summary->last_offset - chunk_offset(chunks, end.chunk));
+	}
+	if (!whole || record_walk(chunks, &end, &offset, &record) == NULL ||
+	    !pmtable_recover(chunks->pm, pool->page_shift, header_page, &table)) {
+		return;
+	}
+	for (uint32_t i = 0, page = header_page; page != PAGE_NONE;
+	     page = pool->page_links[page], i++) {
+		replay->pages_taken[page] = true;
+		pool->page_links[page] = i < header->page_count ? header->pages[i] : PAGE_NONE;
+		if (pool->page_links[page] != PAGE_NONE &&
+		    replay->pages_taken[pool->page_links[page]]) {
+			pool->page_links[page] = PAGE_NONE;
+		}
+	}
+	table.next = run->pmtables;
+	run->pmtables = pool_take(&pool->pmtables);
+	*run->pmtables = table;
+	run->pmtable_count++;
+	run->sealed_end = end;
+}
+
+static void
+replay_walk_from(struct replay *replay, uint32_t run_index)
+{
+	replay->run_index = run_index;
+	replay->previous = KEY_LOWEST;
+	if (run_index < replay->run_count) {
+		replay->place = replay->runs[run_index].sealed_end;
+	}
+}
+
+static uint64_t
+replay_sealed_records(const struct replay_run *run)
+{
+	return run->pmtables != NULL ? run->pmtables->facts.summary.records : 0;
+}
+
+int
+replay_take_pmtables(struct replay *replay)
+{
+	if (replay->run_index == replay->run_count) {
+		replay_walk_from(replay, 0);
+		return STEP_NEXT;
+	}
+
+	struct replay_run *run = &replay->runs[replay->run_index++];
+	uint32_t first = replay->header_count, stale = first;
+
+	replay_find_headers(replay, run);
+	qsort_r(replay->headers + first, replay->header_count - first, sizeof(uint32_t),
+		replay_order_headers, replay);
+	for (uint32_t i = first; i < replay->header_count; i++) {
+		const struct pmtable_facts *facts =
+			&replay_header(replay, replay->headers[i])->facts;
+
+		/* Its records may be lost, and later marks would pass over that. */
+		if (facts->summary.newest_seq > replay->facts.mark.seq ||
+		    replay->facts.accept_loss) {
+			replay->headers[stale++] = replay->headers[i];
+		} else if (facts->first_record == replay_sealed_records(run)) {
+			replay_take_pmtable(replay, run, replay->headers[i]);
+		}
+	}
+	replay->header_count = stale;
+	replay->records_to_mark += replay_sealed_records(run);
+	replay->records_sealed += replay_sealed_records(run);
+	return STEP_AGAIN;
 }
 
 /* Notes one record. Returns false at the end of the run. */
@@ -133,7 +266,8 @@ replay_survey_one(struct replay *replay)
 {
 	struct record record;
 	uint64_t offset;
-	const struct record_header *header = replay_next(replay, &offset, &record);
+	const struct record_header *header =
+		record_walk(replay->buffer->chunks, &replay->place, &offset, &record);
 
 	if (header == NULL) {
 		return false;
@@ -190,31 +324,61 @@ replay_survey(struct replay *replay)
 	return STEP_NEXT;
 }
 
+static int
+replay_begin_run(struct replay *replay)
+{
+	const struct replay_run *found = &replay->runs[replay->run_index];
+	struct run_pool *pool = &replay->buffer->pool;
+
+	if (pool->runs.free == 0) {
+		return fail(-EBADMSG, "the PM file '%s' has too many runs",
+			    replay->buffer->pm->path);
+	}
+
+	struct run *run = replay->run = run_create(pool);
+
+	run->tail = found->tail;
+	run->unsure = true;
+	run->pmtables = found->pmtables;
+	run->pmtable_count = found->pmtable_count;
+	if (run->pmtables != NULL) {
+		run->summary = run->pmtables->facts.summary;
+	}
+	for (uint32_t i = found->first_index; i < found->first_index + found->index_count; i++) {
+		run_add_index_chunk(pool, run, replay->found[i].chunk, replay->pages_taken);
+	}
+	run_take_leaf(pool, run);
+	return 0;
+}
+
 /* Keeps the chunks up to the end of the run's last kept record, and frees the rest. */
 static int
-replay_end_run(struct replay *replay, struct replay_place end)
+replay_end_run(struct replay *replay, struct record_place end)
 {
+	const struct replay_run *found = &replay->runs[replay->run_index];
 	struct buffer *buffer = replay->buffer;
 	struct chunk *chunks = buffer->chunks->chunks;
-	struct record_tail *tail = &replay->runs[replay->run_index];
+	int rc = replay->run == NULL && found->pmtables != NULL ? replay_begin_run(replay) : 0;
 	struct run *run = replay->run;
 
 	replay->run = NULL;
 	replay_walk_from(replay, replay->run_index + 1);
 	if (run == NULL) {
-		chunk_put_chain(buffer->chunks, tail->first_chunk);
-		return 0;
+		chunk_put_chain(buffer->chunks, found->tail.first_chunk);
+		for (uint32_t i = found->first_index; i < found->first_index + found->index_count;
+		     i++) {
+			chunk_put_chain(buffer->chunks, replay->found[i].chunk);
+		}
+		return rc;
 	}
 	chunk_put_chain(buffer->chunks, chunks[end.chunk].next);
 	chunks[end.chunk].next = CHUNK_NONE;
-	run->tail = *tail;
 	run->tail.chunk_count = 0;
-	for (uint32_t chunk = tail->first_chunk; chunk != CHUNK_NONE; chunk = chunks[chunk].next) {
+	for (uint32_t chunk = run->tail.first_chunk; chunk != CHUNK_NONE;
+	     chunk = chunks[chunk].next) {
 		run->tail.chunk_count++;
 	}
-
-	int rc = run_freeze(&buffer->pool, run);
-
+	rc = run_freeze(&buffer->pool, run);
 	return rc != 0 ? rc : buffer_adopt(buffer, run);
 }
 
@@ -222,30 +386,39 @@ static int
 replay_index_one(struct replay *replay)
 {
 	struct buffer *buffer = replay->buffer;
-	struct replay_place before = replay->place;
+	struct record_place before = replay->place;
 	struct record record;
 	uint64_t offset;
 
-	if (replay_next(replay, &offset, &record) == NULL) {
+	if (record_walk(buffer->chunks, &replay->place, &offset, &record) == NULL) {
 		return replay_end_run(replay, before);
 	}
 	if (record.seq > replay->end.seq) {
 		record_erase(buffer->chunks, offset);
 		return replay_end_run(replay, before);
 	}
-	if (replay->run == NULL) {
-		if (buffer->pool.runs.free == 0) {
-			return fail(-EBADMSG, "the PM file '%s' has too many runs",
-				    buffer->pm->path);
-		}
-		replay->run = run_create(&buffer->pool);
+
+	int rc = replay->run == NULL ? replay_begin_run(replay) : 0;
+
+	if (rc != 0) {
+		return rc;
 	}
+	/* Copies are in key order, and an older version was kept only for a reader. */
+	if (replay->run->tail.kind == CHUNK_COPIES && key_equal(record.key, replay->previous)) {
+		run_count(replay->run, &record, offset);
+		return 0;
+	}
+	replay->previous = record.key;
 	return run_index(&buffer->pool, replay->run, &record, key_hash(record.key), offset, 0);
 }
 
 int
 replay_index(struct replay *replay)
 {
+	while (replay->header_count > 0) {
+		pmtable_erase(replay->buffer->pm, replay->buffer->pool.page_shift,
+			      replay->headers[--replay->header_count]);
+	}
 	for (uint32_t i = 0; replay->run_index < replay->run_count; i++) {
 		int rc = i < REPLAY_RECORDS_PER_STEP ? replay_index_one(replay) : STEP_AGAIN;
 

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Rebuilds the buffer from PM. Records up to the mark must all be there. Above it, the longest
+ * Rebuilds the buffer from PM. Records up to the mark must all be there. Whole PMTables stand for
+ * theirs, so that only unsealed records are read. Above the mark, the longest
  * gapless prefix of whole batches is kept, and the rest is erased before any new write.
  */
 
@@ -17,41 +18,56 @@
 struct replay_facts {
 	struct pm_mark mark;
 	uint64_t retired_records;
-	/* Of the runs below the horizon, only these, in ascending order, are not retired. */
+	/* Of the runs below the horizon, only these are not retired. Copies count only if they are
+	 * here. */
 	uint64_t run_horizon;
-	const uint64_t *runs;
+	uint64_t *runs;
 	uint32_t run_count;
-	/* Go on if records up to the mark are missing. */
+	/* Read every record, and go on if records up to the mark are missing. */
 	bool accept_loss;
 };
 
 struct replay_chunk {
 	uint64_t run_id;
+	/* UINT32_MAX for an index chunk. */
 	uint32_t ordinal;
 	uint32_t chunk;
 };
 
-/* A place in a run. */
-struct replay_place {
-	uint32_t chunk;
-	uint32_t used_bytes;
+struct replay_run {
+	struct record_tail tail;
+	/* Those that are kept, newest first. */
+	struct pmtable *pmtables;
+	uint32_t pmtable_count;
+	/* Its index chunks, in the replay's `found`. */
+	uint32_t first_index;
+	uint32_t index_count;
+	/* After the records that its PMTables stand for. */
+	struct record_place sealed_end;
 };
 
 struct replay {
 	struct buffer *buffer;
 	struct replay_facts facts;
 	struct replay_chunk *found;
-	struct record_tail *runs;
+	struct replay_run *runs;
 	uint32_t run_count;
+	/* For each page of PM: it belongs to a PMTable that is kept. */
+	uint8_t *pages_taken;
+	/* The pages of PMTables that must never be taken, and are erased. */
+	uint32_t *headers;
+	uint32_t header_count;
 
 	/* The walk through all runs that is in progress. */
 	uint32_t run_index;
-	struct replay_place place;
+	struct record_place place;
 	struct run *run;
+	struct key previous;
 
 	/* For each sequence number above the mark: a record has it; that record ends a batch. */
 	uint8_t *seen;
 	uint64_t records_to_mark;
+	uint64_t records_sealed;
 	uint64_t records_lost;
 	/* The last record that is kept. */
 	struct pm_mark end;
@@ -61,7 +77,8 @@ struct replay {
 int replay_init(struct replay *replay, struct buffer *buffer, const struct replay_facts *facts,
 		struct arena *arena);
 
-/* Steps, in this order. The first writes nothing; the second needs the chunk pool started. */
+/* Steps, in this order. Only the last writes, and needs the chunk pool started. */
+int replay_take_pmtables(struct replay *replay);
 int replay_survey(struct replay *replay);
 int replay_index(struct replay *replay);
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A run: the records that one partition took between two freezes, and their indexes. */
+/* A run: the records that one partition took between two freezes, or a copy's; and their indexes.
+ */
 
 #ifndef LWCKV_BUFFER_RUN_H
 #define LWCKV_BUFFER_RUN_H
@@ -8,38 +9,44 @@
 #include "buffer/pmtable.h"
 #include "util/pool.h"
 
+#define PAGE_NONE UINT32_MAX
+
 struct run {
 	struct record_tail tail;
+	struct run_summary summary;
+	/* An estimate of the charge of its records that later ones have replaced. */
+	uint64_t dead;
+	/* It was recovered, so that is too low. */
+	bool unsure;
 	/* The index of the records since the last seal. NULL once the run is frozen. */
 	struct leaf *leaf;
-	/* Newest first. */
+	/* Newest first; and those that were merged away, but that a reader may still have. */
 	struct pmtable *pmtables;
+	struct pmtable *merged;
 	uint32_t pmtable_count;
-	/* The chunks of the PMTables, newest first. The newest has room for the leaf. */
+	/* The chunks that its PMTables' pages come from, and the pages that are free. */
 	uint32_t index_chunk;
 	uint32_t index_chunk_count;
-	uint32_t index_used_bytes;
-
-	uint64_t records;
-	uint64_t tombstones;
-	/* Of keys and values. */
-	uint64_t bytes;
-	uint64_t last_seq;
-	/* The sealed records with the least and the greatest key. */
-	uint64_t least_offset;
-	uint64_t greatest_offset;
-
+	uint32_t free_page;
+	uint32_t free_pages;
 	/* The partitions that it may have keys of. */
 	uint32_t first_partition;
 	uint32_t last_partition;
 	/* One for the buffer, and one for each reader. */
 	uint32_t refs;
-	/* A job is flushing it. */
+	/* A job is flushing or copying it. */
 	bool busy;
 	/* The commit in progress retires it. */
 	bool retiring;
+	bool retired;
+	/* A reader has been through its PMTables. */
+	bool read;
+	bool merge_due;
 	TAILQ_ENTRY(run) link;
+	TAILQ_ENTRY(run) merge_link;
 };
+
+TAILQ_HEAD(run_list, run);
 
 /* What runs are made of. */
 struct run_pool {
@@ -47,25 +54,56 @@ struct run_pool {
 	struct pool runs;
 	struct pool leaves;
 	struct pool pmtables;
-	/* A leaf is sealed at this many entries, so that its PMTable fits in a chunk. */
+	uint32_t page_shift;
+	/* For each page of PM: the next of its PMTable, or of its run's free ones. */
+	uint32_t *page_links;
 	uint32_t leaf_entries;
-	uint8_t *image;
-	uint8_t *scratch;
+	struct pmtable_builder builder;
+	struct entry *scratch;
+	/* Runs whose PMTables are worth merging. */
+	struct run_list merges_due;
+	/* Those that only readers still have. */
+	uint32_t unlisted_runs;
 	uint64_t seals;
 };
 
 void run_pool_init(struct run_pool *pool, struct chunk_pool *chunks, uint32_t runs, uint32_t leaves,
 		   struct arena *arena);
 
-/* A run with an empty leaf and no chunks. The caller sets up its tail. */
+/* A run with no leaf and no chunks. The caller sets up its tail. */
 struct run *run_create(struct run_pool *pool);
+void run_take_leaf(struct run_pool *pool, struct run *run);
 
-/* Indexes a record that is in the run's chunks. This may take one chunk. */
+/* Counts a record that is in the run's chunks. */
+void run_count(struct run *run, const struct record *record, uint64_t offset);
+
+/* Indexes and counts it. This may take one chunk. */
 int run_index(struct run_pool *pool, struct run *run, const struct record *record, uint64_t hash,
 	      uint64_t offset, uint64_t keep_seq);
 
 /* Seals the leaf, and gives it up. */
 int run_freeze(struct run_pool *pool, struct run *run);
+
+/* For the next PMTable. */
+uint32_t run_new_seed(struct run_pool *pool);
+
+/* Stores a sealed table of the records since the newest PMTable. -ENOSPC if PM has no room. */
+int run_add_pmtable(struct run_pool *pool, struct run *run, struct pmtable_builder *builder);
+
+/* Gives the oldest PMTABLE_FAN_IN neighbours of equal weight that no job has, newest first, or
+ * false. */
+bool run_find_merge(const struct run *run, struct pmtable **tables);
+
+/* Stores a sealed table in their place. */
+int run_replace_pmtables(struct run_pool *pool, struct run *run, struct pmtable *const *tables,
+			 struct pmtable_builder *builder);
+
+/* Enters the run in `merges_due`, or takes it out, after a change to it. */
+void run_review(struct run_pool *pool, struct run *run);
+
+/* Recovery: gives the run an index chunk, whose pages are free unless `taken` says so. */
+void run_add_index_chunk(struct run_pool *pool, struct run *run, uint32_t chunk,
+			 const uint8_t *taken);
 
 /* Like leaf_find(). */
 int run_find(const struct run_pool *pool, const struct run *run, struct key key, uint64_t hash,
@@ -78,16 +116,37 @@ uint32_t run_add_sources(const struct run_pool *pool, const struct run *run, str
 /* The last reference gives the run's PM back. */
 void run_unref(struct run_pool *pool, struct run *run);
 
+static inline void
+run_note_read(struct run_pool *pool, struct run *run)
+{
+	if (spdk_unlikely(!run->read)) {
+		run->read = true;
+		run_review(pool, run);
+	}
+}
+
 static inline uint64_t
 run_charge(const struct run *run)
 {
-	return run->bytes + run->records * RECORD_CHARGE_BYTES;
+	return run->summary.bytes + run->summary.records * RECORD_CHARGE_BYTES;
+}
+
+static inline uint64_t
+run_live_charge(const struct run *run)
+{
+	return run_charge(run) - spdk_min(run_charge(run), run->dead);
 }
 
 static inline uint32_t
 run_chunks(const struct run *run)
 {
 	return run->tail.chunk_count + run->index_chunk_count;
+}
+
+static inline uint32_t
+run_span(const struct run *run)
+{
+	return run->last_partition - run->first_partition + 1;
 }
 
 #endif

@@ -47,7 +47,7 @@ clean_find_segment(struct job *job)
 
 	/* What does not fit in one edit is left for the next job. */
 	for (uint32_t i = 0; job->next_segment < shape->segments.fresh &&
-			     job->extent_count < shape->geometry->tables_max;
+			     job->extent_count < geometry_outputs_max(shape->geometry);
 	     i++) {
 		if (i == CLEAN_SEGMENTS_PER_STEP) {
 			return STEP_AGAIN;

@@ -29,7 +29,7 @@ commit_sync_runs(struct flow *flow)
 	STAILQ_FOREACH(job, &compactor->commit.jobs, link) {
 		for (uint32_t i = 0; i < job->plan.run_count; i++) {
 			job->plan.runs[i]->retiring = true;
-			last_seq = spdk_max(last_seq, job->plan.runs[i]->last_seq);
+			last_seq = spdk_max(last_seq, job->plan.runs[i]->summary.newest_seq);
 		}
 	}
 	buffer_want_durable(buffer, last_seq);
@@ -44,6 +44,7 @@ commit_write(struct flow *flow)
 	struct commit *commit = &compactor->commit;
 	const struct buffer *buffer = compactor->buffer;
 	const struct run *run;
+	const struct job *job;
 
 	state->commit++;
 	state->flags = commit->flags;
@@ -53,8 +54,14 @@ commit_write(struct flow *flow)
 	state->run_count = 0;
 	TAILQ_FOREACH(run, &buffer->runs, link) {
 		if (run->retiring) {
-			state->retired_records += run->records;
+			state->retired_records += run->summary.records;
 		} else {
+			state->runs[state->run_count++] = run->tail.run_id;
+		}
+	}
+	STAILQ_FOREACH(job, &commit->jobs, link) {
+		TAILQ_FOREACH(run, &job->copies, link) {
+			state->retired_records -= run->summary.records;
 			state->runs[state->run_count++] = run->tail.run_id;
 		}
 	}
@@ -106,10 +113,11 @@ commit_apply(struct flow *flow)
 			buffer_retire(compactor->buffer, job->plan.runs[i]);
 		}
 		job_unreserve_shape(job);
+		rc = job->plan.kind == JOB_LAZY_COPY && rc == 0 ? lazy_copy_adopt(job) : rc;
 	}
 	compactor->counters.commits++;
 	manifest_reserve(compactor->manifest, 0);
-	return compactor_repartition(compactor);
+	return rc != 0 ? rc : compactor_repartition(compactor);
 }
 
 static const struct step g_commit_steps[] = {
@@ -155,9 +163,11 @@ commit_start(struct compactor *compactor)
 	       commit->edit.len + job->edit.len <= room) {
 		STAILQ_REMOVE_HEAD(&commit->waiting, link);
 		STAILQ_INSERT_TAIL(&commit->jobs, job, link);
-		edit_append(&commit->edit, job->edit.bytes, job->edit.len);
+		if (job->edit.len > 0) {
+			edit_append(&commit->edit, job->edit.bytes, job->edit.len);
+		}
 	}
-	flow_start(&commit->flow, compactor->queue, g_commit_steps, commit_done);
+	flow_start(&commit->flow, &compactor->queue, g_commit_steps, commit_done);
 }
 
 int
@@ -190,7 +200,8 @@ commit_poll(struct compactor *compactor)
 		waiting++;
 	}
 	/* A commit flushes the device twice. Flush jobs are short, so half of them share one. */
-	if (2 * waiting >= compactor->inputs.running[JOB_FLUSH]) {
+	if (2 * waiting >=
+	    compactor->inputs.running[JOB_FLUSH] + compactor->inputs.running[JOB_LAZY_COPY]) {
 		commit_start(compactor);
 	}
 }
@@ -211,7 +222,7 @@ compactor_repartition(struct compactor *compactor)
 	const struct level *level = &compactor->shape->levels[0];
 	struct buffer *buffer = compactor->buffer;
 	const struct radix *radix = &buffer->radix;
-	struct key *bounds = compactor->commit.bounds;
+	struct key *bounds = buffer->new_bounds;
 	uint32_t count = 0;
 
 	if (compactor->level1_reshapes == level->reshapes) {
@@ -248,5 +259,4 @@ commit_init(struct compactor *compactor, struct arena *arena)
 	STAILQ_INIT(&commit->jobs);
 	edit_init(&commit->edit,
 		  geometry_edit_bytes(compactor->shape->geometry) + EDIT_STATE_BYTES_MAX, arena);
-	ARENA_ARRAY(arena, commit->bounds, compactor->buffer->partition_pool.count);
 }

@@ -6,9 +6,11 @@
 #define LWCKV_COMPACT_COMPACTOR_H
 
 #include "compact/plan.h"
+#include "util/workers.h"
 #include "dtable/seek.h"
 #include "manifest/log.h"
 
+#define COMPACTOR_JOBS_MAX 16U
 #define VIEWS_MAX 8U
 
 /* The sequence numbers that scans in progress read at. The versions that they see are kept. */
@@ -24,8 +26,12 @@ struct compactor_counters {
 	uint64_t divisions;
 	uint64_t balances;
 	uint64_t commits;
-	/* The PM that flushes have given back. */
+	/* The PM that flushes and copies have given back. */
 	uint64_t retired_chunks;
+	uint64_t merged_entries;
+	uint64_t filters_ored;
+	uint64_t hot_kept;
+	uint64_t worker_slices;
 };
 
 struct job;
@@ -41,11 +47,15 @@ struct commit {
 	uint32_t flags;
 	struct edit edit;
 	uint64_t sync_ticket;
-	struct key *bounds;
 };
 
 struct compactor {
-	struct flow_queue *queue;
+	/* The jobs' and the commit's. */
+	struct flow_queue queue;
+	/* A job has had a slice of this poll. */
+	bool sliced;
+	/* NULL if there are none. */
+	struct workers *workers;
 	struct manifest *manifest;
 	struct shape *shape;
 	struct buffer *buffer;
@@ -79,12 +89,17 @@ struct compactor {
 };
 
 /* It starts paused. */
-void compactor_init(struct compactor *compactor, struct flow_queue *queue,
-		    struct manifest *manifest, struct buffer *buffer, struct dtables *dtables,
-		    struct arena *arena);
+void compactor_init(struct compactor *compactor, struct manifest *manifest, struct buffer *buffer,
+		    struct dtables *dtables, uint32_t jobs, struct arena *arena);
+
+/* Gives the jobs their turns, until one has had a slice. */
+bool compactor_run(struct compactor *compactor);
 
 /* Starts a job, if one is due. */
 bool compactor_poll(struct compactor *compactor);
+
+/* A scan reads the table. */
+void compactor_note_scan(struct compactor *compactor, struct table *table);
 
 /* Says what the first waiting writer needs: free chunks, or an exact figure of the live data. */
 void compactor_want(struct compactor *compactor, uint32_t chunks, bool audit);

@@ -15,28 +15,26 @@ struct older {
 	bool below;
 };
 
-/* Lists the segments that may have older versions of the last key, newest first. */
+/* Lists the segments that may have older versions of the key, newest first. */
 static uint32_t
-estimate_list(struct job *job, uint32_t point, struct older *list)
+estimate_list(struct job *job, struct key key, uint64_t hash, struct older *list)
 {
 	const struct shape *shape = job->compactor->shape;
 	struct builder *builder = &job->builder;
-	uint32_t count = 0;
+	uint32_t point = sample_point(hash, builder->index.sample_unit), count = 0;
 
-	for (uint32_t level = job->table->level + route_is_blank(job);
-	     level < shape->geometry->levels; level++) {
+	for (uint32_t level = job->table->level; level < shape->geometry->levels; level++) {
 		bool below = level > job->table->level;
-		const struct table *table =
-			below ? shape_table(shape, level, key_of(&builder->last_key)) : job->table;
+		const struct table *table = below ? shape_table(shape, level, key) : job->table;
 
-		for (uint32_t i = table->segment_count; i-- > 0; count++) {
+		for (uint32_t i = below ? table->segment_count : route_older_segments(job); i-- > 0;
+		     count++) {
 			const struct segment_info *info = &table->segments[i]->info;
 
 			list[count] = (struct older){.segment = table->segments[i], .below = below};
 			if (point < info->charge_max && info->sample_lines > 0) {
-				list[count].offset =
-					segment_sample_offset(info) +
-					filter_offset(builder->last_hash, info->sample_lines);
+				list[count].offset = segment_sample_offset(info) +
+						     filter_offset(hash, info->sample_lines);
 				list[count].line =
 					metadata_line(builder->metadata, info, list[count].offset);
 			}
@@ -47,13 +45,13 @@ estimate_list(struct job *job, uint32_t point, struct older *list)
 
 /* Whether a segment before `end` in the list has the key, and so has made the later one's dead. */
 static bool
-estimate_is_covered(struct builder *builder, const struct older *list, const struct older *end)
+estimate_is_covered(struct builder *builder, uint64_t hash, const struct older *list,
+		    const struct older *end)
 {
 	for (; list < end; list++) {
-		const uint8_t *line =
-			metadata_filter_line(builder->metadata, list->segment, builder->last_hash);
+		const uint8_t *line = metadata_filter_line(builder->metadata, list->segment, hash);
 
-		if (segment_probe(list->segment, line, builder->last_hash) != FILTER_ABSENT) {
+		if (segment_probe(list->segment, line, hash) != FILTER_ABSENT) {
 			builder->info.flags |= line == NULL ? SEGMENT_UNSURE : 0;
 			return true;
 		}
@@ -61,19 +59,13 @@ estimate_is_covered(struct builder *builder, const struct older *list, const str
 	return false;
 }
 
-void
-estimate_key(struct job *job)
+static void
+estimate_probe(struct job *job, struct key key, uint64_t hash)
 {
 	struct builder *builder = &job->builder;
 	uint32_t unit = builder->index.sample_unit;
-	uint32_t point = sample_point(builder->last_hash, unit);
 	struct older list[LEVELS_MAX * TABLE_SEGMENTS_MAX];
-
-	if (point >= job->compactor->shape->charge_max) {
-		return;
-	}
-
-	uint32_t count = estimate_list(job, point, list);
+	uint32_t count = estimate_list(job, key, hash, list);
 
 	for (const struct older *older = list; older < list + count; older++) {
 		if (older->line == NULL) {
@@ -81,7 +73,7 @@ estimate_key(struct job *job)
 			continue;
 		}
 
-		uint32_t charge = sample_find(older->line, builder->last_hash);
+		uint32_t charge = sample_find(older->line, hash);
 
 		if (charge == 0) {
 			continue;
@@ -89,10 +81,38 @@ estimate_key(struct job *job)
 		if (!filter_line_holds(older->line,
 				       block_seed(older->segment->seed, older->offset))) {
 			builder->info.flags |= SEGMENT_UNSURE;
-		} else if (!estimate_is_covered(builder, list, older)) {
+		} else if (!estimate_is_covered(builder, hash, list, older)) {
 			*(older->below ? &builder->info.covers_below : &builder->info.covers) +=
 				spdk_max(charge, unit);
 		}
 		return;
 	}
+}
+
+void
+estimate_key(struct job *job)
+{
+	const struct builder *builder = &job->builder;
+	uint8_t *at = job->probes + job->probe_bytes;
+
+	if (sample_point(builder->last_hash, builder->index.sample_unit) < job->charge_max &&
+	    !(route_is_blank(job) && shape_is_last(job->compactor->shape, job->table->level))) {
+		at = mempcpy(at, &builder->last_hash, sizeof(uint64_t));
+		at = mempcpy(at, &builder->last_key, sizeof(uint32_t) + builder->last_key.len);
+		job->probe_bytes = (uint32_t)(at - job->probes);
+	}
+}
+
+void
+estimate_keys(struct job *job)
+{
+	for (const uint8_t *at = job->probes; at < job->probes + job->probe_bytes;) {
+		struct key key = {at + sizeof(uint64_t) + sizeof(uint32_t),
+				  load_u32(at + sizeof(uint64_t))};
+
+		estimate_probe(job, key, load_u64(at));
+		at = key.bytes + key.len;
+	}
+	job->probe_bytes = 0;
+	job->charge_max = job->compactor->shape->charge_max;
 }

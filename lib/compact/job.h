@@ -12,12 +12,22 @@
 /* Keys at a quarter, a half and three quarters of a push-down. */
 #define JOB_QUARTILES 3U
 
+/* What a record counts for in a slice, besides its value. */
+#define JOB_RECORD_BYTES 256U
+#define JOB_PROBE_BYTES (16U << 10)
+#define JOB_HOT_MAX 2048U
+
+/* Does so much work. Returns like a step, with STEP_YIELD if there is more. */
+typedef int (*job_slice_fn)(struct job *job, uint32_t bytes);
+
 struct job {
 	struct flow flow;
 	struct compactor *compactor;
 	struct plan plan;
 	STAILQ_ENTRY(job) link;
+	/* The PM that it is expected to free, and that it has freed. */
 	uint32_t chunks;
+	int64_t freed_chunks;
 
 	/* Its change to the shape, and the extents that it holds until that is committed. */
 	struct edit edit;
@@ -31,6 +41,13 @@ struct job {
 	uint32_t divisions;
 	bool balanced;
 
+	/* On a worker. */
+	struct work work;
+	job_slice_fn slice;
+	uint32_t slices_away;
+	int slice_rc;
+	char slice_cause[CAUSE_BYTES];
+
 	/* Merging. */
 	struct views views;
 	struct merge merge;
@@ -38,7 +55,15 @@ struct job {
 	struct pmtable_cursor *pmtable_cursors;
 	struct segment_cursor segment_cursors[TABLE_SEGMENTS_MAX];
 	uint32_t segment_cursor_count;
-	struct losses losses;
+	struct losses *losses;
+	/* Keys that are still to be looked up in older samples: hash, length and bytes of each. */
+	uint8_t probes[JOB_PROBE_BYTES + 12 + KEY_BYTES_MAX];
+	uint32_t probe_bytes;
+	uint32_t charge_max;
+	/* The offsets of flushed records that are to keep a copy in PM. */
+	uint64_t hot[JOB_HOT_MAX];
+	uint32_t hot_count;
+	bool keeps_hot;
 	struct builder builder;
 	bool building;
 	bool finishing;
@@ -58,6 +83,13 @@ struct job {
 	uint64_t live_weight;
 	struct key_buf quartiles[JOB_QUARTILES];
 	uint32_t quartile_count;
+
+	/* Within PM: the table in the making; the new runs, and the one that is being written. */
+	struct pmtable_builder pmtable;
+	struct run_list copies;
+	struct run *copy;
+	uint64_t dead_before;
+	uint64_t sync_ticket;
 
 	/* Cleaning: the next segment to look at, the one in hand, and the pages of it left to copy.
 	 */
@@ -92,9 +124,29 @@ void job_release_tables(struct job *job);
 /* Gives up the tables, segments and lost ranges that were set aside for the job. */
 void job_unreserve_shape(struct job *job);
 
+/* For a step that computes. A slice that may run anywhere must mind the flow's `away`. */
+int job_run_here(struct job *job, job_slice_fn slice);
+int job_run_anywhere(struct job *job, job_slice_fn slice);
+
+/* Starts the merge with the plan's runs, and takes note of the readers. */
+void job_open_runs(struct job *job);
+
+/* Whether the merge's record is the newest of its key, or one that a reader sees. */
+bool job_sees_version(const struct job *job, const struct record *record);
+
+/* At the commit: puts the copies into the buffer. */
+int lazy_copy_adopt(struct job *job);
+
 /* Steps. */
 int pipeline_open(struct flow *flow);
 int pipeline_merge(struct flow *flow);
+int pipeline_keep_hot(struct flow *flow);
+int zero_copy_open(struct flow *flow);
+int zero_copy_merge(struct flow *flow);
+int zero_copy_store(struct flow *flow);
+int lazy_copy_open(struct flow *flow);
+int lazy_copy_merge(struct flow *flow);
+int lazy_copy_sync(struct flow *flow);
 int balance_source(struct flow *flow);
 int clean_zone(struct flow *flow);
 int commit_job(struct flow *flow);
@@ -112,15 +164,25 @@ void route_to(struct job *job, struct key key);
 
 void route_end(struct job *job);
 
+/* How many segments of the current target stay. */
+static inline uint32_t
+route_older_segments(const struct job *job)
+{
+	return job->table == job->plan.source ? job->plan.kept_segments : job->table->segment_count;
+}
+
 /* Whether the current target holds nothing that stays, so that it can be cut. */
 static inline bool
 route_is_blank(const struct job *job)
 {
-	return job->table == job->plan.source || job->table->segment_count == 0;
+	return route_older_segments(job) == 0;
 }
 
-/* Notes how much older data the key that was just added makes dead. */
+/* Notes the key that was just added, if it may be in an older sample. There must be room. */
 void estimate_key(struct job *job);
+
+/* On the store's thread: adds what the noted keys make dead to the open segment. */
+void estimate_keys(struct job *job);
 
 /* Starts a commit, if one is due. */
 void commit_poll(struct compactor *compactor);

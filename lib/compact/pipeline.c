@@ -5,15 +5,13 @@
 
 #include "compact/job.h"
 
-/* The work of one turn, in bytes, with each record counting for more than its own. */
-#define PIPELINE_TURN_BYTES (128U << 10)
-#define PIPELINE_RECORD_BYTES 256U
+#define PIPELINE_HOT_PER_STEP 32U
 
 static int
 pipeline_lose(struct job *job, struct key lower, struct key upper, uint64_t seq)
 {
 	struct compactor *compactor = job->compactor;
-	uint32_t before = job->losses.used_bytes;
+	uint32_t before = job->losses->used_bytes;
 
 	if (shape_check_devices(compactor->shape) != 0) {
 		return -EIO;
@@ -23,8 +21,8 @@ pipeline_lose(struct job *job, struct key lower, struct key upper, uint64_t seq)
 		return fail(-EBADMSG,
 			    "the data is damaged in too many places: export what can be read");
 	}
-	losses_add(&job->losses, lower, upper, seq);
-	compactor->loss_bytes_pending += job->losses.used_bytes - before;
+	losses_add(job->losses, lower, upper, seq);
+	compactor->loss_bytes_pending += job->losses->used_bytes - before;
 	return 0;
 }
 
@@ -43,6 +41,9 @@ pipeline_lose_record(struct job *job, const struct record *record)
 {
 	struct key_buf upper;
 
+	if (job->flow.away) {
+		return STEP_BLOCKED;
+	}
 	key_copy_successor(&upper, record->key);
 	job->building = job->builder.info.records > 0;
 	return pipeline_lose(job, record->key, key_of(&upper), record->seq);
@@ -54,30 +55,25 @@ pipeline_open(struct flow *flow)
 	struct job *job = job_of(flow);
 	struct compactor *compactor = job->compactor;
 	const struct table *source = job->plan.source;
-	uint32_t segments = source != NULL ? source->segment_count : 0;
-	struct pmtable_cursor *cursors = job->pmtable_cursors;
+	uint32_t segments = source != NULL ? source->segment_count - job->plan.kept_segments : 0;
 
 	if (segments > 0 && !pool_admit(&compactor->dtables->windows, job, segments)) {
 		return STEP_BLOCKED;
 	}
-	/* A later view sees only the newest of the versions here, which is kept anyway. */
-	job->views = compactor->views;
-	merge_init(&job->merge, job->sources);
-	for (uint32_t i = 0; i < job->plan.run_count; i++) {
-		cursors += run_add_sources(&compactor->buffer->pool, job->plan.runs[i], KEY_LOWEST,
-					   cursors, &job->merge);
-	}
+	job_open_runs(job);
 	for (uint32_t i = 0; i < segments; i++) {
 		struct segment_cursor *cursor = &job->segment_cursors[job->segment_cursor_count++];
 
-		segment_cursor_open(cursor, compactor->dtables, flow, source->segments[i],
-				    KEY_LOWEST, WINDOW_DATA_BYTES);
+		segment_cursor_open(cursor, compactor->dtables, flow,
+				    source->segments[job->plan.kept_segments + i], KEY_LOWEST,
+				    WINDOW_DATA_BYTES);
 		cursor->on_loss = pipeline_lose_blocks;
 		cursor->on_loss_arg = job;
 		merge_add(&job->merge, &cursor->source);
 	}
 	job->building = job->finishing = false;
-	job->output_weight = job->quartile_count = 0;
+	job->output_weight = job->quartile_count = job->probe_bytes = 0;
+	job->keeps_hot = source == NULL && compactor->buffer->hot.budget_chunks > 0;
 	job->live_weight = source != NULL ? plan_live_weight(compactor->shape, source) : 0;
 	route_begin(job);
 	return STEP_NEXT;
@@ -96,11 +92,8 @@ static bool
 pipeline_keeps(const struct job *job, const struct record *record)
 {
 	const struct views *views = &job->views;
-	bool seen = job->merge.first_of_key;
+	bool seen = job_sees_version(job, record);
 
-	for (uint32_t i = 0; i < views->count && !seen; i++) {
-		seen = record->seq <= views->seqs[i] && views->seqs[i] < job->merge.newer_seq;
-	}
 	if (record->kind != RECORD_DELETE || !seen) {
 		return seen;
 	}
@@ -108,14 +101,19 @@ pipeline_keeps(const struct job *job, const struct record *record)
 	 */
 	return !shape_is_last(job->compactor->shape, job->table->level) || !route_is_blank(job) ||
 	       (views->count > 0 && views->seqs[0] < record->seq) ||
-	       losses_hide(&job->losses, record->key, 0) ||
-	       losses_hide(job->compactor->shape->losses, record->key, 0);
+	       losses_hide(job->losses, record->key, 0) ||
+	       (!job->flow.away && losses_hide(job->compactor->shape->losses, record->key, 0));
 }
 
 static int
 pipeline_begin_segment(struct job *job)
 {
 	struct compactor *compactor = job->compactor;
+
+	if (job->flow.away) {
+		return STEP_BLOCKED;
+	}
+
 	/* A table that this job makes or empties gets its stream from the zone, once it is
 	 * committed. */
 	uint64_t own = job->table_is_new ? compactor->shape->next_stream++ : job->table->stream;
@@ -126,7 +124,10 @@ pipeline_begin_segment(struct job *job)
 	}
 	stream_begin(&job->writer, own, job_shared_stream(job));
 	builder_begin(&job->builder, compactor->next_segment_id++, compactor->shape->salt);
-	job->builder.info.flags = job->plan.kind == JOB_REWRITE ? SEGMENT_REWRITTEN : 0;
+	job->builder.info.flags =
+		job->plan.source == job->table && job->plan.kind != JOB_FLUSH && route_is_blank(job)
+			? SEGMENT_REWRITTEN
+			: 0;
 	job->building = true;
 	return 0;
 }
@@ -134,7 +135,12 @@ pipeline_begin_segment(struct job *job)
 static int
 pipeline_end_segment(struct job *job)
 {
+	if (job->flow.away) {
+		return STEP_BLOCKED;
+	}
+	job->compactor->sliced = true;
 	if (!job->finishing) {
+		estimate_keys(job);
 		job->part_weight += builder_weight(&job->builder);
 		job->output_weight += builder_weight(&job->builder);
 		job->finishing = true;
@@ -192,6 +198,11 @@ pipeline_record(struct job *job, struct source *source)
 	}
 	if (rc == 0 && job->merge.first_of_key) {
 		estimate_key(job);
+		if (job->keeps_hot && job->hot_count < JOB_HOT_MAX && record->kind == RECORD_PUT &&
+		    hot_is_earned(&job->compactor->buffer->hot, job->builder.last_hash)) {
+			job->hot[job->hot_count++] =
+				SPDK_CONTAINEROF(source, struct pmtable_cursor, source)->offset;
+		}
 		if (job->plan.kind == JOB_PUSH_DOWN) {
 			pipeline_note_quartile(job, record->key);
 		}
@@ -199,33 +210,72 @@ pipeline_record(struct job *job, struct source *source)
 	return rc;
 }
 
-int
-pipeline_merge(struct flow *flow)
+static int
+pipeline_slice(struct job *job, uint32_t bytes)
 {
-	struct job *job = job_of(flow);
 	struct source *source;
-	int rc = compactor_check(job->compactor);
+	int rc = 0;
 
-	if (rc != 0) {
-		return rc;
+	if (!job->flow.away) {
+		estimate_keys(job);
 	}
-	for (uint32_t work = 0; work < PIPELINE_TURN_BYTES;) {
+	for (uint32_t work = 0; work < bytes && job->probe_bytes < JOB_PROBE_BYTES;) {
 		rc = merge_peek(&job->merge, &source);
 		if (rc != 0 || (rc = pipeline_record(job, source)) != 0) {
 			break;
 		}
-		work += source->record.value_bytes + PIPELINE_RECORD_BYTES;
+		work += source->record.value_bytes + JOB_RECORD_BYTES;
 		merge_consume(&job->merge);
 	}
 	if (rc == 0) {
 		/* There is more to do even if a write is in flight. */
-		return STEP_YIELD;
+		return job->flow.away && job->probe_bytes >= JOB_PROBE_BYTES ? STEP_BLOCKED
+									     : STEP_YIELD;
 	}
-	if (rc != SOURCE_END || (job->building && (rc = pipeline_end_segment(job)) != 0)) {
+	if (rc != SOURCE_END) {
 		return rc;
 	}
-	route_end(job);
-	edit_losses(&job->edit, &job->losses);
-	pipeline_close(job);
-	return STEP_NEXT;
+	return job->building ? pipeline_end_segment(job) : STEP_NEXT;
+}
+
+int
+pipeline_merge(struct flow *flow)
+{
+	struct job *job = job_of(flow);
+	int rc = job_run_anywhere(job, pipeline_slice);
+
+	if (rc == STEP_NEXT) {
+		route_end(job);
+		edit_losses(&job->edit, job->losses);
+		pipeline_close(job);
+	}
+	return rc;
+}
+
+/* Before the commit, while the buffer still says whether each is its key's newest version. */
+int
+pipeline_keep_hot(struct flow *flow)
+{
+	struct job *job = job_of(flow);
+	struct buffer *buffer = job->compactor->buffer;
+
+	for (uint32_t i = 0; i < PIPELINE_HOT_PER_STEP && job->hot_count > 0; i++) {
+		uint64_t offset = job->hot[--job->hot_count], newest;
+		struct record record;
+
+		if (record_load(buffer->chunks, offset, &record) != 0) {
+			continue;
+		}
+
+		uint64_t hash = key_hash(record.key);
+
+		if (buffer_find(buffer, record.key, hash, &newest, &record) == 0 &&
+		    newest == offset &&
+		    record_copy_value(buffer->chunks, offset, buffer->hot.value) == 0) {
+			job->compactor->counters.hot_kept +=
+				hot_insert(&buffer->hot, &record, hash, buffer->hot.value);
+		}
+		job->compactor->sliced = true;
+	}
+	return job->hot_count > 0 ? STEP_YIELD : STEP_NEXT;
 }

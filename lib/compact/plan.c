@@ -9,6 +9,7 @@
 #define PLAN_SEGMENTS_SPARE 32U
 /* Space is reclaimed ahead of need, by two zones or one in this many. */
 #define PLAN_AHEAD_SHARE 200U
+#define PLAN_SPILL_PERMILLE 100U
 
 static uint32_t
 plan_zones_for(const struct zones *zones, uint64_t bytes)
@@ -30,7 +31,7 @@ plan_windows(const struct shape *shape)
 	for (uint32_t device = 0; device < DEVICES_MAX; device++) {
 		most = spdk_max(most, shape->geometry->devices[device].zone_count);
 	}
-	return (uint32_t)spdk_divide_round_up(most, PLAN_WINDOW);
+	return most / PLAN_WINDOW + 1;
 }
 
 uint32_t
@@ -74,6 +75,12 @@ plan_targets(const struct level *level, struct key lower, const struct key *uppe
 	plan->target_count = last - first + 1;
 }
 
+static uint32_t
+plan_segments_for(const struct geometry *geometry, uint64_t weight)
+{
+	return (uint32_t)(weight * SEGMENTS_PER_WEIGHT / geometry->table_bytes) + 2;
+}
+
 static bool
 plan_fits(const struct plan_inputs *inputs, const struct table *table, const struct plan *plan)
 {
@@ -81,14 +88,22 @@ plan_fits(const struct plan_inputs *inputs, const struct table *table, const str
 
 	/* However skewed the keys are, there must be room for the segments. */
 	if (table->segment_count >= PLAN_SEGMENTS_FULL ||
-	    table->segment_count + plan->weight / geometry->table_bytes + 2 > TABLE_SEGMENTS_MAX) {
+	    table->segment_count + plan_segments_for(geometry, plan->weight) > TABLE_SEGMENTS_MAX) {
 		return table->segment_count == 0;
 	}
 	/* Relieving the last two would gain nothing, so they take a segment of any size. */
 	if (inputs->desperate || table->segment_count <= 1 || table_is_rewritten(table)) {
 		return true;
 	}
-	return table->weight + plan->weight / plan->target_count <= geometry->table_bytes;
+
+	/* Dividing one that has little dead would only copy it. And one that a sweep is on its way
+	 * to need not hold up the writers. */
+	bool spills = shape_is_last(inputs->shape, table->level) &&
+		      (plan_dead_permille(inputs->shape, table) < PLAN_SPILL_PERMILLE ||
+		       plan_debt(inputs->shape) > 0);
+
+	return table->weight + plan->weight / plan->target_count <=
+	       geometry->table_bytes * (spills ? 7 : 4) / 4;
 }
 
 static enum plan_attempt
@@ -97,14 +112,15 @@ plan_reserve(const struct plan_inputs *inputs, struct plan *plan)
 	const struct shape *shape = inputs->shape;
 	const struct geometry *geometry = shape->geometry;
 	const struct zones *zones = shape_level_zones(shape, plan->target->level);
-	bool adds =
-		plan->kind == JOB_FLUSH || zones != shape_level_zones(shape, plan->source->level);
+	bool adds = plan->kind == JOB_FLUSH || plan->source == NULL ||
+		    zones != shape_level_zones(shape, plan->source->level);
 	uint32_t outputs = (uint32_t)spdk_min(plan->target_count + plan->cuts,
 					      plan->weight / RECORD_CHARGE_BYTES + 1);
 
 	plan->device = zones->index;
 	plan->zones = plan_zones_for(zones, plan->weight + (uint64_t)outputs * PAGE_BYTES);
-	plan->segments = outputs + (uint32_t)(plan->weight / geometry->table_bytes) + 2;
+	plan->segments = spdk_min(outputs + plan_segments_for(geometry, plan->weight),
+				  geometry_outputs_max(geometry));
 	if (inputs->segments_reserved + plan->segments +
 		    (plan->kind == JOB_REWRITE ? 0 : PLAN_SEGMENTS_SPARE) >
 	    shape->segments.free) {
@@ -137,8 +153,7 @@ plan_admit(const struct plan_inputs *inputs, struct plan *plan, struct table **f
 			return ATTEMPT_WAIT;
 		}
 	}
-	if (plan->kind != JOB_FLUSH &&
-	    inputs->running[JOB_PUSH_DOWN] + inputs->running[JOB_REWRITE] >= PLAN_MERGES_MAX) {
+	if (plan->kind != JOB_FLUSH && plan_merging(inputs) >= PLAN_MERGES_MAX) {
 		return ATTEMPT_WAIT;
 	}
 	return plan_reserve(inputs, plan);
@@ -171,6 +186,19 @@ plan_rewrite(const struct plan_inputs *inputs, struct table *table, struct plan 
 	};
 }
 
+/* It may have records for more tables than one job can write to. */
+static bool
+plan_is_too_wide(const struct shape *shape, const struct plan *plan)
+{
+	uint32_t most = geometry_outputs_max(shape->geometry) - 4 * TABLE_SEGMENTS_MAX;
+	uint64_t records = 0;
+
+	for (uint32_t i = 0; i < plan->source->segment_count; i++) {
+		records += plan->source->segments[i]->info.records;
+	}
+	return plan->target_count > most && records > most;
+}
+
 static void
 plan_push_down(const struct plan_inputs *inputs, struct table *table, struct plan *plan)
 {
@@ -190,6 +218,10 @@ plan_push_down(const struct plan_inputs *inputs, struct table *table, struct pla
 	};
 	plan_targets(&shape->levels[below], table->lower,
 		     table->next != NULL ? &table->next->lower : NULL, plan);
+	if (plan_is_too_wide(shape, plan)) {
+		plan_rewrite(inputs, table, plan);
+		plan->part_weight = plan->weight / 2;
+	}
 }
 
 enum plan_attempt
@@ -306,13 +338,16 @@ plan_make_room(const struct plan_inputs *inputs, struct plan *plan)
 	return attempt;
 }
 
-enum plan_result
-plan_next(const struct plan_inputs *inputs, struct plan *plan)
+static enum plan_attempt
+plan_device(const struct plan_inputs *inputs, bool copying, struct plan *plan)
 {
 	enum plan_attempt attempt = plan_ahead(inputs, plan);
 
 	if (attempt != ATTEMPT_READY) {
-		attempt = plan_flush(inputs, plan);
+		attempt = plan_stagger(inputs, plan);
+	}
+	if (attempt != ATTEMPT_READY) {
+		attempt = plan_flush(inputs, copying, plan);
 	}
 	if (attempt == ATTEMPT_NOTHING && inputs->auditing) {
 		attempt = plan_audit(inputs, plan);
@@ -323,11 +358,41 @@ plan_next(const struct plan_inputs *inputs, struct plan *plan)
 	if (attempt == ATTEMPT_NO_ZONES) {
 		attempt = plan_make_room(inputs, plan);
 	}
+	if (attempt == ATTEMPT_NOTHING && inputs->scanned) {
+		attempt = plan_weight_merge(inputs, plan);
+	}
+	return attempt;
+}
+
+static bool
+plan_lacks_pm(const struct plan_inputs *inputs)
+{
+	const struct buffer *buffer = inputs->buffer;
+
+	return inputs->chunks_wanted > buffer->chunks->free ||
+	       (inputs->chunks_wanted > 0 && buffer->pool.runs.free < buffer->radix.count);
+}
+
+enum plan_result
+plan_next(const struct plan_inputs *inputs, struct plan *plan)
+{
+	enum plan_attempt attempt = plan_zero_copy(inputs, plan);
+
+	if (attempt != ATTEMPT_READY) {
+		attempt = plan_pm(inputs, plan);
+	}
+	if (attempt != ATTEMPT_READY && inputs->shape->geometry->levels > 0) {
+		attempt = plan_device(inputs, attempt == ATTEMPT_WAIT && plan_keeps_all(inputs),
+				      plan);
+	} else if (attempt == ATTEMPT_NOTHING && plan_lacks_pm(inputs)) {
+		attempt = ATTEMPT_WAIT;
+	}
 	if (attempt == ATTEMPT_READY) {
 		return PLAN_READY;
 	}
 	/* A job, or a reader that still has dropped segments, may yet make room. */
-	if (plan_running(inputs) > 0 || inputs->shape->unlisted_segments > 0) {
+	if (plan_running(inputs) > 0 || inputs->shape->unlisted_segments > 0 ||
+	    inputs->buffer->pool.unlisted_runs > 0) {
 		return PLAN_NOTHING;
 	}
 	return attempt != ATTEMPT_NOTHING || inputs->auditing ? PLAN_FULL : PLAN_NOTHING;

@@ -9,6 +9,9 @@
 #include "manifest/shape.h"
 
 #define PLAN_RUNS_MAX 64U
+/* Of one job's runs together. Any one run has fewer. */
+#define PLAN_PMTABLES_MAX (3 * BUFFER_RUN_PMTABLES_MAX)
+#define PLAN_ZERO_COPIES_MAX 3U
 /* Flushing starts when less of PM than this is free, or about to be. */
 #define PLAN_PM_FREE_PERCENT 20U
 
@@ -23,6 +26,15 @@ enum job_kind {
 	JOB_JOIN,
 	/* A zone's live segments are copied elsewhere. */
 	JOB_CLEAN,
+	/* A table's newest segments become one. */
+	JOB_WEIGHT_MERGE,
+	/* The rest stay within PM. A run's PMTables of equal weight become one. */
+	JOB_ZERO_COPY,
+	/* The live records of some runs are copied to new ones. */
+	JOB_LAZY_COPY,
+	/* These two only change bounds, at once. */
+	JOB_SPLIT_PARTITION,
+	JOB_JOIN_PARTITIONS,
 	JOB_KINDS,
 };
 
@@ -32,6 +44,8 @@ struct plan {
 	struct run *runs[PLAN_RUNS_MAX];
 	uint32_t run_count;
 	struct table *source;
+	/* So many of its oldest segments stay as they are. */
+	uint32_t kept_segments;
 	/* The neighbouring tables that take the output. The source may be the one of them. */
 	struct table *target;
 	uint32_t target_count;
@@ -48,6 +62,17 @@ struct plan {
 	uint64_t weight;
 	uint32_t zones;
 	uint32_t segments;
+	uint32_t chunks;
+	/* The runs' PMTables. */
+	uint32_t sources;
+	/* For a copy: it has all of a partition's runs; nothing older lies beneath them. */
+	bool whole;
+	bool drops_tombstones;
+	/* For a zero-copy merge: the run, and its tables, newest first. */
+	struct run *merging;
+	struct pmtable *pmtables[PMTABLE_FAN_IN];
+	/* To split, or to join with the next. */
+	uint32_t partition;
 };
 
 struct plan_inputs {
@@ -62,12 +87,17 @@ struct plan_inputs {
 	/* What running jobs are doing, will free, and may take. */
 	uint32_t running[JOB_KINDS];
 	uint32_t chunks_flushing;
+	uint32_t chunks_reserved;
 	uint32_t tables_reserved;
 	uint32_t segments_reserved;
 	/* Of many tables or zones, a plan looks at one window. This counts on to the next. */
 	uint32_t window;
 	/* For each level, the index of the table that reclaiming has come to. */
 	uint32_t sweeps[LEVELS_MAX];
+	/* Scans have paid for a merge. */
+	bool scanned;
+	/* The last job ran out of room. */
+	bool cramped;
 	/* Nothing else can be done, so a merge is tried even if it may not fit. */
 	bool desperate;
 };
@@ -85,8 +115,17 @@ enum plan_result plan_next(const struct plan_inputs *inputs, struct plan *plan);
 /* Of the neighbours that no job has, the first of the two that weigh least together, or NULL. */
 struct table *plan_lightest_pair(const struct plan_inputs *inputs, const struct level *level);
 
+/* Counts a scan of the table. Returns whether a merge of its segments is due. */
+bool plan_note_scan(const struct shape *shape, struct table *table);
+
+/* How many partitions splitting may make. */
+uint32_t plan_partitions_max(const struct buffer *buffer);
+
 /* After this many windows, all tables and zones have been looked at. */
 uint32_t plan_windows(const struct shape *shape);
+
+/* From 0, while the sweeps of the levels keep up, to 1. */
+double plan_debt(const struct shape *shape);
 
 /* A table is full at this many segments. */
 #define PLAN_SEGMENTS_FULL (TABLE_SEGMENTS_MAX - 8)
@@ -106,7 +145,7 @@ enum plan_attempt {
 /* Gives each index of the present window on so many items. */
 #define PLAN_FOREACH(index, inputs, count) \
 	for (uint32_t left_ = spdk_min(count, PLAN_WINDOW), \
-		      index = (uint32_t)((uint64_t)(inputs)->window * left_ % (count)); \
+		      (index) = (uint32_t)((uint64_t)(inputs)->window * left_ % (count)); \
 	     left_ > 0; left_--, (index) = (index) + 1 < (count) ? (index) + 1 : 0)
 
 /* The empty zones that a merge leaves for cleaning. */
@@ -130,7 +169,53 @@ enum plan_attempt plan_admit(const struct plan_inputs *inputs, struct plan *plan
 /* How many tables the level can gain ahead of need. */
 uint32_t plan_level_room(const struct plan_inputs *inputs, uint32_t level);
 
-enum plan_attempt plan_flush(const struct plan_inputs *inputs, struct plan *plan);
+/* Of so many partitions that are due, the plan tries this many. */
+#define PLAN_TRIES 12U
+
+/* Shared runs count in part. */
+struct partition_load {
+	uint32_t chunks;
+	uint32_t pmtables;
+	uint64_t charge;
+	uint64_t live;
+	/* Of any of its runs. */
+	bool shared;
+	bool unsure;
+	bool busy;
+};
+
+struct partition_load plan_load(const struct partition *partition);
+bool plan_pm_is_filling(const struct plan_inputs *inputs);
+
+/* Whether PM has room for all that is live in it, so that copies take the place of flushes. */
+bool plan_keeps_all(const struct plan_inputs *inputs);
+
+static inline uint32_t
+plan_most_urgent(const uint64_t *urges, uint32_t count)
+{
+	uint32_t best = 0;
+
+	for (uint32_t i = 1; i < count; i++) {
+		best = urges[i] > urges[best] ? i : best;
+	}
+	return best;
+}
+
+typedef uint64_t (*plan_score_fn)(const struct shape *shape, const struct table *table);
+
+/* Of the tables in these levels that no job has, the one that scores highest above 0, or NULL. */
+struct table *plan_best_table(const struct plan_inputs *inputs, uint32_t first_level,
+			      uint32_t end_level, plan_score_fn score_of);
+
+enum plan_attempt plan_pm(const struct plan_inputs *inputs, struct plan *plan);
+enum plan_attempt plan_zero_copy(const struct plan_inputs *inputs, struct plan *plan);
+enum plan_attempt plan_weight_merge(const struct plan_inputs *inputs, struct plan *plan);
+
+/* Relieves tables in turn before they fill, since an even load would fill them all at once. */
+enum plan_attempt plan_stagger(const struct plan_inputs *inputs, struct plan *plan);
+
+/* With `copying`, PM is making room by itself. */
+enum plan_attempt plan_flush(const struct plan_inputs *inputs, bool copying, struct plan *plan);
 enum plan_attempt plan_reclaim(const struct plan_inputs *inputs, uint32_t device, bool urgent,
 			       struct plan *plan);
 
@@ -144,6 +229,14 @@ static inline uint64_t
 plan_live_weight(const struct shape *shape, const struct table *table)
 {
 	return table->weight * (1000 - plan_dead_permille(shape, table)) / 1000;
+}
+
+/* Jobs that read whole segments. */
+static inline uint32_t
+plan_merging(const struct plan_inputs *inputs)
+{
+	return inputs->running[JOB_PUSH_DOWN] + inputs->running[JOB_REWRITE] +
+	       inputs->running[JOB_WEIGHT_MERGE];
 }
 
 static inline uint32_t

@@ -15,31 +15,11 @@
 /* The most tables' worth that one flush takes, since all of it might belong to one table. */
 #define FLUSH_TABLES_MAX 8U
 
-struct partition_load {
-	uint32_t chunks;
-	uint32_t pmtables;
-	uint32_t runs;
-};
-
-static struct partition_load
-flush_load(const struct partition *partition)
-{
-	struct partition_load load = {};
-
-	for (uint32_t i = 0; i < partition->run_count; i++) {
-		const struct run *run = partition->runs[i];
-
-		load.chunks += run_chunks(run) / (run->last_partition - run->first_partition + 1);
-		load.pmtables += run->pmtable_count;
-		load.runs++;
-	}
-	return load;
-}
-
 static uint64_t
 flush_weight(const struct run *run)
 {
-	return weight_of(run->bytes + run->records * SEGMENT_RECORD_BYTES, run->records);
+	return weight_of(run->summary.bytes + run->summary.records * SEGMENT_RECORD_BYTES,
+			 run->summary.records);
 }
 
 /* Whether the run is at this place in all its partitions, so that no older one overlaps it. */
@@ -63,7 +43,7 @@ flush_take_runs(const struct buffer *buffer, const struct partition *partition, 
 {
 	const struct run *first = partition->runs[0];
 
-	plan->run_count = 0;
+	plan->run_count = plan->sources = 0;
 	plan->weight = 0;
 	for (uint32_t i = 0; i < spdk_min(partition->run_count, PLAN_RUNS_MAX); i++) {
 		struct run *run = partition->runs[i];
@@ -71,10 +51,12 @@ flush_take_runs(const struct buffer *buffer, const struct partition *partition, 
 		if (run->first_partition != first->first_partition ||
 		    run->last_partition != first->last_partition ||
 		    !flush_is_next(buffer, run, i) ||
-		    (i > 0 && plan->weight + flush_weight(run) > weight_max)) {
+		    (i > 0 && (plan->weight + flush_weight(run) > weight_max ||
+			       plan->sources + run->pmtable_count >= PLAN_PMTABLES_MAX))) {
 			break;
 		}
 		plan->runs[plan->run_count++] = run;
+		plan->sources += run->pmtable_count + 1;
 		plan->weight += flush_weight(run);
 	}
 }
@@ -96,7 +78,7 @@ flush_spread(const struct plan_inputs *inputs, const struct partition *partition
 	}
 	flush_take_runs(buffer, partition, FLUSH_TABLES_MAX * geometry->table_bytes, plan);
 	for (uint32_t i = 0; i < plan->run_count; i++) {
-		records += plan->runs[i]->records;
+		records += plan->runs[i]->summary.records;
 	}
 	for (uint32_t i = 0; i < partition->run_count; i++) {
 		charge += run_charge(partition->runs[i]);
@@ -172,60 +154,54 @@ flush_partition(const struct plan_inputs *inputs, const struct partition *partit
 }
 
 /* How much the partition should be flushed: 0 for not at all. */
-static uint32_t
+static uint64_t
 flush_urge(const struct plan_inputs *inputs, const struct partition *partition, bool filling)
 {
-	const struct buffer *buffer = inputs->buffer;
-	const struct chunk_pool *chunks = buffer->chunks;
+	const struct chunk_pool *chunks = inputs->buffer->chunks;
 
 	if (partition->run_count == 0 || partition->runs[0]->busy) {
 		return 0;
 	}
 
 	const struct run *oldest = partition->runs[0];
-	struct partition_load load = flush_load(partition);
+	struct partition_load load = plan_load(partition);
 	/* A run from before a split holds up all its partitions, so it goes before they have to. */
-	bool shared = oldest->first_partition < oldest->last_partition &&
-		      chunks->free < chunks->count / 2;
+	bool shared = run_span(oldest) > 1 && chunks->free < chunks->count / 2;
 	/* One that has a quarter of PM is a good sample of the keys, or a hot spot. */
 	bool large = load.chunks > chunks->count / 4 && plan_level_room(inputs, 0) > 0;
 
-	if (filling || shared || large || oldest->tail.run_id < inputs->drain_horizon ||
-	    load.runs > FLUSH_PARTITION_RUNS_MAX || load.pmtables > FLUSH_PARTITION_PMTABLES_MAX) {
+	if (filling || ((shared || large) && !plan_keeps_all(inputs)) ||
+	    oldest->tail.rank < inputs->drain_horizon ||
+	    partition->run_count > FLUSH_PARTITION_RUNS_MAX ||
+	    load.pmtables > FLUSH_PARTITION_PMTABLES_MAX) {
 		return load.chunks + 1;
 	}
 	return 0;
 }
 
 enum plan_attempt
-plan_flush(const struct plan_inputs *inputs, struct plan *plan)
+plan_flush(const struct plan_inputs *inputs, bool copying, struct plan *plan)
 {
 	const struct buffer *buffer = inputs->buffer;
-	const struct chunk_pool *chunks = buffer->chunks;
-	uint32_t wanted =
-		spdk_max(chunks->count * PLAN_PM_FREE_PERCENT / 100, inputs->chunks_wanted);
-	bool filling = chunks->free + inputs->chunks_flushing < wanted ||
-		       buffer->pool.runs.free < buffer->partition_pool.count;
+	bool filling = !copying && plan_pm_is_filling(inputs);
 	enum plan_attempt result = ATTEMPT_NOTHING;
-	uint32_t urges[BUFFER_PARTITIONS_MAX] = {};
-	uint32_t least = 1;
+	uint64_t urges[BUFFER_PARTITIONS_MAX] = {};
+	uint64_t least = 1;
 
 	for (uint32_t i = 0; i < buffer->radix.count; i++) {
 		urges[i] = flush_urge(inputs, buffer->partitions[i], filling);
 	}
-	for (;;) {
-		uint32_t best = 0;
+	/* With no job running, nothing would come of waiting, so all are tried. */
+	for (uint32_t tries = 0; tries < PLAN_TRIES || plan_running(inputs) == 0; tries++) {
+		uint32_t best = plan_most_urgent(urges, buffer->radix.count);
 
-		for (uint32_t i = 1; i < buffer->radix.count; i++) {
-			best = urges[i] > urges[best] ? i : best;
-		}
 		if (urges[best] < least) {
-			return result;
+			break;
 		}
 		result = flush_partition(
 			inputs, flush_first_in_line(buffer, buffer->partitions[best]), plan);
 		if (result != ATTEMPT_WAIT) {
-			return result;
+			break;
 		}
 		/* Small segments are not worth writing just because a large one has to wait. */
 		if (plan_running(inputs) > 0 &&
@@ -234,4 +210,5 @@ plan_flush(const struct plan_inputs *inputs, struct plan *plan)
 		}
 		urges[best] = 0;
 	}
+	return result;
 }

@@ -7,6 +7,9 @@
 /* Less than this is not worth a job, unless writers would otherwise fail. */
 #define RECLAIM_PERMILLE_MIN 50U
 #define RECLAIM_PERMILLE_URGENT 10U
+/* Of a level's room: where its sweep starts, and by how much more it is in full debt. */
+#define RECLAIM_STAGGER_PERCENT 36U
+#define RECLAIM_DEBT_PERCENT 16U
 /* These three were found by measuring, as docs/design.md says. */
 #define RECLAIM_SWEEP_PERCENT 25U
 #define RECLAIM_UPPER_PERCENT 12U
@@ -47,12 +50,9 @@ reclaim_deadest_zone(const struct plan_inputs *inputs, const struct zones *zones
 	return best;
 }
 
-typedef uint64_t (*reclaim_score_fn)(const struct shape *shape, const struct table *table);
-
-/* Of the tables in these levels that no job has, the one that scores highest above 0, or NULL. */
-static struct table *
-reclaim_best_table(const struct plan_inputs *inputs, uint32_t first_level, uint32_t end_level,
-		   reclaim_score_fn score_of)
+struct table *
+plan_best_table(const struct plan_inputs *inputs, uint32_t first_level, uint32_t end_level,
+		plan_score_fn score_of)
 {
 	const struct shape *shape = inputs->shape;
 	struct table *best = NULL;
@@ -78,11 +78,11 @@ reclaim_best_table(const struct plan_inputs *inputs, uint32_t first_level, uint3
  * Neighbours are then written together and die together, so their zones need no cleaning.
  */
 static struct table *
-reclaim_sweep(const struct plan_inputs *inputs, uint32_t level_index, reclaim_score_fn score_of)
+reclaim_sweep(const struct plan_inputs *inputs, uint32_t level_index, plan_score_fn score_of)
 {
 	const struct shape *shape = inputs->shape;
 	const struct level *level = &shape->levels[level_index];
-	struct table *best = reclaim_best_table(inputs, level_index, level_index + 1, score_of);
+	struct table *best = plan_best_table(inputs, level_index, level_index + 1, score_of);
 	/* A push-down costs the same for each byte whenever it comes, so none is put off. */
 	uint64_t share = shape_is_last(shape, level_index) ? RECLAIM_SWEEP_PERCENT : 0;
 	uint64_t enough = best != NULL ? score_of(shape, best) * share / 100 : UINT64_MAX;
@@ -177,9 +177,55 @@ enum plan_attempt
 plan_audit(const struct plan_inputs *inputs, struct plan *plan)
 {
 	struct table *table =
-		reclaim_best_table(inputs, 0, inputs->shape->geometry->levels, reclaim_doubt);
+		plan_best_table(inputs, 0, inputs->shape->geometry->levels, reclaim_doubt);
 
 	return table != NULL ? plan_relieve(inputs, table, plan) : ATTEMPT_NOTHING;
+}
+
+/* How far the level is on its way from where its sweep starts to where writers would stall. */
+static double
+reclaim_level_debt(const struct shape *shape, uint32_t index)
+{
+	const struct level *level = &shape->levels[index];
+	uint64_t room = spdk_max(level->count, geometry_level_tables(shape->geometry, index)) *
+			shape->geometry->table_bytes;
+	/* A sweep finds each table full when the level's are half full on average. */
+	uint64_t filling = shape_is_last(shape, index) ? level->waste : level->weight;
+	uint64_t lasting = level->weight - spdk_min(level->weight, filling);
+	double span = (double)spdk_max(room - spdk_min(room, lasting), room / 4) / 100;
+	double start =
+		spdk_max((double)(room - spdk_min(room, lasting)) / 100 * RECLAIM_STAGGER_PERCENT,
+			 (double)level->weight / 8);
+
+	return spdk_max((double)filling - start, 0.0) / (span * RECLAIM_DEBT_PERCENT);
+}
+
+double
+plan_debt(const struct shape *shape)
+{
+	double debt = 0;
+
+	for (uint32_t index = 0; index < shape->geometry->levels; index++) {
+		debt = spdk_max(debt, reclaim_level_debt(shape, index));
+	}
+	return spdk_min(debt, 1.0);
+}
+
+enum plan_attempt
+plan_stagger(const struct plan_inputs *inputs, struct plan *plan)
+{
+	const struct shape *shape = inputs->shape;
+
+	for (uint32_t index = shape->geometry->levels; index-- > 0;) {
+		plan_score_fn score_of =
+			shape_is_last(shape, index) ? reclaim_rewrite_gain : reclaim_weight;
+
+		if (reclaim_level_debt(shape, index) > 0 &&
+		    reclaim_relieve(inputs, reclaim_sweep(inputs, index, score_of), plan)) {
+			return ATTEMPT_READY;
+		}
+	}
+	return ATTEMPT_NOTHING;
 }
 
 static bool
@@ -245,7 +291,7 @@ plan_reclaim(const struct plan_inputs *inputs, uint32_t device, bool urgent, str
 	uint32_t worthwhile = urgent ? RECLAIM_PERMILLE_URGENT : RECLAIM_PERMILLE_MIN;
 
 	/* One at a time, since each changes what the next should be. */
-	if (plan_running(inputs) > inputs->running[JOB_FLUSH]) {
+	if (plan_merging(inputs) + inputs->running[JOB_JOIN] + inputs->running[JOB_CLEAN] > 0) {
 		return ATTEMPT_WAIT;
 	}
 	if (device + 1 < geometry_device_count(geometry)) {
@@ -254,10 +300,10 @@ plan_reclaim(const struct plan_inputs *inputs, uint32_t device, bool urgent, str
 	}
 	return reclaim_last_device(inputs, worthwhile, plan) ||
 			       (urgent &&
-				reclaim_relieve(inputs,
-						reclaim_best_table(inputs, 0, geometry->levels,
-								   reclaim_hope),
-						plan))
+				reclaim_relieve(
+					inputs,
+					plan_best_table(inputs, 0, geometry->levels, reclaim_hope),
+					plan))
 		       ? ATTEMPT_READY
 		       : ATTEMPT_NO_ZONES;
 }

@@ -38,9 +38,9 @@ static void
 route_enter(struct job *job, struct table *table)
 {
 	job->table = table;
-	job->table_is_new = job->plan.source != NULL && table == job->plan.source;
-	job->table_segments_left =
-		TABLE_SEGMENTS_MAX - (job->table_is_new ? 0 : table->segment_count);
+	job->table_is_new = job->plan.source != NULL && table == job->plan.source &&
+			    job->plan.kept_segments == 0;
+	job->table_segments_left = TABLE_SEGMENTS_MAX - route_older_segments(job);
 	job->part_weight = 0;
 }
 
@@ -55,7 +55,7 @@ route_begin(struct job *job)
 	job->cut_key_bytes = 0;
 	if (plan->source != NULL) {
 		edit_select(&job->edit, plan->source->level, plan->source->lower);
-		edit_clear(&job->edit);
+		edit_clear(&job->edit, plan->kept_segments);
 	}
 	edit_select(&job->edit, job->table->level, job->table->lower);
 	/* An empty table stays empty outside the source's range, for other sources to divide. */
@@ -79,6 +79,7 @@ route_ends_segment(const struct job *job, const struct record *record)
 	uint64_t weight = builder_weight(&job->builder);
 
 	return route_passes(job->table, record->key) || route_part_is_full(job, weight) ||
+	       index_is_full(&job->builder.index) ||
 	       weight >= job->compactor->shape->geometry->table_bytes;
 }
 

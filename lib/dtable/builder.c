@@ -2,7 +2,7 @@
 
 #include "dtable/builder.h"
 
-#define BUILDER_METADATA_PER_STEP (64U << 10)
+#define BUILDER_METADATA_PER_STEP (32U << 10)
 
 SPDK_STATIC_ASSERT(BUILDER_WRITE_BYTES + BLOCK_DATA_BYTES_MAX + PAGE_BYTES <= BUILDER_BUFFER_BYTES,
 		   "a buffer that is not yet due must take one more block");
@@ -40,7 +40,7 @@ static int
 builder_write(struct builder *builder, uint32_t bytes)
 {
 	uint8_t *full = builder->buffers[0];
-	int rc = stream_progress(builder->writer);
+	int rc = builder->writer->flow->away ? STEP_BLOCKED : stream_progress(builder->writer);
 
 	if (rc != 0) {
 		return rc;

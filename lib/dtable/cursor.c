@@ -37,6 +37,9 @@ cursor_fill(struct segment_cursor *cursor, uint32_t bytes, uint32_t limit)
 	struct seek *seek = &cursor->seek;
 	uint32_t window_end = cursor->window_offset + cursor->window_bytes;
 
+	if (seek->flow->away && (cursor->next_block + bytes > window_end || cursor->reading)) {
+		return STEP_BLOCKED;
+	}
 	if (cursor->next_block + bytes > window_end && !cursor->reading) {
 		uint32_t start = round_down(cursor->next_block, PAGE_BYTES);
 		uint32_t kept = window_end - spdk_min(window_end, start);

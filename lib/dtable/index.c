@@ -5,17 +5,20 @@
 #include "util/filter.h"
 
 #define INDEX_BLOCKS_PER_STEP 128U
-#define INDEX_KEYS_PER_STEP 4096U
+#define INDEX_KEYS_PER_STEP 1536U
 
 void
 index_init(struct index_builder *index, uint64_t table_bytes, struct arena *arena)
 {
-	/* A segment ends within a few blocks of a table's weight. Its metadata is under half of
-	 * that. */
-	size_t weight = table_bytes + (4U << 20);
-
-	ARENA_ARRAY(arena, index->bytes, weight / 2);
-	ARENA_ARRAY(arena, index->hashes, weight / RECORD_CHARGE_BYTES);
+	index->keys_max = segment_keys_max(table_bytes);
+	index->bytes_max = segment_index_bytes_max(table_bytes);
+	/* The levels above are smaller each than the one below. Versions of one key may add a few
+	 * blocks. */
+	ARENA_ARRAY(arena, index->bytes,
+		    2UL * index->bytes_max + 32UL * BLOCK_INDEX_BYTES_MAX +
+			    (filter_lines(index->keys_max) + sample_lines(16 * SAMPLES_PER_TABLE) +
+			     1UL) * FILTER_LINE_BYTES);
+	ARENA_ARRAY(arena, index->hashes, index->keys_max);
 	index->sample_unit = sample_unit(table_bytes);
 	index->sampled_max = 16 * SAMPLES_PER_TABLE;
 	ARENA_ARRAY(arena, index->sampled, index->sampled_max);

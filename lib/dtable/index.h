@@ -15,6 +15,8 @@ struct index_builder {
 	uint32_t len;
 	uint64_t *hashes;
 	uint32_t hash_count;
+	uint32_t keys_max;
+	uint32_t bytes_max;
 	struct sampled *sampled;
 	uint32_t sampled_count;
 	uint32_t sampled_max;
@@ -48,6 +50,13 @@ index_add_key(struct index_builder *index, uint64_t hash, uint32_t charge)
 	    index->sampled_count < index->sampled_max) {
 		index->sampled[index->sampled_count++] = (struct sampled){hash, charge};
 	}
+}
+
+/* Then it takes no more keys. */
+static inline bool
+index_is_full(const struct index_builder *index)
+{
+	return index->hash_count == index->keys_max || index->len >= index->bytes_max;
 }
 
 /* Does a bounded piece, and returns whether it is done. Needs `data_bytes`, and fills in the rest.

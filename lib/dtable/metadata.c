@@ -88,8 +88,8 @@ metadata_add_chunk(struct metadata *metadata, uint32_t chunk, struct shape *shap
 }
 
 void
-metadata_init(struct metadata *metadata, struct chunk_pool *chunks, uint32_t spare_chunks,
-	      struct arena *arena)
+metadata_init(struct metadata *metadata, struct chunk_pool *chunks, uint32_t chunks_max,
+	      uint32_t spare_chunks, struct arena *arena)
 {
 	uint32_t page_bytes =
 		(uint32_t)clamp(chunks->chunk_bytes / 128, METADATA_PAGE_BYTES_MIN, PAGE_BYTES);
@@ -99,13 +99,13 @@ metadata_init(struct metadata *metadata, struct chunk_pool *chunks, uint32_t spa
 		.page_bytes = page_bytes,
 		.page_shift = spdk_u32log2(page_bytes),
 		.slots_per_chunk = chunks->chunk_bytes / (page_bytes + sizeof(struct metadata_tag)),
-		.chunks_max = chunks->count * METADATA_PM_PERCENT / 100,
+		.chunks_max = chunks_max,
 		.spare_chunks = spare_chunks,
 	};
 
 	uint32_t slots = metadata->chunks_max * metadata->slots_per_chunk;
 
-	metadata->bucket_mask = spdk_align32pow2(slots) - 1;
+	metadata->bucket_mask = spdk_align32pow2(slots + 1) - 1;
 	ARENA_ARRAY(arena, metadata->slots, slots + 1);
 	ARENA_ARRAY(arena, metadata->buckets, metadata->bucket_mask + 1);
 }

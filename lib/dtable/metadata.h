@@ -46,8 +46,8 @@ struct metadata {
 	uint64_t misses;
 };
 
-void metadata_init(struct metadata *metadata, struct chunk_pool *chunks, uint32_t spare_chunks,
-		   struct arena *arena);
+void metadata_init(struct metadata *metadata, struct chunk_pool *chunks, uint32_t chunks_max,
+		   uint32_t spare_chunks, struct arena *arena);
 
 /* A step, before the chunk pool starts: claims the cache's chunks and keeps what is still of use.
  */

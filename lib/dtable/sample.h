@@ -24,13 +24,6 @@ sample_unit(uint64_t table_bytes)
 	return (uint32_t)(table_bytes / SAMPLES_PER_TABLE);
 }
 
-/* A key is sampled if its charge is above this point, which is below the unit. */
-static inline uint32_t
-sample_point(uint64_t hash, uint32_t unit)
-{
-	return (uint32_t)((hash * 0x9e3779b97f4a7c15ULL >> 32) * unit >> 32);
-}
-
 uint32_t sample_lines(uint32_t keys);
 
 /* Lines are found and sealed like a filter's, and start as zeros. */

@@ -28,7 +28,7 @@ SPDK_STATIC_ASSERT(EDIT_SEGMENT_BYTES + STREAM_EXTENTS_MAX * EDIT_EXTENT_BYTES =
 void
 edit_init(struct edit *edit, size_t capacity, struct arena *arena)
 {
-	*edit = (struct edit){.bytes = arena_take(arena, capacity, 1), .capacity = capacity};
+	*edit = (struct edit){.bytes = arena_take_sparse(arena, capacity, 1), .capacity = capacity};
 }
 
 void
@@ -104,9 +104,12 @@ edit_join(struct edit *edit)
 }
 
 void
-edit_clear(struct edit *edit)
+edit_clear(struct edit *edit, uint32_t kept)
 {
-	edit_begin(edit, CHANGE_CLEAR);
+	size_t body = edit_begin(edit, CHANGE_CLEAR);
+
+	edit_number(edit, kept);
+	edit_end(edit, body);
 }
 
 static void
@@ -225,7 +228,7 @@ edit_state(struct edit *edit, const struct manifest_state *state)
 	edit_number(edit, state->run_horizon);
 	edit_number(edit, state->run_count);
 	for (uint32_t i = 0; i < state->run_count; i++) {
-		edit_number(edit, state->runs[i] - (i > 0 ? state->runs[i - 1] : 0));
+		edit_number(edit, state->run_horizon - state->runs[i]);
 	}
 	edit_end(edit, body);
 }
@@ -243,7 +246,7 @@ decode_state(struct decoder *in, struct manifest_state *state)
 	state->run_horizon = decode_varint(in);
 	state->run_count = (uint32_t)decode_bounded(in, MANIFEST_RUNS_MAX);
 	for (uint32_t i = 0; i < state->run_count; i++) {
-		state->runs[i] = decode_varint(in) + (i > 0 ? state->runs[i - 1] : 0);
+		state->runs[i] = state->run_horizon - decode_varint(in);
 	}
 }
 
@@ -286,8 +289,8 @@ edit_apply_to_table(enum change type, struct decoder *body, struct shape *shape,
 	case CHANGE_JOIN:
 		return shape_join(shape, *table);
 	case CHANGE_CLEAR:
-		shape_clear(shape, *table);
-		return true;
+		shape_clear(shape, *table, (uint32_t)decode_bounded(body, (*table)->segment_count));
+		return !body->bad;
 	case CHANGE_ADD:
 		return decode_segment(body, &info) && shape_add(shape, *table, &info);
 	default:
@@ -314,7 +317,8 @@ edit_apply_one(struct edit_reader *reader, struct shape *shape, struct manifest_
 
 	switch (header[0]) {
 	case CHANGE_SELECT:
-		level = (uint32_t)decode_bounded(&body, shape->geometry->levels - 1);
+		level = (uint32_t)decode_bounded(&body, LEVELS_MAX);
+		body.bad |= level >= shape->geometry->levels;
 		reader->table = decode_key(&body, &key, KEY_BYTES_MAX)
 					? shape_table(shape, level, key)
 					: NULL;

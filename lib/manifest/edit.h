@@ -11,7 +11,7 @@
 
 #include "manifest/shape.h"
 
-#define MANIFEST_RUNS_MAX 4096U
+#define MANIFEST_RUNS_MAX 2048U
 
 /* The device holds every write: the store was closed with a flush. */
 #define MANIFEST_WHOLE 1U
@@ -26,7 +26,7 @@ struct manifest_state {
 	uint64_t durable_seq;
 	uint64_t durable_records;
 	uint64_t retired_records;
-	/* Of the runs below the horizon, only those listed, in ascending order, are not retired. */
+	/* Of the runs below the horizon, only those listed are not retired. */
 	uint64_t run_horizon;
 	uint32_t run_count;
 	uint64_t runs[MANIFEST_RUNS_MAX];
@@ -46,7 +46,8 @@ void edit_next(struct edit *edit);
 void edit_cut(struct edit *edit, struct key key);
 
 void edit_join(struct edit *edit);
-void edit_clear(struct edit *edit);
+/* Drops all but this many of the oldest segments. */
+void edit_clear(struct edit *edit, uint32_t kept);
 void edit_add(struct edit *edit, const struct segment_info *info);
 void edit_move(struct edit *edit, const struct segment_info *info);
 void edit_losses(struct edit *edit, const struct losses *losses);

@@ -19,6 +19,10 @@
 /* Outside the capacity: the empty zones that jobs need, and shared streams' partly written ones. */
 #define RESERVE_ZONES 7U
 #define CAPACITY_PERCENT 85U
+#define PM_CAPACITY_PERCENT 60U
+/* In a checkpoint, with its segments, unless its key is very long. */
+#define MANIFEST_TABLE_BYTES 2048U
+#define OUTPUTS_MAX 4096U
 /* From this many zones on, the capacity is at least this share of all that they hold. */
 #define PROMISE_ZONES 200U
 #define PROMISE_PERCENT 80U
@@ -69,12 +73,12 @@ geometry_usable_bytes(const struct geometry *geometry, uint32_t device, uint32_t
 }
 
 static int
-geometry_check_device(const struct geometry *geometry, uint32_t device)
+geometry_check_device(const struct geometry *geometry, uint32_t device, uint32_t more_zones)
 {
 	const struct device_geometry *zones = &geometry->devices[device];
 	const char *name = device == 0 ? "the device" : "the capacity device";
 	uint64_t zone_bytes = (uint64_t)zones->zone_pages * PAGE_BYTES;
-	uint32_t needed = geometry_overhead_zones(geometry, device) + 2;
+	uint32_t needed = geometry_overhead_zones(geometry, device) + 2 + more_zones;
 
 	if (zone_bytes < TABLE_BYTES_MIN) {
 		return fail(-EINVAL,
@@ -114,7 +118,7 @@ geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes)
 	geometry->table_bytes = TABLE_BYTES_MAX;
 	for (uint32_t device = 0; device <= last; device++) {
 		uint64_t zone_bytes = (uint64_t)geometry->devices[device].zone_pages * PAGE_BYTES;
-		int rc = geometry_check_device(geometry, device);
+		int rc = geometry_check_device(geometry, device, 0);
 
 		if (rc != 0) {
 			return rc;
@@ -141,12 +145,30 @@ geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes)
 				 spdk_divide_round_up(raw_bytes * PROMISE_PERCENT, 100));
 	}
 	geometry->level1_tables = geometry_level1_tables(geometry, pm_bytes);
-	return 0;
+
+	/* The first of two devices may be small, and the manifest of all the tables grows on it. */
+	uint64_t manifest_zones = tables * MANIFEST_TABLE_BYTES /
+				  ((uint64_t)geometry->devices[0].zone_pages * PAGE_BYTES);
+
+	return last > 0 ? geometry_check_device(geometry, 0,
+						(uint32_t)manifest_zones * MANIFEST_ANCHORS)
+			: 0;
+}
+
+void
+geometry_plan_pm(struct geometry *geometry, uint64_t pm_bytes)
+{
+	/* A run is up to half a table, and a copy must have room for one. */
+	*geometry = (struct geometry){.table_bytes = pm_bytes / 12,
+				      .capacity_bytes = pm_bytes * PM_CAPACITY_PERCENT / 100};
 }
 
 bool
 geometry_is_sane(const struct geometry *geometry)
 {
+	if (geometry->devices[0].zone_count == 0) {
+		return false;
+	}
 	for (uint32_t device = 0; device < geometry_device_count(geometry); device++) {
 		const struct device_geometry *zones = &geometry->devices[device];
 
@@ -177,11 +199,19 @@ geometry_level_tables(const struct geometry *geometry, uint32_t level)
 }
 
 uint32_t
+geometry_outputs_max(const struct geometry *geometry)
+{
+	return spdk_min(geometry->tables_max, OUTPUTS_MAX) + 4 * TABLE_SEGMENTS_MAX;
+}
+
+uint32_t
 geometry_edit_bytes(const struct geometry *geometry)
 {
-	/* A few keys that select tables, those of new tables, and a segment on every table. */
+	/* A few keys that select tables, those of new tables, its segments, and a step over every
+	 * table. */
 	return 8 * KEY_BYTES_MAX + EDIT_KEYS_BYTES + EDIT_LOSSES_BYTES +
-	       (geometry->tables_max + 64UL) * (EDIT_SEGMENT_BYTES_MAX + 8);
+	       (uint64_t)geometry_outputs_max(geometry) * (EDIT_SEGMENT_BYTES_MAX + 8) +
+	       3UL * geometry->tables_max;
 }
 
 uint64_t

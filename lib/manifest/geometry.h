@@ -8,6 +8,7 @@
 #include "zone/device.h"
 
 #define LEVELS_MAX 6
+#define TABLE_SEGMENTS_MAX 40U
 #define LEVEL_FAN_OUT 10U
 /* Two sides that alternate, in two copies. */
 #define MANIFEST_SIDES 2U
@@ -17,7 +18,7 @@
 #define EDIT_SEGMENT_BYTES 104U
 #define EDIT_EXTENT_BYTES 13U
 #define EDIT_SEGMENT_BYTES_MAX (EDIT_SEGMENT_BYTES + 8 * EDIT_EXTENT_BYTES)
-#define EDIT_STATE_BYTES_MAX (48U << 10)
+#define EDIT_STATE_BYTES_MAX (22U << 10)
 /* All lost ranges together. */
 #define EDIT_LOSSES_BYTES (256UL << 10)
 /* Room in one edit for the keys of new tables. */
@@ -50,6 +51,8 @@ uint64_t geometry_default_zone_bytes(uint64_t pm_bytes, uint64_t device_bytes);
 
 /* Fills in the rest from `devices`. `raw_bytes` is what the zones of the last of them hold. */
 int geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes);
+/* For a store without a device, which has no levels. */
+void geometry_plan_pm(struct geometry *geometry, uint64_t pm_bytes);
 bool geometry_is_sane(const struct geometry *geometry);
 
 /* What the device's zones hold outside the reserve, with this many of them out of use. */
@@ -59,6 +62,9 @@ uint64_t geometry_usable_bytes(const struct geometry *geometry, uint32_t device,
 /* Like level1_tables, for any level, counted from 0. */
 uint32_t geometry_level_tables(const struct geometry *geometry, uint32_t level);
 
+/* The most segments that one job writes. */
+uint32_t geometry_outputs_max(const struct geometry *geometry);
+
 /* The longest edit of one job, and the longest checkpoint. */
 uint32_t geometry_edit_bytes(const struct geometry *geometry);
 uint64_t geometry_checkpoint_bytes(const struct geometry *geometry);
@@ -66,7 +72,7 @@ uint64_t geometry_checkpoint_bytes(const struct geometry *geometry);
 static inline uint32_t
 geometry_device_count(const struct geometry *geometry)
 {
-	return geometry->devices[1].zone_count > 0 ? 2 : 1;
+	return (geometry->devices[0].zone_count > 0) + (geometry->devices[1].zone_count > 0);
 }
 
 static inline uint32_t

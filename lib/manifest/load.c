@@ -54,7 +54,7 @@ loader_read(struct loader *loader, struct flow *flow)
 	uint32_t zone_pages = loader->manifest->superblock.geometry.devices[0].zone_pages;
 
 	loader->next = 0;
-	loader->count = spdk_min(zone_pages - place->page, MANIFEST_IO_PAGES);
+	loader->count = spdk_min(zone_pages - place->page, loader->singly ? 1U : MANIFEST_IO_PAGES);
 	for (uint32_t i = 0; i < MANIFEST_COPIES && loader->count > 0; i++) {
 		struct loader_copy *copy = &loader->copies[i];
 		uint32_t readable = zone_readable_pages(&zones->zones[place->zones[i]]);
@@ -148,6 +148,14 @@ loader_run(struct loader *loader, struct flow *flow)
 
 	const struct manifest_page *page = loader_next_page(loader);
 
+	/* One bad page fails a whole read, which may hold the only good copy of this one. */
+	if (page == NULL && !loader->singly &&
+	    (loader->copies[0].read.rc != 0 || loader->copies[1].read.rc != 0)) {
+		loader->singly = true;
+		loader->place.page -= loader->count - loader->next;
+		loader->next = loader->count;
+		return STEP_AGAIN;
+	}
 	if (page == NULL) {
 		return loader_end_side(loader);
 	}

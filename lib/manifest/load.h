@@ -29,6 +29,8 @@ struct loader {
 	struct edit commit;
 	struct edit_reader reader;
 	bool applying;
+	/* After a failed read, it reads one page at a time. */
+	bool singly;
 	uint64_t commits;
 };
 

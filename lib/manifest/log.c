@@ -63,6 +63,10 @@ manifest_zones_for(const struct manifest *manifest, uint64_t bytes)
 int
 manifest_reserve(struct manifest *manifest, int64_t more_bytes)
 {
+	if (manifest->journal.pm != NULL) {
+		return 0;
+	}
+
 	struct zones *zones = manifest->zones;
 	uint64_t bytes = manifest->shape.checkpoint_bytes + manifest->shape.losses->used_bytes +
 			 manifest->pending_bytes + (uint64_t)more_bytes + EDIT_STATE_BYTES_MAX;
@@ -303,6 +307,8 @@ log_link(struct manifest *manifest)
 	struct manifest_place next = {};
 
 	if (zones->empty_count < MANIFEST_COPIES) {
+		/* The store starts no more resets once it has failed, but this commit must end. */
+		zones_poll(zones);
 		return zones->dead_count > 0 && zones->rc == 0
 			       ? STEP_AGAIN
 			       : fail(-ENOSPC, "the device has no zone left for the manifest");
@@ -411,14 +417,18 @@ log_done(struct flow *flow, int rc)
 }
 
 void
-manifest_init(struct manifest *manifest, struct zones *zones, struct arena *arena)
+manifest_init(struct manifest *manifest, struct zones *zones, struct pm *pm, struct arena *arena)
 {
 	manifest->zones = zones;
 	for (uint32_t side = 0; side < MANIFEST_SIDES; side++) {
 		TAILQ_INIT(&manifest->growth[side].zones);
 	}
-	manifest->pages = arena_take_dma(arena, (size_t)MANIFEST_IO_PAGES * PAGE_BYTES);
-	edit_init(&manifest->table_edit, TABLE_EDIT_BYTES + EDIT_LOSSES_BYTES, arena);
+	if (geometry_device_count(&manifest->superblock.geometry) == 0) {
+		journal_init(&manifest->journal, pm, arena);
+	} else {
+		manifest->pages = arena_take_dma(arena, (size_t)MANIFEST_IO_PAGES * PAGE_BYTES);
+		edit_init(&manifest->table_edit, TABLE_EDIT_BYTES + EDIT_LOSSES_BYTES, arena);
+	}
 	shape_init(&manifest->shape, &manifest->superblock.geometry, zones,
 		   format_salt(&manifest->superblock.head.uuid), arena);
 }
@@ -428,6 +438,10 @@ manifest_commit(struct manifest *manifest, const struct edit *edit, struct flow 
 {
 	uint64_t pages = spdk_divide_round_up(edit->len, sizeof(manifest->pages->payload));
 
+	if (manifest->journal.pm != NULL) {
+		journal_commit(&manifest->journal, edit, caller);
+		return;
+	}
 	manifest->caller = caller;
 	manifest->edit = edit;
 	manifest->committed_generation = manifest->superblock.generation;

@@ -5,7 +5,7 @@
 #ifndef LWCKV_MANIFEST_LOG_H
 #define LWCKV_MANIFEST_LOG_H
 
-#include "manifest/edit.h"
+#include "manifest/journal.h"
 #include "manifest/layout.h"
 
 /* The zones that a side has grown into, beyond its anchors. */
@@ -21,6 +21,8 @@ struct manifest {
 	struct shape shape;
 	/* Of all devices. The manifest is on the first. */
 	struct zones *zones;
+	/* Takes its place if there is no device. */
+	struct journal journal;
 	struct manifest_growth growth[MANIFEST_SIDES];
 	/* Of the edits that jobs have made room for. */
 	uint64_t pending_bytes;
@@ -48,7 +50,8 @@ struct manifest {
 };
 
 /* The superblock must be set. */
-void manifest_init(struct manifest *manifest, struct zones *zones, struct arena *arena);
+void manifest_init(struct manifest *manifest, struct zones *zones, struct pm *pm,
+		   struct arena *arena);
 
 /* Besides its anchors. */
 static inline uint32_t

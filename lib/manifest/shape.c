@@ -68,6 +68,7 @@ static void
 table_reset(struct shape *shape, struct table *table)
 {
 	table->segment_count = 0;
+	table->scan_reads = 0;
 	table->weight = table->charge = table->covers = table->covers_below = table->tombstones = 0;
 	table->stream = shape->next_stream++;
 	table->emptied_at = shape->levels[table->level].received;
@@ -110,8 +111,8 @@ shape_init(struct shape *shape, const struct geometry *geometry, struct zones *z
 	};
 	pool_init(&shape->tables, arena, geometry->tables_max, sizeof(struct table));
 	pool_init(&shape->segments, arena, geometry->segments_max, sizeof(struct segment));
-	ARENA_ARRAY(arena, shape->losses, 1);
-	shape->long_keys = arena_take(arena, geometry->tables_max, KEY_BYTES_MAX);
+	shape->losses = arena_take_sparse(arena, 1, sizeof(*shape->losses));
+	shape->long_keys = arena_take_sparse(arena, geometry->tables_max, KEY_BYTES_MAX);
 	for (uint32_t level = 0; level < geometry->levels; level++) {
 		shape->levels[level].tables =
 			arena_take(arena, geometry->tables_max, sizeof(void *));
@@ -282,12 +283,24 @@ shape_join(struct shape *shape, struct table *table)
 	return true;
 }
 
-void
-shape_clear(struct shape *shape, struct table *table)
+static void
+table_count_segment(struct table *table, const struct segment_info *info, int64_t sign)
 {
-	for (uint32_t i = 0; i < table->segment_count; i++) {
-		struct segment *segment = table->segments[i];
+	table->weight += sign * segment_weight(info);
+	table->charge += sign * info->charge;
+	table->covers += sign * info->covers;
+	table->covers_below += sign * info->covers_below;
+	table->tombstones += sign * info->tombstones;
+}
 
+void
+shape_clear(struct shape *shape, struct table *table, uint32_t kept)
+{
+	shape_count_table(shape, table, -1);
+	while (table->segment_count > kept) {
+		struct segment *segment = table->segments[--table->segment_count];
+
+		table_count_segment(table, &segment->info, -1);
 		shape_count_segment(shape, &segment->info, -1);
 		segment->in_table = false;
 		shape->unlisted_segments++;
@@ -295,8 +308,11 @@ shape_clear(struct shape *shape, struct table *table)
 		RB_REMOVE(segment_tree, &shape->by_id, segment);
 		segment_unref(shape, segment);
 	}
-	shape_count_table(shape, table, -1);
-	table_reset(shape, table);
+	table->scan_reads = 0;
+	if (kept == 0) {
+		table_reset(shape, table);
+	}
+	shape_count_table(shape, table, 1);
 }
 
 bool
@@ -309,7 +325,6 @@ shape_add(struct shape *shape, struct table *table, const struct segment_info *i
 
 	struct segment *segment = pool_take(&shape->segments);
 	struct level *level = &shape->levels[table->level];
-	uint64_t weight = weight_of((uint64_t)segment_pages(info) * PAGE_BYTES, info->records);
 
 	*segment = (struct segment){
 		.info = *info,
@@ -327,12 +342,8 @@ shape_add(struct shape *shape, struct table *table, const struct segment_info *i
 		table->stream = stream;
 	}
 	shape_count_table(shape, table, -1);
-	table->weight += weight;
-	table->charge += info->charge;
-	table->covers += info->covers;
-	table->covers_below += info->covers_below;
-	table->tombstones += info->tombstones;
-	level->received += weight;
+	table_count_segment(table, info, 1);
+	level->received += segment_weight(info);
 	shape_count_table(shape, table, 1);
 	shape_count_segment(shape, info, 1);
 	return true;

@@ -13,8 +13,9 @@
 #include "util/pool.h"
 #include "zone/stream.h"
 
-#define TABLE_SEGMENTS_MAX 40U
 #define TABLE_INLINE_KEY_BYTES 48U
+/* A table's worth of the smallest records, or of the longest keys, makes this many segments. */
+#define SEGMENTS_PER_WEIGHT 4U
 #define TABLE_OVERWEIGHT_MAX 16U
 #define SEGMENT_INDEX_DEPTH_MAX 32U
 
@@ -76,6 +77,8 @@ struct table {
 	uint64_t covers_below;
 	uint64_t tombstones;
 
+	/* Of its segments by scans, since it was last merged. */
+	uint64_t scan_reads;
 	/* A job has it. */
 	bool busy;
 	/* Renewed, like `emptied_at`, whenever it is emptied. */
@@ -231,6 +234,26 @@ weight_of(uint64_t bytes, uint64_t records)
 	return spdk_max(bytes, records * RECORD_CHARGE_BYTES);
 }
 
+static inline uint64_t
+segment_weight(const struct segment_info *info)
+{
+	return weight_of((uint64_t)segment_pages(info) * PAGE_BYTES, info->records);
+}
+
+/* A segment ends early at this many keys, or at an index this large, which bounds a job's memory.
+ */
+static inline uint32_t
+segment_keys_max(uint64_t table_bytes)
+{
+	return (uint32_t)(table_bytes / SEGMENTS_PER_WEIGHT / RECORD_CHARGE_BYTES);
+}
+
+static inline uint32_t
+segment_index_bytes_max(uint64_t table_bytes)
+{
+	return (uint32_t)(table_bytes / SEGMENTS_PER_WEIGHT / 6);
+}
+
 static inline void
 segment_ref(struct segment *segment)
 {
@@ -246,7 +269,7 @@ void segment_unref(struct shape *shape, struct segment *segment);
 struct table *shape_cut(struct shape *shape, struct table *table, struct key key);
 /* The table takes the next one's range and segments. */
 bool shape_join(struct shape *shape, struct table *table);
-void shape_clear(struct shape *shape, struct table *table);
+void shape_clear(struct shape *shape, struct table *table, uint32_t kept);
 bool shape_add(struct shape *shape, struct table *table, const struct segment_info *info);
 /* `moved` gives a segment's id and new extents. One that no table has any more is ignored. */
 bool shape_move(struct shape *shape, const struct segment_info *moved);

@@ -19,6 +19,11 @@
 enum chunk_kind {
 	CHUNK_RECORDS = 1,
 	CHUNK_METADATA = 2,
+	/* Records that were copied from other runs. Their run counts only once a commit lists it.
+	 */
+	CHUNK_COPIES = 3,
+	CHUNK_INDEX = 4,
+	CHUNK_HOT = 5,
 };
 
 /* Says what a chunk held when it was last labelled. Freeing a chunk does not change it. */
@@ -31,7 +36,10 @@ struct chunk_label {
 	uint64_t run_id;
 	uint32_t ordinal;
 	uint32_t previous_end;
-	uint8_t padding[32];
+	/* Orders the runs. It is the id, or for copies the rank of the newest run that they came
+	 * from. */
+	uint64_t rank;
+	uint8_t padding[24];
 };
 SPDK_STATIC_ASSERT(sizeof(struct chunk_label) == PM_LINE_BYTES, "part of the format");
 

@@ -59,21 +59,35 @@ pm_is_dax_device(const struct stat *st)
 
 /* Device DAX has no private mappings, so a read-only open works on a copy. */
 static void *
-pm_file_map_private(const struct pm_file *file, const char *path, size_t *bytes)
+pm_file_copy_device(const char *path, size_t *bytes)
 {
-	void *shared = file->device ? pmem_map_file(path, 0, 0, 0, bytes, NULL) : NULL;
-	void *base = file->device && shared == NULL
-			     ? MAP_FAILED
-			     : mmap(NULL, *bytes, PROT_READ | PROT_WRITE,
-				    MAP_PRIVATE | (file->device ? MAP_ANONYMOUS : MAP_NORESERVE),
-				    file->device ? -1 : file->fd, 0);
+	struct pm_file shared = {.base = pmem_map_file(path, 0, 0, 0, bytes, NULL)};
 
-	if (shared != NULL) {
-		if (base != MAP_FAILED) {
-			memcpy(base, shared, *bytes);
-		}
-		pmem_unmap(shared, *bytes);
+	if (shared.base == NULL) {
+		return MAP_FAILED;
 	}
+	shared.bytes = *bytes;
+
+	void *base = pm_fault_watch(&shared) != 0 ? MAP_FAILED
+						  : mmap(NULL, *bytes, PROT_READ | PROT_WRITE,
+							 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	/* Where it has a memory error, the copy has zeros, which are damage like any other. */
+	if (base != MAP_FAILED) {
+		memcpy(base, shared.base, *bytes);
+	}
+	pm_fault_unwatch(&shared);
+	pmem_unmap(shared.base, *bytes);
+	return base;
+}
+
+static void *
+pm_file_map_private(struct pm_file *file, const char *path, size_t *bytes)
+{
+	void *base = file->device ? pm_file_copy_device(path, bytes)
+				  : mmap(NULL, *bytes, PROT_READ | PROT_WRITE,
+					 MAP_PRIVATE | MAP_NORESERVE, file->fd, 0);
+
 	return base != MAP_FAILED ? base : NULL;
 }
 
@@ -104,11 +118,6 @@ pm_file_map(struct pm_file *file, const char *path)
 	}
 	file->bytes = bytes;
 	file->kind = pm_file_kind(file, &fs, is_pmem || file->read_only);
-	if (!file->read_only) {
-		/* Take the page faults here and not on the reactor. Kernels before 5.14 decline. */
-		madvise(file->base, bytes,
-			file->kind == PM_FILE ? MADV_POPULATE_READ : MADV_POPULATE_WRITE);
-	}
 	return pm_fault_watch(file);
 }
 
@@ -190,6 +199,15 @@ pm_file_create(struct pm_file *file, const char *path, uint64_t bytes)
 	}
 	rc = pm_file_sync_name(path);
 	return rc != 0 ? rc : pm_file_map(file, path);
+}
+
+void
+pm_file_warm(struct pm_file *file, uint64_t offset, uint64_t bytes)
+{
+	/* Kernels before 5.14 decline. */
+	madvise(file->base + offset, bytes,
+		file->kind == PM_FILE || file->read_only ? MADV_POPULATE_READ
+							 : MADV_POPULATE_WRITE);
 }
 
 int

@@ -37,12 +37,14 @@ struct pm_file {
 /* Fails if the file is open, and cannot be given this size. */
 int pm_file_check_size(const struct pm_file *file, const char *path, uint64_t bytes);
 
-/* These four block, and run off the reactor. */
+/* These five block, and run off the reactor. */
 
 /* Locks and maps a file that exists. An empty one has no `base`. */
 int pm_file_open(struct pm_file *file, const char *path);
 /* Gives the file, open or absent, this size and its blocks, and maps it. */
 int pm_file_create(struct pm_file *file, const char *path, uint64_t bytes);
+/* Takes the page faults of a part, so that the reactor does not. */
+void pm_file_warm(struct pm_file *file, uint64_t offset, uint64_t bytes);
 /* Makes all earlier writes to an ordinary file durable. */
 int pm_file_sync(struct pm_file *file);
 void pm_file_close(struct pm_file *file);

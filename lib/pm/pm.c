@@ -26,7 +26,7 @@ SPDK_STATIC_ASSERT(sizeof(struct pm_state_line) == PM_LINE_BYTES, "part of the f
 SPDK_STATIC_ASSERT(PM_STATE_OFFSET + PM_COPIES * PM_PAGE_BYTES == CHUNK_LABELS_OFFSET, "layout");
 
 void
-pm_layout_for(uint64_t bytes, struct pm_layout *layout)
+pm_layout_for(uint64_t bytes, bool alone, struct pm_layout *layout)
 {
 	uint64_t chunk_bytes = CHUNK_BYTES_MIN;
 
@@ -37,6 +37,8 @@ pm_layout_for(uint64_t bytes, struct pm_layout *layout)
 	layout->chunk_bytes = (uint32_t)chunk_bytes;
 	layout->chunks_offset =
 		round_up(CHUNK_LABELS_OFFSET + bytes / chunk_bytes * PM_LINE_BYTES, PM_PAGE_BYTES);
+	layout->journal_offset = alone ? layout->chunks_offset : 0;
+	layout->chunks_offset += alone ? PM_COPIES * PM_JOURNAL_BYTES : 0;
 	layout->chunk_count = (uint32_t)((bytes - layout->chunks_offset) / chunk_bytes);
 }
 
@@ -44,12 +46,18 @@ static bool
 pm_layout_is_sane(const struct pm_layout *layout)
 {
 	uint64_t count = layout->chunk_count;
+	uint64_t labels_end = CHUNK_LABELS_OFFSET + count * PM_LINE_BYTES;
 
+	if (layout->journal_offset != 0 &&
+	    (layout->journal_offset < labels_end || layout->journal_offset > PM_BYTES_MAX ||
+	     layout->journal_offset + PM_COPIES * (uint64_t)PM_JOURNAL_BYTES !=
+		     layout->chunks_offset)) {
+		return false;
+	}
 	return spdk_u32_is_pow2(layout->chunk_bytes) && layout->chunk_bytes >= CHUNK_BYTES_MIN &&
 	       layout->chunk_bytes <= CHUNK_BYTES_MAX && count >= CHUNK_COUNT_MIN &&
 	       layout->bytes <= PM_BYTES_MAX && layout->chunks_offset % PM_PAGE_BYTES == 0 &&
-	       layout->chunks_offset >= CHUNK_LABELS_OFFSET + count * PM_LINE_BYTES &&
-	       layout->chunks_offset <= layout->bytes &&
+	       layout->chunks_offset >= labels_end && layout->chunks_offset <= layout->bytes &&
 	       count * layout->chunk_bytes <= layout->bytes - layout->chunks_offset;
 }
 
@@ -108,9 +116,9 @@ pm_open(struct pm *pm, struct flow *flow)
 }
 
 void
-pm_create(struct pm *pm, uint64_t bytes, struct flow *flow)
+pm_create(struct pm *pm, uint64_t bytes, bool alone, struct flow *flow)
 {
-	pm_layout_for(bytes, &pm->superblock.layout);
+	pm_layout_for(bytes, alone, &pm->superblock.layout);
 	pm_file_call(pm, pm_create_blocking, flow);
 }
 
@@ -299,6 +307,21 @@ pm_sync_result(const struct pm *pm, uint64_t ticket)
 		return fail(pm->sync_rc, "%s", pm->sync_call.cause);
 	}
 	return pm->sync_ended >= ticket ? pm_check(pm) : STEP_BLOCKED;
+}
+
+int
+pm_await_sync(struct pm *pm, uint64_t *ticket)
+{
+	if (*ticket == 0) {
+		*ticket = pm_sync(pm);
+	}
+
+	int rc = pm_sync_result(pm, *ticket);
+
+	if (rc != STEP_BLOCKED) {
+		*ticket = 0;
+	}
+	return rc;
 }
 
 bool

@@ -13,12 +13,16 @@
 /* Leaves address records in 40 bits, in units of 8 bytes. */
 #define PM_BYTES_MAX (1ULL << 41)
 
+#define PM_JOURNAL_BYTES (24U << 10)
+
 struct pm_layout {
 	uint64_t bytes;
 	/* Where the first chunk begins. */
 	uint64_t chunks_offset;
 	uint32_t chunk_bytes;
 	uint32_t chunk_count;
+	/* Not 0 if the store has no device: where the two copies of its journal begin. */
+	uint64_t journal_offset;
 };
 
 struct pm_superblock {
@@ -27,7 +31,7 @@ struct pm_superblock {
 	uint64_t id;
 	struct pm_layout layout;
 };
-SPDK_STATIC_ASSERT(sizeof(struct pm_superblock) == 88, "part of the format");
+SPDK_STATIC_ASSERT(sizeof(struct pm_superblock) == 96, "part of the format");
 
 /* All records up to `seq` are durable, and they are `records` in number. */
 struct pm_mark {
@@ -64,13 +68,13 @@ struct pm {
 	struct offload_call sync_call;
 };
 
-void pm_layout_for(uint64_t bytes, struct pm_layout *layout);
+void pm_layout_for(uint64_t bytes, bool alone, struct pm_layout *layout);
 
 int pm_init(struct pm *pm, const char *path, bool read_only);
 
 /* These three are I/O of the flow. Opening an absent file succeeds: see pm_exists(). */
 void pm_open(struct pm *pm, struct flow *flow);
-void pm_create(struct pm *pm, uint64_t bytes, struct flow *flow);
+void pm_create(struct pm *pm, uint64_t bytes, bool alone, struct flow *flow);
 void pm_close(struct pm *pm, struct flow *flow);
 
 /* After pm_close(). */
@@ -80,6 +84,12 @@ static inline bool
 pm_exists(const struct pm *pm)
 {
 	return pm->file.fd >= 0;
+}
+
+static inline bool
+pm_is_alone(const struct pm *pm)
+{
+	return pm->superblock.layout.journal_offset != 0;
 }
 
 bool pm_is_blank(const struct pm *pm);
@@ -117,6 +127,9 @@ uint64_t pm_sync(struct pm *pm);
 
 /* Returns 0, STEP_BLOCKED, or the error of any sync so far: after one, none can be trusted. */
 int pm_sync_result(const struct pm *pm, uint64_t ticket);
+
+/* As a step: a whole sync. The ticket is 0 before and after. */
+int pm_await_sync(struct pm *pm, uint64_t *ticket);
 
 /* Fails once the file has had a memory error. */
 int pm_check(const struct pm *pm);

@@ -16,6 +16,7 @@ struct open_params {
 	char core_mask[PATH_MAX];
 	char pm_path[PATH_MAX];
 	char uuid[PATH_MAX];
+	uint64_t memory_mb;
 	uint64_t pm_size_mb;
 	uint64_t zone_size_mb;
 	bool force;
@@ -28,7 +29,8 @@ struct open_params {
 
 #define OPEN_PARAMS \
 	PARAM_REQUIRED(struct open_params, name, NAME), \
-		PARAM_REQUIRED(struct open_params, bdev_name, NAME), \
+		PARAM(struct open_params, bdev_name, NAME), \
+		PARAM(struct open_params, memory_mb, UINT64), \
 		PARAM_REQUIRED(struct open_params, pm_path, NAME), \
 		PARAM(struct open_params, capacity_bdev_name, NAME), \
 		PARAM(struct open_params, core_mask, NAME)
@@ -64,7 +66,7 @@ rpc_write_store(struct spdk_json_write_ctx *w, struct lwckv_store *store)
 	spdk_json_write_named_string(w, "uuid", info.uuid);
 	spdk_json_write_named_string(w, "state", lwckv_state_name(info.state));
 	rpc_write_message(w, "reason", info.reason);
-	spdk_json_write_named_string(w, "bdev_name", info.bdev_name);
+	rpc_write_if_given(w, "bdev_name", info.bdev_name);
 	rpc_write_if_given(w, "capacity_bdev_name", info.capacity_bdev_name);
 	rpc_write_if_given(w, "core_mask", info.core_mask);
 	spdk_json_write_named_uint32(w, "core", info.core);
@@ -145,6 +147,7 @@ rpc_open(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 	opts.uuid = params.uuid[0] != '\0' ? params.uuid : NULL;
 	opts.pm_size_bytes = rpc_mib_to_bytes(params.pm_size_mb);
 	opts.zone_size_bytes = rpc_mib_to_bytes(params.zone_size_mb);
+	opts.memory_bytes = rpc_mib_to_bytes(params.memory_mb);
 	opts.force = params.force;
 	opts.wait = params.wait;
 	opts.read_only = params.read_only;
@@ -290,6 +293,9 @@ static const struct {
 	STAT(scans),
 	STAT(user_bytes),
 	STAT(pm_hits),
+	STAT(hot_hits),
+	STAT(hot_copies),
+	STAT(hot_kept),
 	STAT(write_waits),
 	STAT(device_reads),
 	STAT(device_read_bytes),
@@ -302,6 +308,16 @@ static const struct {
 	STAT(pm_write_bytes),
 	STAT(metadata_misses),
 	STAT(seals),
+	STAT(pmtable_merges),
+	STAT(filters_ored),
+	STAT(pmtable_merge_entries),
+	STAT(lazy_copies),
+	STAT(pmtable_merge_bytes),
+	STAT(lazy_copy_bytes),
+	STAT(partition_splits),
+	STAT(partition_joins),
+	STAT(worker_slices),
+	STAT(replayed_records),
 	STAT(flushes),
 	STAT(push_downs),
 	STAT(rewrites),
@@ -309,14 +325,17 @@ static const struct {
 	STAT(balances),
 	STAT(joins),
 	STAT(cleanings),
+	STAT(weight_merges),
 	STAT(commits),
 	STAT(flush_bytes),
 	STAT(push_down_bytes),
 	STAT(rewrite_bytes),
 	STAT(cleaning_bytes),
+	STAT(weight_merge_bytes),
 	STAT(jobs_running),
 	STAT(pm_used_bytes),
 	STAT(pm_metadata_bytes),
+	STAT(pm_hot_bytes),
 	STAT(partitions),
 	STAT(levels),
 	STAT(tables),

@@ -75,11 +75,15 @@ subsystem_write_config(struct spdk_json_write_ctx *w)
 		spdk_json_write_named_string(w, "method", "lwckv_open_store");
 		spdk_json_write_named_object_begin(w, "params");
 		spdk_json_write_named_string(w, "name", info.name);
-		spdk_json_write_named_string(w, "bdev_name", info.bdev_name);
+		rpc_write_if_given(w, "bdev_name", info.bdev_name);
 		spdk_json_write_named_string(w, "pm_path", info.pm_path);
 		rpc_write_if_given(w, "capacity_bdev_name", info.capacity_bdev_name);
 		rpc_write_if_given(w, "core_mask", info.core_mask);
 		rpc_write_if_given(w, "uuid", info.uuid);
+		if (info.memory_ceiling_bytes != 0) {
+			spdk_json_write_named_uint64(
+				w, "memory_mb", (info.memory_ceiling_bytes + (1U << 20) - 1) >> 20);
+		}
 		if (info.read_only) {
 			spdk_json_write_named_bool(w, "read_only", true);
 		}

@@ -15,6 +15,8 @@
 #define ADMIT_ZONES_SHARE 0.92
 /* Where pacing starts, writers may go this many times as fast as PM has been draining. */
 #define PACE_FACTOR 3.0
+/* Of what the device takes, writers keep this share in full debt. */
+#define PACE_SHARE_MIN 0.05
 #define PACE_BURST_BYTES (256U << 10)
 
 /* Less than is stated only if the drive has lost zones, or indexes of huge keys take much room. */
@@ -22,11 +24,22 @@ static uint64_t
 admit_capacity(const struct lwckv_store *store)
 {
 	const struct shape *shape = &store->manifest.shape;
+
+	if (shape->geometry->levels == 0) {
+		return shape->geometry->capacity_bytes;
+	}
+
 	const struct zones *zones = shape_level_zones(shape, shape->geometry->levels - 1);
-	uint32_t out = zones->broken_count + zones->kept_ahead +
-		       (zones->index == 0 ? manifest_zones(&store->manifest) : 0);
-	double room = (double)geometry_usable_bytes(shape->geometry, zones->index, out) *
-		      ADMIT_ZONES_SHARE;
+	uint64_t first_bytes =
+		geometry_usable_bytes(shape->geometry, 0,
+				      shape->zones->broken_count + shape->zones->kept_ahead +
+					      manifest_zones(&store->manifest));
+	/* All writes go through the first device, so it must keep its reserve too. */
+	uint64_t last_bytes =
+		zones->index == 0 || first_bytes == 0
+			? first_bytes
+			: geometry_usable_bytes(shape->geometry, 1, zones->broken_count);
+	double room = (double)last_bytes * ADMIT_ZONES_SHARE;
 
 	if (shape->stored_bytes > 0) {
 		room *= (double)shape->stored_charge / (double)shape->stored_bytes;
@@ -43,14 +56,17 @@ admit_check_capacity(struct op *op)
 	uint64_t capacity = admit_capacity(store);
 	uint64_t live = (uint64_t)spdk_max(store->manifest.shape.live_charge, 0);
 	bool reserve = write->opts.use_reserve && write->bytes <= ADMIT_RESERVE_BYTES;
-	uint64_t ceiling =
-		capacity / 100 * (reserve ? ADMIT_RESERVE_PERCENT : ADMIT_CEILING_PERCENT);
+	/* Without a device the estimate is of all there is, so nothing is left for a flush to tell.
+	 */
+	uint64_t percent = pm_is_alone(buffer->pm) ? ADMIT_FULL_PERCENT + 1 : ADMIT_CEILING_PERCENT;
+	uint64_t ceiling = capacity / 100 * (reserve ? ADMIT_RESERVE_PERCENT : percent);
 
-	if (write->puts == 0 || live + buffer->charge + write_charge(write) <= ceiling) {
+	if (write->puts == 0 ||
+	    live + buffer_live_charge(buffer) + write_charge(write) <= ceiling) {
 		return 0;
 	}
 	/* Only a flush tells how much of PM's data replaces what the device has. */
-	if (!TAILQ_EMPTY(&buffer->runs) &&
+	if (!pm_is_alone(buffer->pm) && !TAILQ_EMPTY(&buffer->runs) &&
 	    (buffer->tombstones > 0 || live <= capacity / 100 * ADMIT_FULL_PERCENT)) {
 		compactor_want(&store->compactor, store->chunks.count, false);
 		return STEP_BLOCKED;
@@ -61,7 +77,7 @@ admit_check_capacity(struct op *op)
 	}
 	return fail(-ENOSPC,
 		    "store '%s' is full, with %" PRIu64 " of %" PRIu64 " bytes%s: delete some keys",
-		    store->opts.name, live + buffer->charge, capacity,
+		    store->opts.name, live + buffer_live_charge(buffer), capacity,
 		    capacity < store->manifest.superblock.geometry.capacity_bytes
 			    ? " (broken zones, or the indexes of very long keys, take the rest)"
 			    : "");
@@ -74,7 +90,10 @@ admit_write(struct op *op)
 	struct compactor *compactor = &store->compactor;
 	const struct op_write *write = &op->write;
 	uint32_t count = (uint32_t)write->count;
-	uint32_t spare = store_spare_chunks(store);
+	/* Without a device, only deletes can make room, so puts leave some for them. */
+	uint32_t spare =
+		store_spare_chunks(store) + compactor->inputs.chunks_reserved +
+		(pm_is_alone(&store->pm) && write->puts > 0 ? store->chunks.count / 50 : 0);
 
 	if (spdk_unlikely(compactor->rc != 0)) {
 		return fail(-EROFS, "store '%s' is read-only: %s", store->opts.name,
@@ -93,7 +112,7 @@ admit_write(struct op *op)
 		rc = STEP_BLOCKED;
 	}
 	if (rc == STEP_BLOCKED && compactor->stuck) {
-		return fail(-ENOSPC, "store '%s' has no room on its device for what PM holds",
+		return fail(-ENOSPC, "store '%s' has no room left to compact in: delete some keys",
 			    store->opts.name);
 	}
 	store->pace.credit_bytes -= rc == 0 ? (double)write_charge(write) : 0;
@@ -104,38 +123,58 @@ static void
 pace_measure(struct pace *pace, const struct lwckv_store *store, double busy_ticks)
 {
 	uint64_t retired = store->compactor.counters.retired_chunks;
+	uint64_t written =
+		store->devices[0].counters.written_bytes + store->devices[1].counters.written_bytes;
 
 	pace->busy_ticks += busy_ticks;
+	pace->written_bytes += (double)(written - pace->device_bytes);
+	pace->device_bytes = written;
 	pace->drained_bytes += (double)(retired - pace->retired_chunks) * store->chunks.chunk_bytes;
 	pace->retired_chunks = retired;
 	if (pace->drained_bytes > 2.0 * (double)store->pm.superblock.layout.bytes) {
 		pace->drained_bytes /= 2;
+		pace->written_bytes /= 2;
 		pace->busy_ticks /= 2;
 	}
+}
+
+/* Both limits fall gradually, so writers slow down long before they would have to stop. */
+static double
+pace_limit(const struct pace *pace, const struct lwckv_store *store)
+{
+	const struct chunk_pool *chunks = &store->chunks;
+	uint32_t start = chunks->count * PLAN_PM_FREE_PERCENT / 100;
+	uint32_t floor = store_spare_chunks(store);
+	double debt =
+		plan_merging(&store->compactor.inputs) > 0 ? plan_debt(&store->manifest.shape) : 0;
+	double bytes =
+		debt > 0 ? spdk_max(1 - debt, PACE_SHARE_MIN) * pace->written_bytes : INFINITY;
+
+	if (chunks->free < start) {
+		double room =
+			(double)(chunks->free - spdk_min(chunks->free, floor)) / (start - floor);
+
+		bytes = spdk_min(bytes, PACE_FACTOR * room * pace->drained_bytes);
+	}
+	return bytes / pace->busy_ticks;
 }
 
 void
 admit_keep_pace(struct lwckv_store *store)
 {
-	const struct chunk_pool *chunks = &store->chunks;
 	struct pace *pace = &store->pace;
-	uint32_t start = chunks->count * PLAN_PM_FREE_PERCENT / 100,
-		 floor = store_spare_chunks(store);
 	bool draining = plan_running(&store->compactor.inputs) > 0;
 	uint64_t now = spdk_get_ticks();
 	double ticks = (double)(now - pace->ticks);
 
 	pace->ticks = now;
 	pace_measure(pace, store, draining ? ticks : 0);
-	if (!draining || chunks->free >= start || pace->drained_bytes == 0) {
-		pace->credit_bytes = INFINITY;
-		return;
-	}
 
-	/* The rate falls with the room that is left, so writers slow down long before they would
-	 * stop. */
-	double room = (double)(chunks->free - spdk_min(chunks->free, floor)) / (start - floor);
+	double limit = draining && pace->drained_bytes > 0 && pace->busy_ticks > 0
+			       ? pace_limit(pace, store)
+			       : INFINITY;
 
-	pace->credit_bytes += ticks * PACE_FACTOR * room * pace->drained_bytes / pace->busy_ticks;
-	pace->credit_bytes = spdk_min(pace->credit_bytes, PACE_BURST_BYTES);
+	pace->credit_bytes =
+		isinf(limit) ? INFINITY
+			     : spdk_min(pace->credit_bytes + ticks * limit, PACE_BURST_BYTES);
 }

@@ -2,13 +2,13 @@
 
 /*
  * Channels. A call on another thread than the store's travels there and back as a message of its
- * channel's, through two lock-free stacks. SPDK's own messages would abort when they run out.
+ * channel's, through two mailboxes. SPDK's own messages would abort when they run out.
  */
 
 #include "store/op.h"
 
 struct message {
-	struct message *next;
+	struct mail mail;
 	struct lwckv_channel *channel;
 	/* Its callback is ours, and these are the caller's. */
 	struct call call;
@@ -19,36 +19,10 @@ struct message {
 	char cause[CAUSE_BYTES];
 };
 
-/* On top of the inbox of a store that has ended. */
-static struct message g_ended;
-
-static bool
-message_push(struct message *_Atomic *stack, struct message *message)
-{
-	struct message *top = atomic_load_explicit(stack, memory_order_relaxed);
-
-	do {
-		message->next = top;
-	} while (top != &g_ended && !atomic_compare_exchange_weak(stack, &top, message));
-	return top != &g_ended;
-}
-
-/* Oldest first. */
 static struct message *
-message_take_all(struct message *_Atomic *stack, struct message *new_top)
+message_of(struct mail *mail)
 {
-	struct message *list = NULL;
-
-	if (new_top == NULL && atomic_load_explicit(stack, memory_order_relaxed) == NULL) {
-		return NULL;
-	}
-	for (struct message *message = atomic_exchange(stack, new_top), *next; message != NULL;
-	     message = next) {
-		next = message->next;
-		message->next = list;
-		list = message;
-	}
-	return list;
+	return SPDK_CONTAINEROF(mail, struct message, mail);
 }
 
 static void
@@ -61,7 +35,7 @@ message_answer(void *arg, int rc, const struct lwckv_result *result)
 	if (rc != 0) {
 		memcpy(message->cause, cause_get(), strlen(cause_get()) + 1);
 	}
-	message_push(&message->channel->answered, message);
+	mailbox_post(&message->channel->answered, &message->mail);
 }
 
 int
@@ -79,7 +53,7 @@ channel_send(struct lwckv_channel *channel, const struct call *call)
 	message->cb_arg = call->cb_arg;
 	message->call.cb_fn = message_answer;
 	message->call.cb_arg = message;
-	if (!message_push(&channel->store->inbox, message)) {
+	if (!mailbox_post(&channel->store->inbox, &message->mail)) {
 		pool_put(&channel->messages, message);
 		return state_check(channel->store, LWCKV_STATE_CLOSING, "", false);
 	}
@@ -95,9 +69,9 @@ store_start_backlog(struct lwckv_store *store)
 	/* A store that does not serve answers at once, whatever is in flight. */
 	while (store->backlog != NULL &&
 	       (!store->serving || store->state > LWCKV_STATE_READ_ONLY || store->ops.free > 0)) {
-		struct message *message = store->backlog;
+		struct message *message = message_of(store->backlog);
 
-		store->backlog = message->next;
+		store->backlog = message->mail.next;
 
 		int rc = op_start(store, &message->call);
 
@@ -115,7 +89,7 @@ store_serve_channels(struct lwckv_store *store, bool last)
 	bool busy = store_start_backlog(store);
 
 	if (store->backlog == NULL) {
-		store->backlog = message_take_all(&store->inbox, last ? &g_ended : NULL);
+		store->backlog = mailbox_take(&store->inbox, last);
 		busy |= store_start_backlog(store);
 	}
 	return busy;
@@ -125,13 +99,14 @@ int
 channel_poll(void *arg)
 {
 	struct lwckv_channel *channel = arg;
-	struct message *message = message_take_all(&channel->answered, NULL);
+	struct mail *mail = mailbox_take(&channel->answered, false);
 	uint32_t count = 0;
 
-	for (struct message *next; message != NULL; message = next, count++) {
+	for (; mail != NULL; count++) {
+		struct message *message = message_of(mail);
 		struct lwckv_result result = message->result;
 
-		next = message->next;
+		mail = mail->next;
 		if (message->rc != 0) {
 			cause_set_literal(message->cause);
 		}

@@ -72,7 +72,8 @@ release_pm(struct flow *flow)
 	struct lwckv_store *store = store_of(flow);
 
 	store->serving = store->zones_started = false;
-	if (!zones_quiet(&store->zones[0]) || !zones_quiet(&store->zones[1])) {
+	if (store->warming.running || !zones_quiet(&store->zones[0]) ||
+	    !zones_quiet(&store->zones[1])) {
 		return STEP_BLOCKED;
 	}
 	if (store->pm.helper != NULL) {
@@ -93,6 +94,8 @@ release_done(struct flow *flow, int rc)
 {
 	struct lwckv_store *store = store_of(flow);
 
+	workers_destroy(store->compactor.workers);
+	store->compactor.workers = NULL;
 	pm_fini(&store->pm);
 	for (uint32_t i = 0; i < DEVICES_MAX; i++) {
 		store->bdev_was_gone |= store->devices[i].removed;

@@ -81,13 +81,11 @@ create_zone_bytes(const struct lwckv_store *store, uint32_t index)
 }
 
 static int
-create_plan(struct flow *flow)
+create_plan_devices(struct lwckv_store *store, const struct spdk_uuid *uuid)
 {
-	struct lwckv_store *store = store_of(flow);
 	struct superblock *superblock = &store->manifest.superblock;
 	uint32_t last = store_device_count(store) - 1;
 	uint64_t asked = store->opts.zone_size_bytes;
-	struct spdk_uuid uuid;
 
 	if (asked != 0 && store->devices[0].zone_bytes != 0 &&
 	    store->devices[last].zone_bytes != 0 && asked != store->devices[last].zone_bytes) {
@@ -112,8 +110,7 @@ create_plan(struct flow *flow)
 	if (rc != 0) {
 		return rc;
 	}
-	spdk_uuid_generate(&uuid);
-	format_head_init(&superblock->head, SUPERBLOCK_MAGIC, &uuid);
+	format_head_init(&superblock->head, SUPERBLOCK_MAGIC, uuid);
 	/* The first commit changes sides, to the one at the start of the device. */
 	superblock->generation = 1;
 	superblock->pm_kib = (uint32_t)(store->opts.pm_size_bytes >> 10);
@@ -121,26 +118,35 @@ create_plan(struct flow *flow)
 }
 
 static int
+create_plan(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+	struct spdk_uuid uuid;
+
+	spdk_uuid_generate(&uuid);
+	return store_device_count(store) > 0
+		       ? create_plan_devices(store, &uuid)
+		       : open_init_alone(store, &uuid, store->opts.pm_size_bytes);
+}
+
+/* Before anything is erased, since the memory may not do. */
+static int
 create_measure(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
 	const struct geometry *geometry = &store->manifest.superblock.geometry;
-	const struct zones *zones = &store->zones[store_device_count(store) - 1];
+	const struct device_geometry *last = &geometry->devices[store_device_count(store) > 1];
 	struct lwckv_plan *plan = &store->plan;
 
-	pm_layout_for(store->opts.pm_size_bytes, &store->pm.superblock.layout);
-
-	int rc = recover_allocate(store);
-
+	pm_layout_for(store->opts.pm_size_bytes, store_device_count(store) == 0,
+		      &store->pm.superblock.layout);
 	plan->capacity_bytes = geometry->capacity_bytes;
-	plan->zone_size_bytes = zones->zone_bytes;
-	plan->zones = zones->count;
+	plan->zone_size_bytes = last->zone_bytes;
+	plan->zones = last->zone_count;
 	plan->levels = geometry->levels;
-	plan->memory_bytes = store->arena.bytes;
-	plan->dma_bytes = store->arena.dma_bytes;
 	plan->pm_wanted_bytes =
 		plan->raw_bytes / 1024 * CREATE_METADATA_BYTES_PER_KIB * 100 / METADATA_PM_PERCENT;
-	return rc;
+	return store->dry_run ? budget_plan(store, plan) : budget_allocate(store);
 }
 
 static int
@@ -148,7 +154,7 @@ create_pm_file(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
 
-	pm_create(&store->pm, store->opts.pm_size_bytes, flow);
+	pm_create(&store->pm, store->opts.pm_size_bytes, store_device_count(store) == 0, flow);
 	return STEP_NEXT;
 }
 
@@ -171,6 +177,7 @@ static const struct step g_create_steps[] = {
 	{"look for superblocks", open_probe},
 	{"check that nothing would be lost", create_check_blank},
 	{"choose the geometry", create_plan},
+	{"take all memory", create_measure},
 	{"allocate the PM file", create_pm_file},
 	{"format PM, and erase old superblocks", create_format},
 	{"recover the empty store", open_recover},

@@ -32,26 +32,40 @@ get_found(struct op *op, const struct record *record)
 	return 0;
 }
 
+/* Returns 0, or -EBADMSG. */
 static int
-get_from_buffer(struct op *op, uint64_t offset, const struct record *record)
+get_copy_from_pm(struct op *op, uint64_t offset, const struct record *record)
 {
 	struct lwckv_store *store = op->store;
-	const struct op_get *get = &op->get;
-	int rc = get_found(op, record);
+	const struct get_args *args = &op->get.args;
 
-	store->counts.pm_hits++;
-	if (rc != 0) {
-		return rc;
+	if (args->offset == 0 && args->value_count > 0 &&
+	    args->value[0].iov_len >= record->value_bytes) {
+		return record_copy_value(&store->chunks, offset, args->value[0].iov_base);
 	}
-	if (get->args.offset == 0 && get->args.value_count > 0 &&
-	    get->args.value[0].iov_len >= record->value_bytes) {
-		return record_copy_value(&store->chunks, offset, get->args.value[0].iov_base);
-	}
-	rc = record_copy_value(&store->chunks, offset, store->buffer.staging);
+
+	int rc = record_copy_value(&store->chunks, offset, store->buffer.staging);
+
 	if (rc == 0) {
 		get_deliver(op, store->buffer.staging, record->value_bytes);
 	}
 	return rc;
+}
+
+static void
+get_keep_copy(struct op *op, const struct record *record, const uint8_t *value)
+{
+	struct buffer *buffer = &op->store->buffer;
+	const struct op_get *get = &op->get;
+	struct record newer;
+	uint64_t offset;
+
+	if (get->earned_copy && record->kind == RECORD_PUT &&
+	    get->commits == op->store->compactor.counters.commits &&
+	    (buffer->written.seq == get->written_seq ||
+	     buffer_find(buffer, record->key, get->hash, &offset, &newer) == -ENOENT)) {
+		hot_insert(&buffer->hot, record, get->hash, value);
+	}
 }
 
 /* In the turn of the call, which is the moment that the get sees. */
@@ -176,6 +190,7 @@ get_search(struct flow *flow)
 
 		if (rc == 0 && (rc = get_check_losses(op, record.seq)) == 0) {
 			get_deliver(op, value, record.value_bytes);
+			get_keep_copy(op, &record, value);
 			op->rc = get_found(op, &record);
 		}
 		if (rc != -ENOENT) {
@@ -216,11 +231,28 @@ get_look_up(struct op *op)
 	struct op_get *get = &op->get;
 	struct record record;
 	uint64_t offset;
-	int rc = buffer_find(&store->buffer, get->args.key, get->hash, &offset, &record);
+	struct hot *hot = &store->buffer.hot;
 
 	store->counts.gets++;
+	hot->recent_reads += !pm_is_alone(&store->pm);
+	/* A damaged copy costs nothing but the read of the original. */
+	if (hot_find(hot, get->args.key, get->hash, &offset, &record) &&
+	    get_copy_from_pm(op, offset, &record) == 0) {
+		store->counts.pm_hits++;
+		hot->hits++;
+		op_finish(op, get_found(op, &record));
+		return;
+	}
+	get->earned_copy = hot_note_read(hot, get->hash);
+	get->commits = store->compactor.counters.commits;
+	get->written_seq = store->buffer.written.seq;
+
+	int rc = buffer_find(&store->buffer, get->args.key, get->hash, &offset, &record);
+
 	if (rc != -ENOENT) {
-		op_finish(op, rc != 0 ? rc : get_from_buffer(op, offset, &record));
+		store->counts.pm_hits += rc == 0;
+		rc = rc != 0 ? rc : get_found(op, &record);
+		op_finish(op, rc != 0 ? rc : get_copy_from_pm(op, offset, &record));
 		return;
 	}
 	get_choose_segments(op);

@@ -41,16 +41,17 @@ info_gather(const struct lwckv_store *store, struct lwckv_store_info *info)
 		.state = store->state,
 		.core = store->core,
 		.read_only = store->opts.read_only,
+		.memory_ceiling_bytes = store->opts.memory_bytes,
 	};
 	if (store->serving) {
 		info->pm_kind = g_pm_kinds[store->pm.file.kind];
 		info->capacity_bytes = geometry->capacity_bytes;
 		info->used_bytes = (uint64_t)spdk_max(store->manifest.shape.live_charge, 0) +
-				   store->buffer.charge;
+				   buffer_live_charge(&store->buffer);
 		info->max_value_bytes = VALUE_BYTES_MAX;
 		info->max_batch_bytes = store_batch_bytes_max(store);
 		info->pm_size_bytes = store->pm.superblock.layout.bytes;
-		info->zone_size_bytes = geometry->devices[store_device_count(store) - 1].zone_bytes;
+		info->zone_size_bytes = geometry->devices[store_device_count(store) > 1].zone_bytes;
 		info->memory_bytes = store->arena.bytes;
 	}
 }
@@ -72,6 +73,18 @@ stats_add_jobs(struct lwckv_stats *stats, const struct compactor *compactor)
 	stats->push_down_bytes = counters->written_bytes[JOB_PUSH_DOWN];
 	stats->rewrite_bytes = counters->written_bytes[JOB_REWRITE];
 	stats->cleaning_bytes = counters->written_bytes[JOB_CLEAN];
+	stats->weight_merges = counters->jobs[JOB_WEIGHT_MERGE];
+	stats->weight_merge_bytes = counters->written_bytes[JOB_WEIGHT_MERGE];
+	stats->pmtable_merges = counters->jobs[JOB_ZERO_COPY];
+	stats->pmtable_merge_bytes = counters->written_bytes[JOB_ZERO_COPY];
+	stats->pmtable_merge_entries = counters->merged_entries;
+	stats->filters_ored = counters->filters_ored;
+	stats->lazy_copies = counters->jobs[JOB_LAZY_COPY];
+	stats->lazy_copy_bytes = counters->written_bytes[JOB_LAZY_COPY];
+	stats->partition_splits = counters->jobs[JOB_SPLIT_PARTITION];
+	stats->partition_joins = counters->jobs[JOB_JOIN_PARTITIONS];
+	stats->hot_kept = counters->hot_kept;
+	stats->worker_slices = counters->worker_slices;
 	stats->jobs_running = plan_running(&compactor->inputs);
 }
 
@@ -110,6 +123,9 @@ stats_gather(const struct lwckv_store *store, struct lwckv_stats *stats)
 	stats->pm_used_bytes = (uint64_t)(chunks->count - chunks->free) * chunks->chunk_bytes;
 	stats->pm_metadata_bytes =
 		(uint64_t)store->dtables.metadata.chunk_count * chunks->chunk_bytes;
+	stats->hot_hits = store->buffer.hot.hits;
+	stats->hot_copies = store->buffer.hot.copies;
+	stats->pm_hot_bytes = (uint64_t)store->buffer.hot.chunk_count * chunks->chunk_bytes;
 	stats->partitions = store->buffer.radix.count;
 	stats->levels = shape->geometry->levels;
 	stats->tables = shape->tables.count - shape->tables.free;

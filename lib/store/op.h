@@ -30,6 +30,11 @@ struct op_get {
 	uint64_t hash;
 	uint8_t *buffer;
 	uint8_t *window;
+	/* It gets a copy in PM, unless a commit since this one may have taken a newer version away.
+	 */
+	bool earned_copy;
+	uint64_t commits;
+	uint64_t written_seq;
 	bool seeking;
 	bool reading;
 	struct seek seek;
@@ -145,6 +150,6 @@ void write_admit_waiting(struct lwckv_store *store);
 /* Adds a damaged range, in which an empty key is no bound, to a verify's result, or sets `more`. */
 void verify_note(struct op *op, struct key lower, struct key upper);
 
-void scan_pool_init(struct lwckv_store *store);
+void scan_pool_init(struct lwckv_store *store, uint32_t count, struct arena *arena);
 
 #endif

@@ -4,17 +4,23 @@
 
 #include "store/open.h"
 
-/* lvol closes a new bdev a few polls after it says that it has examined it. */
-#define OPEN_CLAIMS_MAX 16U
+#include "spdk/env.h"
 
+/* lvol closes a new bdev some time after it says that it has examined it, and on another thread. */
+#define OPEN_CLAIMS_MAX 12U
+#define OPEN_CLAIM_FIRST_WAIT_US 500U
 /* A failed store looks for its bdevs once in this many polls. */
 #define OPEN_LOOK_POLLS 1024U
 
 static bool
 open_bdevs_exist(const struct lwckv_store *store)
 {
-	return device_exists(store->opts.bdev_name) &&
-	       (store_device_count(store) == 1 || device_exists(store->opts.capacity_bdev_name));
+	for (uint32_t i = 0; i < store_device_count(store); i++) {
+		if (!device_exists(store_bdev_name(store, i))) {
+			return false;
+		}
+	}
+	return true;
 }
 
 int
@@ -45,6 +51,9 @@ open_claim_device(struct lwckv_store *store, uint32_t index)
 
 	if (rc == -EAGAIN) {
 		device_close(device);
+		store->opener->claim_ticks =
+			spdk_get_ticks() + (spdk_get_ticks_hz() * OPEN_CLAIM_FIRST_WAIT_US / 1000000
+					    << store->opener->claims);
 		return ++store->opener->claims < OPEN_CLAIMS_MAX ? STEP_AGAIN : -EBUSY;
 	}
 	store->bdev_was_gone |= rc == -ENODEV;
@@ -58,7 +67,7 @@ int
 open_claim(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
-	int rc = 0;
+	int rc = spdk_get_ticks() < store->opener->claim_ticks ? STEP_AGAIN : 0;
 
 	for (uint32_t i = 0; i < store_device_count(store) && rc == 0; i++) {
 		rc = store->devices[i].desc == NULL ? open_claim_device(store, i) : 0;
@@ -112,8 +121,16 @@ open_init_manifest(struct lwckv_store *store)
 {
 	spdk_uuid_fmt_lower(store->uuid, sizeof(store->uuid),
 			    &store->manifest.superblock.head.uuid);
-	manifest_init(&store->manifest, store->zones, &store->arena);
+	manifest_init(&store->manifest, store->zones, &store->pm, &store->arena);
 	return store->arena.rc;
+}
+
+int
+open_init_alone(struct lwckv_store *store, const struct spdk_uuid *uuid, uint64_t pm_bytes)
+{
+	format_head_init(&store->manifest.superblock.head, SUPERBLOCK_MAGIC, uuid);
+	geometry_plan_pm(&store->manifest.superblock.geometry, pm_bytes);
+	return open_init_manifest(store);
 }
 
 void
@@ -165,14 +182,19 @@ open_read_label(struct lwckv_store *store)
 	if (rc != 0) {
 		return rc;
 	}
-	if (probe->found == 0 || probe->superblocks[0]->device != 1 ||
-	    spdk_uuid_compare(&probe->superblocks[0]->head.uuid,
-			      &store->manifest.superblock.head.uuid) != 0) {
-		return fail(-ESTALE, "bdev '%s' is not the capacity bdev of the store on '%s'",
-			    store->opts.capacity_bdev_name, store->opts.bdev_name);
+	/* A misdirected write may have put another superblock in the place of one copy. */
+	for (uint32_t i = 0; i < probe->found; i++) {
+		const struct superblock *label = probe->superblocks[i];
+
+		if (label->device == 1 &&
+		    spdk_uuid_compare(&label->head.uuid, &store->manifest.superblock.head.uuid) ==
+			    0) {
+			store->opener->label_epoch = label->epoch;
+			return 0;
+		}
 	}
-	store->opener->label_epoch = probe->superblocks[0]->epoch;
-	return 0;
+	return fail(-ESTALE, "bdev '%s' is not the capacity bdev of the store on '%s'",
+		    store->opts.capacity_bdev_name, store->opts.bdev_name);
 }
 
 static int
@@ -272,7 +294,8 @@ open_match_pm(struct lwckv_store *store)
 		return rc;
 	}
 	if (spdk_uuid_compare(&pm->superblock.head.uuid, &store->manifest.superblock.head.uuid) !=
-	    0) {
+		    0 ||
+	    pm_is_alone(pm)) {
 		return fail(-ESTALE, "the PM file '%s' belongs to another store", pm->path);
 	}
 	if (pm->superblock.id != device->pm_id || pm->state.commit + 1 < device->commit ||
@@ -319,6 +342,59 @@ static const struct step g_open_steps[] = {
 	{},
 };
 
+static int
+open_load_alone(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+	struct manifest *manifest = &store->manifest;
+	struct pm *pm = &store->pm;
+	struct spdk_uuid wanted;
+	int rc = pm_exists(pm) ? pm_load(pm) : fail(-ENODEV, "there is no PM file '%s'", pm->path);
+
+	if (rc != 0) {
+		return rc;
+	}
+	if (!pm_is_alone(pm)) {
+		return fail(-EINVAL,
+			    "the store of the PM file '%s' has a bdev: give it as bdev_name",
+			    pm->path);
+	}
+	if (spdk_uuid_parse(&wanted, store->uuid) == 0 &&
+	    spdk_uuid_compare(&wanted, &pm->superblock.head.uuid) != 0) {
+		return fail(-ENODEV, "the store in the PM file '%s' is not %s", pm->path,
+			    store->uuid);
+	}
+	if ((rc = open_init_alone(store, &pm->superblock.head.uuid, pm->superblock.layout.bytes)) !=
+		    0 ||
+	    (rc = journal_load(&manifest->journal, &manifest->shape, &manifest->state)) != 0) {
+		return rc;
+	}
+	if (pm->state.commit > manifest->state.commit) {
+		return fail(-EBADMSG, "the journal in the PM file '%s' has lost its last commit",
+			    pm->path);
+	}
+	return STEP_NEXT;
+}
+
+/* After a crash of the process, its last commit may be only in the page cache. */
+static int
+open_sync_pm(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+
+	return store->opts.read_only ? STEP_NEXT
+				     : pm_await_sync(&store->pm, &store->opener->sync_ticket);
+}
+
+static const struct step g_open_alone_steps[] = {
+	{"call back, if the caller does not wait", open_await_bdev},
+	{"claim the PM file", open_claim},
+	{"load its journal", open_load_alone},
+	{"make it durable, before anything builds on it", open_sync_pm},
+	{"recover", open_recover},
+	{},
+};
+
 static void
 open_done(struct flow *flow, int rc)
 {
@@ -337,6 +413,7 @@ open_done(struct flow *flow, int rc)
 		return;
 	}
 	store->compactor.paused = false;
+	budget_warm(store);
 	if (store->opts.read_only) {
 		snprintf(store->reason, sizeof(store->reason), "it was opened with read_only");
 		compactor_fail(&store->compactor, fail(-EROFS, "%s", store->reason));
@@ -356,7 +433,6 @@ open_begin(struct lwckv_store *store)
 	STAILQ_INIT(&store->waiting);
 	STAILQ_INIT(&store->unsynced);
 	STAILQ_INIT(&store->finished);
-	store->arena.measuring = store->dry_run;
 	store->lifecycle_running = true;
 	flow_start(&store->lifecycle, &store->queue, store->opener->steps, open_done);
 }
@@ -398,10 +474,13 @@ open_check_opts(const struct lwckv_store_opts *opts, bool has_callback)
 		return fail(-EINVAL, "name must be 1 to %u letters, digits, '.', '_' or '-'",
 			    LWCKV_NAME_BYTES_MAX);
 	}
-	if (opts->bdev_name == NULL || opts->bdev_name[0] == '\0') {
-		return fail(-EINVAL, "bdev_name is missing");
+	if (!open_has_bdev(opts) &&
+	    ((opts->capacity_bdev_name != NULL && opts->capacity_bdev_name[0] != '\0') ||
+	     opts->rebuild_pm || opts->zone_size_bytes != 0)) {
+		return fail(-EINVAL,
+			    "capacity_bdev_name, rebuild_pm and a zone size need a bdev_name");
 	}
-	if (opts->capacity_bdev_name != NULL &&
+	if (open_has_bdev(opts) && opts->capacity_bdev_name != NULL &&
 	    strcmp(opts->capacity_bdev_name, opts->bdev_name) == 0) {
 		return fail(-EINVAL, "capacity_bdev_name must be another bdev than bdev_name");
 	}
@@ -453,5 +532,7 @@ lwckv_open_store(const struct lwckv_store_opts *their_opts, lwckv_open_fn cb_fn,
 	if (rc == 0 && opts.rebuild_pm && opts.pm_size_bytes != 0) {
 		rc = create_check_pm_size(opts.pm_size_bytes);
 	}
-	return rc != 0 ? rc : open_start(&opts, g_open_steps, cb_fn, NULL, cb_arg);
+	return rc != 0 ? rc
+		       : open_start(&opts, open_has_bdev(&opts) ? g_open_steps : g_open_alone_steps,
+				    cb_fn, NULL, cb_arg);
 }

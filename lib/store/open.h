@@ -24,12 +24,20 @@ struct opener {
 	uint64_t label_epoch;
 	struct device_io ios[DEVICES_MAX];
 	uint64_t sync_ticket;
+	/* The claims that were refused, and when the next is due. */
 	uint32_t claims;
+	uint64_t claim_ticks;
 };
 
 /* Checks the options, and runs the steps as the store's lifecycle. One callback is given. */
 int open_start(const struct lwckv_store_opts *opts, const struct step *steps, lwckv_open_fn open_fn,
 	       lwckv_plan_fn plan_fn, void *cb_arg);
+
+static inline bool
+open_has_bdev(const struct lwckv_store_opts *opts)
+{
+	return opts->bdev_name != NULL && opts->bdev_name[0] != '\0';
+}
 
 /* On the store's thread: starts the opener's steps. */
 void open_begin(struct lwckv_store *store);
@@ -49,6 +57,9 @@ int open_init_manifest(struct lwckv_store *store);
 /* Formats a created PM file as the store's one. */
 void open_format_pm(struct lwckv_store *store);
 
+/* Sets up the manifest of a store without a device, from its PM. */
+int open_init_alone(struct lwckv_store *store, const struct spdk_uuid *uuid, uint64_t pm_bytes);
+
 int create_check_pm_size(uint64_t bytes);
 
 /* A step, and what follows it. Both need the manifest loaded. */
@@ -58,8 +69,12 @@ void salvage_format_pm(struct lwckv_store *store);
 /* Adds to the cause of a PM file's refusal what would be lost without it, and how to go on. */
 int salvage_advise(const struct lwckv_store *store, int rc);
 
-/* Takes all the memory that serving needs. */
-int recover_allocate(struct lwckv_store *store);
+/* Takes all the memory that serving needs, and later has it made resident. */
+int budget_allocate(struct lwckv_store *store);
+void budget_warm(struct lwckv_store *store);
+
+/* Fills in what that would take. */
+int budget_plan(struct lwckv_store *store, struct lwckv_plan *plan);
 
 /* A step. It needs the PM and the manifest loaded or formatted, and takes the store from there. */
 int open_recover(struct flow *flow);

@@ -35,6 +35,8 @@ static bool
 store_serve(struct lwckv_store *store, bool busy)
 {
 	store_watch(store);
+	hot_poll(&store->buffer.hot, store->compactor.rc == 0 ? store->dtables.metadata.chunk_count
+							      : store->chunks.count);
 	admit_keep_pace(store);
 	write_admit_waiting(store);
 	op_persist_all(store);
@@ -67,6 +69,7 @@ store_poll(void *arg)
 		}
 	}
 	busy |= flow_queue_run(&store->queue);
+	busy |= compactor_run(&store->compactor);
 	if (store->serving) {
 		busy = store_serve(store, busy);
 	}
@@ -76,7 +79,7 @@ store_poll(void *arg)
 	if (spdk_unlikely(store->poller == NULL)) {
 		store_serve_channels(store, true);
 		if (store->opts.spread) {
-			reactor_put(store->core);
+			reactor_put(store->core, true);
 		}
 		/* From here on, the home thread may free the store. */
 		store_notify(store, NOTICE_ENDED);

@@ -7,7 +7,7 @@
 
 #include "spdk/log.h"
 
-#define RECOVER_SEEK_BUFFERS 256U
+#include "util/reactor.h"
 
 static struct lwckv_store *
 recovering(struct flow *flow)
@@ -15,52 +15,30 @@ recovering(struct flow *flow)
 	return SPDK_CONTAINEROF(flow, struct opener, flow)->store;
 }
 
-static void
-recover_forget_segment(void *metadata, const struct segment *segment)
-{
-	metadata_forget(metadata, &segment->info);
-}
-
-int
-recover_allocate(struct lwckv_store *store)
-{
-	struct shape *shape = &store->manifest.shape;
-	struct dtables *dtables = &store->dtables;
-	struct arena *arena = &store->arena;
-	uint64_t pm_bytes = store->pm.superblock.layout.bytes;
-
-	chunk_pool_init(&store->chunks, &store->pm, arena);
-	buffer_init(&store->buffer, &store->chunks,
-		    spdk_min(shape->geometry->table_bytes / 4, pm_bytes / 8), arena);
-	dtables->zones = store->zones;
-	metadata_init(&dtables->metadata, &store->chunks, store_spare_chunks(store) / 2, arena);
-	pool_init_dma(
-		&dtables->seek_buffers, arena,
-		(uint32_t)clamp(pm_bytes >> 18, RECOVER_SEEK_BUFFERS / 2, RECOVER_SEEK_BUFFERS),
-		SEEK_BUFFER_BYTES);
-	/* Enough for a scan through every level beside a merge. */
-	pool_init_dma(&dtables->windows, arena, (shape->geometry->levels + 1) * TABLE_SEGMENTS_MAX,
-		      WINDOW_BYTES);
-	compactor_init(&store->compactor, &store->queue, &store->manifest, &store->buffer, dtables,
-		       arena);
-	pool_init(&store->ops, arena, LWCKV_QUEUE_DEPTH, sizeof(struct op));
-	scan_pool_init(store);
-	shape->on_free = recover_forget_segment;
-	shape->on_free_arg = &dtables->metadata;
-	return arena->rc;
-}
-
 static int
 recover_take_memory(struct flow *flow)
 {
-	return recover_allocate(recovering(flow));
+	struct lwckv_store *store = recovering(flow);
+	struct spdk_cpuset cores = {};
+	/* A create has taken it before it erased anything. */
+	int rc = store->ops.count == 0 ? budget_allocate(store) : 0;
+
+	if (rc != 0 || store->opts.read_only ||
+	    (!store->opts.spread && store->opts.core_mask[0] == '\0')) {
+		return rc;
+	}
+	reactor_parse_mask(store->opts.core_mask, &cores);
+	if (store->core < SPDK_CPUSET_SIZE) {
+		spdk_cpuset_set_cpu(&cores, store->core, false);
+	}
+	return workers_create(&cores, &store->compactor.workers);
 }
 
 static int
 recover_find_runs(struct flow *flow)
 {
 	struct lwckv_store *store = recovering(flow);
-	const struct manifest_state *state = &store->manifest.state;
+	struct manifest_state *state = &store->manifest.state;
 	struct replay_facts facts = {
 		.mark = {state->durable_seq, state->durable_records},
 		.retired_records = state->retired_records,
@@ -78,6 +56,12 @@ recover_find_runs(struct flow *flow)
 		facts.mark = store->pm.state.mark;
 	}
 	return replay_init(&store->opener->replay, &store->buffer, &facts, &store->opener->arena);
+}
+
+static int
+recover_pmtables(struct flow *flow)
+{
+	return replay_take_pmtables(&recovering(flow)->opener->replay);
 }
 
 static int
@@ -115,27 +99,24 @@ static int
 recover_index(struct flow *flow)
 {
 	struct lwckv_store *store = recovering(flow);
+	struct replay *replay = &store->opener->replay;
+	struct buffer *buffer = &store->buffer;
+	int rc = replay_index(replay);
 
-	store->buffer.written = store->buffer.durable = store->opener->replay.end;
-	return replay_index(&store->opener->replay);
+	buffer->written = buffer->durable = replay->end;
+	store->counts.replayed_records = replay->records_to_mark - replay->records_sealed +
+					 replay->end.seq - replay->facts.mark.seq;
+	return rc == STEP_NEXT && pm_is_alone(&store->pm)
+		       ? buffer_follow_runs(buffer, plan_partitions_max(buffer))
+		       : rc;
 }
 
 static int
 recover_sync_pm(struct flow *flow)
 {
 	struct lwckv_store *store = recovering(flow);
-	struct opener *opener = store->opener;
 
-	if (opener->sync_ticket == 0) {
-		opener->sync_ticket = pm_sync(&store->pm);
-	}
-
-	int rc = pm_sync_result(&store->pm, opener->sync_ticket);
-
-	if (rc != STEP_BLOCKED) {
-		opener->sync_ticket = 0;
-	}
-	return rc;
+	return pm_await_sync(&store->pm, &store->opener->sync_ticket);
 }
 
 static int
@@ -194,6 +175,7 @@ recover_stamp_device(struct flow *flow)
 static const struct step g_recover_steps[] = {
 	{"take all memory", recover_take_memory},
 	{"find the runs in PM", recover_find_runs},
+	{"find their PMTables", recover_pmtables},
 	{"find where their records end", recover_survey},
 	{"find the aggregated metadata", recover_metadata},
 	{"index the records, and erase the rest", recover_index},

@@ -71,7 +71,7 @@ salvage_allocate_pm(struct flow *flow)
 	pm_create(pm,
 		  opts->pm_size_bytes != 0 ? opts->pm_size_bytes
 					   : (uint64_t)superblock->pm_kib << 10,
-		  flow);
+		  false, flow);
 	return STEP_NEXT;
 }
 

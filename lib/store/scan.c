@@ -10,7 +10,7 @@
 #include "dtable/cursor.h"
 #include "store/op.h"
 
-#define SCAN_TURN_BYTES (128U << 10)
+#define SCAN_TURN_BYTES (64U << 10)
 #define SCAN_RECORD_BYTES 256U
 
 struct scan_cursor {
@@ -36,27 +36,28 @@ struct scan {
 	struct pmtable_cursor *pmtable_cursors;
 	/* A sorted copy of the leaf. */
 	struct pmtable leaf;
-	uint8_t *leaf_image;
+	struct pmtable_builder leaf_builder;
 	struct scan_cursor *cursors;
 	uint32_t cursor_count;
 };
 
 void
-scan_pool_init(struct lwckv_store *store)
+scan_pool_init(struct lwckv_store *store, uint32_t count, struct arena *arena)
 {
 	const struct run_pool *runs = &store->buffer.pool;
 	size_t segments = (size_t)store->manifest.shape.geometry->levels * TABLE_SEGMENTS_MAX;
-	struct arena *arena = &store->arena;
 
-	pool_init(&store->scans, arena, VIEWS_MAX, sizeof(struct scan));
-	for (uint32_t i = 0; i < VIEWS_MAX && arena->rc == 0; i++) {
+	pool_init(&store->scans, arena, count, sizeof(struct scan));
+	for (uint32_t i = 0; i < count && arena->rc == 0; i++) {
 		struct scan *scan = pool_object(&store->scans, i);
 
-		scan->sources =
-			arena_take(arena, runs->pmtables.count + 1 + segments, sizeof(void *));
+		/* One partition could have all the PMTables. */
+		scan->sources = arena_take_sparse(arena, runs->pmtables.count + 1 + segments,
+						  sizeof(void *));
+		scan->pmtable_cursors = arena_take_sparse(arena, runs->pmtables.count + 1,
+							  sizeof(*scan->pmtable_cursors));
 		scan->runs = arena_take(arena, runs->runs.count, sizeof(void *));
-		ARENA_ARRAY(arena, scan->pmtable_cursors, runs->pmtables.count + 1);
-		ARENA_ARRAY(arena, scan->leaf_image, PMTABLE_BYTES_MAX);
+		pmtable_builder_init(&scan->leaf_builder, runs->page_shift, 1, arena);
 		ARENA_ARRAY(arena, scan->cursors, segments);
 	}
 }
@@ -134,6 +135,7 @@ scan_open_partition(struct scan *scan, struct buffer *buffer)
 		struct run *run = scan->runs[scan->run_count++] = partition->runs[i];
 
 		run->refs++;
+		run_note_read(&buffer->pool, run);
 		cursors += run_add_sources(&buffer->pool, run, position, cursors, &scan->merge);
 	}
 	if (partition->active == NULL) {
@@ -141,8 +143,12 @@ scan_open_partition(struct scan *scan, struct buffer *buffer)
 	}
 	pmtable_cursor_init(cursors, &scan->leaf, buffer->chunks, position);
 	merge_add(&scan->merge, &cursors->source);
-	return pmtable_build(&scan->leaf, partition->active->leaf, buffer->chunks, 0,
-			     scan->leaf_image, buffer->pool.scratch);
+
+	int rc = pmtable_begin_leaf(&scan->leaf_builder, partition->active->leaf, buffer->chunks, 0,
+				    buffer->pool.scratch);
+
+	pmtable_view(&scan->leaf_builder, &scan->leaf);
+	return rc;
 }
 
 /* A scan's slice ends before keys that are lost, and the next one fails. */
@@ -227,7 +233,7 @@ scan_open_slice(struct op *op)
 	struct lwckv_store *store = op->store;
 	const struct shape *shape = &store->manifest.shape;
 	struct scan *scan = op->scan.scan;
-	const struct table *tables[LEVELS_MAX];
+	struct table *tables[LEVELS_MAX];
 	uint32_t levels = shape->geometry->levels;
 	uint32_t segments = 0;
 	uint64_t weight = 0;
@@ -245,6 +251,9 @@ scan_open_slice(struct op *op)
 	merge_init(&scan->merge, scan->sources);
 	for (uint32_t level = 0; level < levels; level++) {
 		scan_open_table(op, tables[level], weight);
+		if (op->scan.ranges == NULL) {
+			compactor_note_scan(&store->compactor, tables[level]);
+		}
 	}
 
 	int rc = scan_open_partition(scan, &store->buffer);

@@ -98,7 +98,7 @@ store_choose_thread(struct lwckv_store *store)
 		return rc;
 	}
 	store->core = store->opts.spread ? reactor_least_used(&cores) : spdk_env_get_current_core();
-	store->thread = store->opts.spread ? reactor_get(store->core) : store->home.thread;
+	store->thread = store->opts.spread ? reactor_get(store->core, true) : store->home.thread;
 	store->channel = (struct lwckv_channel){.store = store, .thread = store->thread};
 	return store->thread != NULL ? 0 : -ENOMEM;
 }
@@ -165,9 +165,8 @@ state_check(const struct lwckv_store *store, enum lwckv_state state, const char 
 			       : 0;
 	case LWCKV_STATE_WAITING:
 		return fail(-EAGAIN, "store '%s' is waiting for bdev '%s'", opts->name,
-			    store_bdev_name(store, device_exists(opts->bdev_name)
-							   ? store_device_count(store) - 1
-							   : 0));
+			    store_bdev_name(store, device_exists(opts->bdev_name) &&
+							   store_device_count(store) > 1));
 	case LWCKV_STATE_RECOVERING:
 		return fail(-EAGAIN, "store '%s' is recovering: try again", opts->name);
 	case LWCKV_STATE_FAILED:

@@ -19,7 +19,6 @@ SPDK_STATIC_ASSERT(LWCKV_RECORD_CHARGE_BYTES == RECORD_CHARGE_BYTES, "one charge
 
 struct op;
 struct opener;
-struct message;
 
 STAILQ_HEAD(op_list, op);
 
@@ -71,7 +70,7 @@ struct lwckv_channel {
 	LIST_ENTRY(lwckv_channel) link;
 	struct arena arena;
 	struct pool messages;
-	struct message *_Atomic answered;
+	struct mailbox answered;
 };
 
 /* Spaces the writes out as PM fills. */
@@ -80,9 +79,20 @@ struct pace {
 	uint64_t retired_chunks;
 	/* The PM that flushes gave back lately, and the time for which jobs ran meanwhile. */
 	double drained_bytes;
+	/* What the jobs wrote to the device in that time, and in all. */
+	double written_bytes;
+	uint64_t device_bytes;
 	double busy_ticks;
 	/* A write may go while this is not negative. */
 	double credit_bytes;
+};
+
+/* Takes the page faults of PM and DRAM on the helper, after the open. */
+struct warming {
+	struct offload_call call;
+	bool running;
+	uint64_t pm_offset;
+	struct arena_warmth arena;
 };
 
 struct lwckv_store {
@@ -96,7 +106,7 @@ struct lwckv_store {
 	_Atomic uint32_t refs;
 	_Atomic uint32_t notices;
 	_Atomic enum close_request close_request;
-	struct message *_Atomic inbox;
+	struct mailbox inbox;
 	/* Held only to copy the report, or to change the list of channels. */
 	pthread_mutex_t lock;
 	struct report published;
@@ -109,7 +119,7 @@ struct lwckv_store {
 	struct spdk_poller *poller;
 	struct lwckv_channel channel;
 	/* Messages that wait for a free operation, oldest first. */
-	struct message *backlog;
+	struct mail *backlog;
 	char uuid[SPDK_UUID_STRING_LEN];
 	enum lwckv_state state;
 	enum lwckv_state noticed_state;
@@ -159,6 +169,7 @@ struct lwckv_store {
 	/* The durable sequence number when `unsynced` was last looked through. */
 	uint64_t checked_seq;
 	struct pace pace;
+	struct warming warming;
 	/* Only the counts of operations. */
 	struct lwckv_stats counts;
 };
@@ -228,7 +239,7 @@ store_of(struct flow *lifecycle)
 static inline uint32_t
 store_device_count(const struct lwckv_store *store)
 {
-	return store->opts.capacity_bdev_name[0] != '\0' ? 2 : 1;
+	return (store->opts.bdev_name[0] != '\0') + (store->opts.capacity_bdev_name[0] != '\0');
 }
 
 static inline const char *
@@ -242,17 +253,19 @@ store_batch_bytes_max(const struct lwckv_store *store)
 {
 	/* A batch is never split between flushes, and must not bring one table too many segments.
 	 */
-	uint64_t bytes = spdk_min(store->pm.superblock.layout.bytes / 16,
-				  4 * store->manifest.superblock.geometry.table_bytes);
+	uint64_t bytes =
+		spdk_min(store->pm.superblock.layout.bytes / (pm_is_alone(&store->pm) ? 64 : 16),
+			 4 * store->manifest.superblock.geometry.table_bytes);
 
 	return spdk_min(bytes, BATCH_BYTES_MAX);
 }
 
-/* Writers leave these free: for aggregated metadata to grow, and for recovery's indexes. */
+/* Writers leave these free: for aggregated metadata to grow, and for recovery's indexes. Without a
+ * device, for a copy too. */
 static inline uint32_t
 store_spare_chunks(const struct lwckv_store *store)
 {
-	return store->chunks.count / 32 + 2;
+	return store->chunks.count / (pm_is_alone(&store->pm) ? 10 : 32) + 2;
 }
 
 /* Copies as much of the caller's struct as both sides know over the defaults. */

@@ -242,7 +242,7 @@ flush_start(struct op *op, const struct call *call)
 {
 	struct lwckv_store *store = op->store;
 
-	op->result.version = store->buffer.written.seq;
+	op->sync_seq = op->result.version = store->buffer.written.seq;
 	op->flush_horizon = compactor_drain(&store->compactor);
 	flow_start(&op->flow, &store->queue, g_flush_steps, flush_done);
 	return 0;

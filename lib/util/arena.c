@@ -14,6 +14,7 @@ struct arena_block {
 	void *memory;
 	/* 0 for DMA memory. */
 	size_t mapped_bytes;
+	size_t warm_bytes;
 };
 
 static void
@@ -27,7 +28,7 @@ arena_release(void *memory, size_t mapped_bytes)
 }
 
 static void *
-arena_keep(struct arena *arena, void *memory, size_t mapped_bytes)
+arena_keep(struct arena *arena, void *memory, size_t mapped_bytes, size_t warm_bytes)
 {
 	struct arena_block *block = malloc(sizeof(*block));
 
@@ -36,7 +37,7 @@ arena_keep(struct arena *arena, void *memory, size_t mapped_bytes)
 		arena->rc = fail(-ENOMEM, "the process is out of memory");
 		return NULL;
 	}
-	*block = (struct arena_block){arena->blocks, memory, mapped_bytes};
+	*block = (struct arena_block){arena->blocks, memory, mapped_bytes, warm_bytes};
 	arena->blocks = block;
 	return memory;
 }
@@ -55,14 +56,25 @@ arena_take(struct arena *arena, size_t count, size_t size)
 	}
 	arena->bytes += bytes;
 	mprotect(memory + bytes, ARENA_PAGE_BYTES, PROT_NONE);
-	return arena_keep(arena, memory, bytes + ARENA_PAGE_BYTES);
+	return arena_keep(arena, memory, bytes + ARENA_PAGE_BYTES, bytes);
+}
+
+void *
+arena_take_sparse(struct arena *arena, size_t count, size_t size)
+{
+	void *memory = arena_take(arena, count, size);
+
+	if (memory != NULL) {
+		arena->blocks->warm_bytes = 0;
+	}
+	return memory;
 }
 
 void *
 arena_take_dma(struct arena *arena, size_t bytes)
 {
 	arena->dma_bytes += bytes;
-	if (arena->measuring) {
+	if (arena->measuring || bytes == 0) {
 		return arena_take(arena, bytes, 1);
 	}
 
@@ -73,7 +85,29 @@ arena_take_dma(struct arena *arena, size_t bytes)
 		return NULL;
 	}
 	arena->bytes += round_up(bytes, ARENA_PAGE_BYTES);
-	return arena_keep(arena, memory, 0);
+	return arena_keep(arena, memory, 0, round_down(bytes, ARENA_PAGE_BYTES));
+}
+
+bool
+arena_warm(const struct arena *arena, struct arena_warmth *warmth, size_t bytes)
+{
+	if (!warmth->started) {
+		*warmth = (struct arena_warmth){arena->blocks, 0, true};
+	}
+	while (warmth->block != NULL && bytes > 0) {
+		size_t left = warmth->block->warm_bytes - warmth->offset,
+		       piece = left < bytes ? left : bytes;
+
+		/* It leaves the contents alone. Kernels before 5.14 decline. */
+		madvise((uint8_t *)warmth->block->memory + warmth->offset, piece,
+			MADV_POPULATE_WRITE);
+		warmth->offset += piece;
+		bytes -= piece;
+		if (piece == left) {
+			*warmth = (struct arena_warmth){warmth->block->next, 0, true};
+		}
+	}
+	return warmth->block != NULL;
 }
 
 void

@@ -2,7 +2,7 @@
 
 /*
  * All of a store's memory, taken at open and given back together. Each array is sized for the
- * worst case, but is only address space until it is touched.
+ * worst case.
  */
 
 #ifndef LWCKV_UTIL_ARENA_H
@@ -26,6 +26,19 @@ void *arena_take(struct arena *arena, size_t count, size_t size);
 void *arena_take_dma(struct arena *arena, size_t bytes);
 
 #define ARENA_ARRAY(arena, array, count) ((array) = arena_take(arena, count, sizeof((array)[0])))
+
+/* Like arena_take(), for room that only the longest keys or damage would use. It is not warmed. */
+void *arena_take_sparse(struct arena *arena, size_t count, size_t size);
+
+/* How far warming has come. It starts as zeros. */
+struct arena_warmth {
+	const struct arena_block *block;
+	size_t offset;
+	bool started;
+};
+
+/* Makes up to this many more bytes resident. From any thread. Returns false at the end. */
+bool arena_warm(const struct arena *arena, struct arena_warmth *warmth, size_t bytes);
 
 void arena_free(struct arena *arena);
 

@@ -57,17 +57,21 @@ crc_seal(uint32_t seed, void *unit, size_t bytes)
 }
 
 static inline bool
-crc_holds(uint32_t seed, const void *unit, size_t bytes)
+crc_equal(uint32_t computed, uint32_t stored)
 {
-	uint32_t crc = crc_bytes(seed, (const uint8_t *)unit + 4, bytes - 4);
-
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 	/* Checksums must not shield the parsers from a fuzzer. What was never written still fails.
 	 */
-	return load_u32(unit) != 0 || crc == 0;
+	return stored != 0 || computed == 0;
 #else
-	return load_u32(unit) == crc;
+	return stored == computed;
 #endif
+}
+
+static inline bool
+crc_holds(uint32_t seed, const void *unit, size_t bytes)
+{
+	return crc_equal(crc_bytes(seed, (const uint8_t *)unit + 4, bytes - 4), load_u32(unit));
 }
 
 #endif

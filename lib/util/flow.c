@@ -82,6 +82,20 @@ flow_queue_run(struct flow_queue *queue)
 	return true;
 }
 
+bool
+flow_queue_run_one(struct flow_queue *queue)
+{
+	struct flow *flow = STAILQ_FIRST(&queue->ready);
+
+	if (flow == NULL) {
+		return false;
+	}
+	STAILQ_REMOVE_HEAD(&queue->ready, link);
+	flow->queued = false;
+	flow_run(flow);
+	return true;
+}
+
 void
 flow_start(struct flow *flow, struct flow_queue *queue, const struct step *steps,
 	   void (*done)(struct flow *flow, int rc))

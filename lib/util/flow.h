@@ -43,6 +43,9 @@ struct flow {
 	uint32_t pending;
 	bool queued;
 	bool draining;
+	/* A worker has its step, and must return STEP_BLOCKED where that needs I/O or shared state.
+	 */
+	bool away;
 	int rc;
 	char cause[CAUSE_BYTES];
 };
@@ -51,6 +54,9 @@ void flow_queue_init(struct flow_queue *queue);
 
 /* Gives a turn to each flow that is ready now. Returns whether there was one. */
 bool flow_queue_run(struct flow_queue *queue);
+
+/* Gives a turn to the one that has waited longest. Returns whether there was one. */
+bool flow_queue_run_one(struct flow_queue *queue);
 
 /* The first step runs in a later turn, never in this call. */
 void flow_start(struct flow *flow, struct flow_queue *queue, const struct step *steps,

@@ -146,6 +146,13 @@ key_hash(struct key key)
 	return XXH3_64bits(key.bytes, key.len);
 }
 
+/* A key is in a sample if its charge is above this point, which is below the sample's unit. */
+static inline uint32_t
+sample_point(uint64_t hash, uint32_t unit)
+{
+	return (uint32_t)((hash * 0x9e3779b97f4a7c15ULL >> 32) * unit >> 32);
+}
+
 /* Keys ascend, and the versions of one key descend. */
 static inline bool
 record_before(const struct record *a, const struct record *b)

@@ -9,6 +9,7 @@
 static struct {
 	struct spdk_thread *thread;
 	uint32_t users;
+	uint32_t stores;
 } g_reactors[SPDK_CPUSET_SIZE];
 static pthread_mutex_t g_reactors_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -45,7 +46,7 @@ reactor_least_used(const struct spdk_cpuset *cores)
 
 	pthread_mutex_lock(&g_reactors_lock);
 	SPDK_ENV_FOREACH_CORE(core) {
-		uint32_t load = 2 * g_reactors[core].users + (core == spdk_env_get_current_core());
+		uint32_t load = 2 * g_reactors[core].stores + (core == spdk_env_get_current_core());
 
 		if (spdk_cpuset_get_cpu(cores, core) && load < least) {
 			least = load;
@@ -57,7 +58,7 @@ reactor_least_used(const struct spdk_cpuset *cores)
 }
 
 struct spdk_thread *
-reactor_get(uint32_t core)
+reactor_get(uint32_t core, bool store)
 {
 	struct spdk_cpuset only = {};
 	char name[32];
@@ -72,6 +73,7 @@ reactor_get(uint32_t core)
 	struct spdk_thread *thread = g_reactors[core].thread;
 
 	g_reactors[core].users += thread != NULL;
+	g_reactors[core].stores += thread != NULL && store;
 	pthread_mutex_unlock(&g_reactors_lock);
 	if (thread == NULL) {
 		cause_set("cannot make an SPDK thread on core %u", core);
@@ -80,9 +82,10 @@ reactor_get(uint32_t core)
 }
 
 void
-reactor_put(uint32_t core)
+reactor_put(uint32_t core, bool store)
 {
 	pthread_mutex_lock(&g_reactors_lock);
+	g_reactors[core].stores -= store;
 	if (--g_reactors[core].users == 0) {
 		spdk_thread_exit(g_reactors[core].thread);
 	}

@@ -11,13 +11,13 @@
 /* The reactors that a mask names. An empty mask names all. Fails unless it names one at least. */
 int reactor_parse_mask(const char *mask, struct spdk_cpuset *cores);
 
-/* The one of them that has the fewest users; of equals, not the caller's. */
+/* The one of them that has the fewest stores; of equals, not the caller's. */
 uint32_t reactor_least_used(const struct spdk_cpuset *cores);
 
-/* Returns NULL, with the cause, if the thread cannot be made. */
-struct spdk_thread *reactor_get(uint32_t core);
+/* For a store, or for a worker. Returns NULL, with the cause, if the thread cannot be made. */
+struct spdk_thread *reactor_get(uint32_t core, bool store);
 
 /* On that thread. It exits after its last user. */
-void reactor_put(uint32_t core);
+void reactor_put(uint32_t core, bool store);
 
 #endif

@@ -263,8 +263,8 @@ stream_send(struct stream_writer *writer)
 		io->done = stream_written;
 		io->arg = writer;
 		flow_io_begin(writer->flow);
-		device_submit(zones->device, io, count > 1 ? DEVICE_APPEND : DEVICE_WRITE, io->buf,
-			      io->offset, io->bytes);
+		device_submit(zones->device, io, appends > 0 ? DEVICE_APPEND : DEVICE_WRITE,
+			      io->buf, io->offset, io->bytes);
 	}
 }
 

@@ -200,10 +200,10 @@ submit_any(struct driver *driver, struct request *request)
 {
 	uint32_t dice = random_below(&driver->random, 1000);
 
-	if (dice < 4) {
+	if (dice < 4 || (driver->read_percent > 0 && dice < 30)) {
 		return submit_scan(driver, request);
 	}
-	if (dice < 250) {
+	if (dice < 250 || random_below(&driver->random, 100) < driver->read_percent) {
 		return submit_get(driver, request);
 	}
 	return submit_write(driver, request,

@@ -47,6 +47,8 @@ struct driver {
 	uint32_t batch_max;
 	/* The rest of the writes are nosync. */
 	uint32_t sync_percent;
+	/* Of the writes, so many are gets instead, and there are more scans. */
+	uint32_t read_percent;
 	uint64_t capacity;
 	enum pattern pattern;
 	uint32_t focus;

@@ -58,8 +58,17 @@ def test_the_benchmark_reports_each_workload(folder):
         (name, 0) for name in workloads.split(",")
     ]
     assert fill["ops"] == 100000 and 1 < fill["write_amp"] < 1.3 and overwrite["write_amp"] > 0.5
-    assert 1 <= read["reads_per_op"] < 1.05 and missing["reads_per_op"] < 0.02
+    assert 1 <= read["reads_per_op"] + read["pm_hit_rate"] + 0.001 < 1.05
+    assert 1 < fill["pm_write_amp"] < 1.3 and read["poll_us"]["p99.9"] > 0
+    assert missing["reads_per_op"] < 0.02
     assert 0 < read["lat_us"]["p50"] <= read["lat_us"]["p99"] <= read["lat_us"]["p99.9"]
+
+
+def test_the_benchmark_runs_in_pm_alone_with_a_worker(folder):
+    options = "--device-size=0", "--core-mask=0x3", "--distribution=zipfian", "--records=8000"
+    done = bench(folder, *options, "--runtime=1", "--workload=fillrandom,overwrite,readrandom")
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"^readrandom +0.000 +1.000", done.stdout, re.MULTILINE), done.stdout
 
 
 @pytest.mark.parametrize(

@@ -30,13 +30,13 @@ def test_seven_stores_lose_nothing_while_the_eighth_loses_its_drive(daemon):
         stores[name], written[name] = Store(daemon.connection, name), {}
     assert sorted(store.info["core"] for store in stores.values()) == [0] * 4 + [1] * 4
 
-    failures = 0
+    failures = []
     for turn in range(120):
         flight = []
         for lane, (name, store) in enumerate(stores.items()):
             for member in range(8):
                 key = b"%08x" % ((turn * 8 + member) * 2654435761 % 2**32)
-                value = (b"%s%d;" % (name.encode(), turn) * 8000)[:20000]
+                value = (b"%s%d;" % (name.encode(), turn) * 8000)[:18000]
                 flight.append((name, key, value, store.send_ops(batching.ops_of(key, value), lane)))
         if turn == 100:
             daemon.call("bdev_aio_delete", name="c")
@@ -45,9 +45,9 @@ def test_seven_stores_lose_nothing_while_the_eighth_loses_its_drive(daemon):
                 daemon.connection.result(reply)
                 written[name][key] = value
             except RpcError as error:
-                assert name == "c" and turn >= 100, error
-                failures += 1
-    assert failures > 100 and "removed" in await_state(daemon, "c", "failed")["reason"]
+                failures.append((name, turn >= 100, str(error)))
+    assert {failure[:2] for failure in failures} == {("c", True)}
+    assert len(failures) > 100 and "removed" in await_state(daemon, "c", "failed")["reason"]
     assert daemon.error("lwckv_get", name="c", key="k")[0] == EIO
 
     daemon.add_bdev("c", daemon.dir / "c")

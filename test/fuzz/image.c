@@ -55,7 +55,7 @@ choose_part(const char *part)
 			add_span(sim_drive_page(page), WORLD_PAGE_BYTES);
 		}
 	}
-	for (size_t at = 0; at < WORLD_PM_BYTES; at += WORLD_PAGE_BYTES) {
+	for (size_t at = 0; at < g_world.pm_bytes; at += WORLD_PAGE_BYTES) {
 		if (strcmp(at < 2UL * WORLD_PAGE_BYTES ? "superblocks" : "pm", part) == 0) {
 			add_span(sim_pm_bytes() + at, WORLD_PAGE_BYTES);
 		}

@@ -63,6 +63,8 @@ sim_drive_init(const struct sim_drive_model *model)
 	for (int i = 0; i < 2; i++) {
 		g.bdevs[i].bdev.max_rw_size =
 			model->write_pages_max * WORLD_PAGE_BYTES / model->block_bytes;
+		g.bdevs[i].bdev.optimal_io_boundary =
+			model->boundary_pages * WORLD_PAGE_BYTES / model->block_bytes;
 		g.bdevs[i].model = &drive_model()->bdevs[i];
 	}
 	TAILQ_INIT(&g.waiting);

@@ -132,6 +132,9 @@ drive_check_write(uint64_t offset, uint64_t bytes, bool append)
 	REQUIRE(offset % WORLD_PAGE_BYTES == 0 && bytes % WORLD_PAGE_BYTES == 0 && bytes > 0,
 		"unaligned write");
 	REQUIRE(pages <= g_model.write_pages_max, "the bdev layer would split this write");
+	REQUIRE(append || g_model.boundary_pages == 0 ||
+			page % g_model.boundary_pages + pages <= g_model.boundary_pages,
+		"the driver would split this write");
 	REQUIRE(!append || (page == 0 && zone->sequential),
 		"an append is not to a sequential zone's start");
 	/* The engine hears of these only when an I/O fails. */

@@ -146,7 +146,7 @@ sweep_pm(void)
 	REQUIRE(trial_close(false) == 0 && trial_open() == 0, "%s", lwckv_last_error());
 	trial_adopt_version();
 	trial_await_jobs();
-	for (size_t page = 0; page < WORLD_PM_BYTES; page += WORLD_PAGE_BYTES) {
+	for (size_t page = 0; page < g_world.pm_bytes; page += WORLD_PAGE_BYTES) {
 		uint64_t seed = random_next(&g_world.random);
 
 		for (int pass = 0; pass < 2; pass++) {
@@ -170,11 +170,14 @@ sweep_pm(void)
 void
 ending_damage_pm(void)
 {
+	uint8_t superblock[512];
+
+	memcpy(superblock, sim_pm_bytes(), sizeof(superblock));
 	sweep_pm();
 	g_trial.damaged = true;
 	for (int round = 0; round < 20 && !g_trial.driver.stopped; round++) {
 		for (uint32_t flips = g_trial.seed % 2 ? 1 : 40; flips > 0; flips--) {
-			sim_pm_bytes()[world_dice(WORLD_PM_BYTES)] ^= 1U << world_dice(8);
+			sim_pm_bytes()[world_dice(g_world.pm_bytes)] ^= 1U << world_dice(8);
 			g_world.mishaps[PM_BIT_FLIP]++;
 		}
 		scenario_work(200);
@@ -183,11 +186,14 @@ ending_damage_pm(void)
 		g_trial.counts.stops_for_pm++;
 		return;
 	}
-	sim_pm_bytes()[world_dice(WORLD_PM_BYTES)] ^= 1U << world_dice(8);
+	sim_pm_bytes()[world_dice(g_world.pm_bytes)] ^= 1U << world_dice(8);
 
+	bool nameless =
+		memcmp(sim_pm_bytes(), superblock, sizeof(superblock)) != 0 &&
+		memcmp(sim_pm_bytes() + WORLD_PAGE_BYTES, superblock, sizeof(superblock)) != 0;
 	int rc = trial_open();
 
-	REQUIRE(rc == 0 || rc == -EBADMSG, "%s", lwckv_last_error());
+	REQUIRE(nameless ? rc == -ESTALE : rc == 0 || rc == -EBADMSG, "%s", lwckv_last_error());
 	g_trial.counts.stops_for_pm += rc != 0;
 	if (rc == 0) {
 		trial_adopt_version();

@@ -91,6 +91,15 @@ report(const struct tally *tally)
 	}
 	all &= report_one("recoveries checked", counts->recoveries);
 	all &= report_one("seals", counts->totals.seals);
+	all &= report_one("zero-copy merges", counts->totals.pmtable_merges);
+	all &= report_one("of them with ORed filters", counts->totals.filters_ored);
+	all &= report_one("lazy copies", counts->totals.lazy_copies);
+	all &= report_one("partition splits", counts->totals.partition_splits);
+	all &= report_one("partition joins", counts->totals.partition_joins);
+	all &= report_one("gets from hot copies", counts->totals.hot_hits);
+	all &= report_one("hot copies kept by flushes", counts->totals.hot_kept);
+	all &= report_one("slices on workers", counts->totals.worker_slices);
+	all &= report_one("weight merges", counts->totals.weight_merges);
 	all &= report_one("flushes", counts->totals.flushes);
 	all &= report_one("push-downs", counts->totals.push_downs);
 	all &= report_one("balances", counts->totals.balances);

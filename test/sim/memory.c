@@ -29,6 +29,7 @@ void *__real_mmap(void *address, size_t bytes, int protection, int flags, int fd
 void *__wrap_mmap(void *address, size_t bytes, int protection, int flags, int fd, off_t offset);
 int __real_munmap(void *address, size_t bytes);
 int __wrap_munmap(void *address, size_t bytes);
+int __wrap_madvise(void *address, size_t bytes, int advice);
 int __real_mprotect(void *address, size_t bytes, int protection);
 int __wrap_mprotect(void *address, size_t bytes, int protection);
 
@@ -87,6 +88,12 @@ __wrap_mprotect(void *address, size_t bytes, int protection)
 	}
 	region->guarded |= guard;
 	return __real_mprotect(address, bytes, protection);
+}
+
+int
+__wrap_madvise(void *address, size_t bytes, int advice)
+{
+	return 0;
 }
 
 int

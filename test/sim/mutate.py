@@ -16,14 +16,14 @@ SEEDS = "1", "24"
 
 # What a safeguard looks like, and what takes it out.
 MUTATIONS = [
-    (r"\b(crc|block)_holds\(", "ALWAYS("),
-    (r"crc == header->value_crc", "true"),
+    (r"\b(crc_holds|crc_equal|block_holds)\(", "ALWAYS("),
     (r"entry_tag\(entry\) !=\s+pmtable", "false && pmtable"),
     (r"\tpm_file_fence\(&", "\t(void)(&"),
     (r"= pm_sync\(", "= 0 && ("),
-    (r"\trecord_erase\(", "\t(void)("),
+    (r"(?<= )pm_await_sync\(", "!ALWAYS("),
+    (r"\t(record|pmtable)_erase\(", "\t(void)("),
     (r"return buffer->durable.seq >= last_seq", "return true"),
-    (r'\{"[^"]*", (log_flush|label_flush|open_flush_device|recover_sync_pm)\},', ""),
+    (r'\{"[^"]*", (log_flush|label_flush|open_flush_device)\},', ""),
 ]
 
 

@@ -11,7 +11,7 @@
 #include <sys/vfs.h>
 
 #define LINE_BYTES 64U
-#define UNFENCED_MAX (4 * WORLD_PM_BYTES / LINE_BYTES)
+#define UNFENCED_MAX (WORLD_PM_BYTES_MAX / LINE_BYTES)
 
 struct unfenced {
 	uint32_t offset;
@@ -26,9 +26,9 @@ static struct {
 	char path[32];
 	/* What the process sees: the file, mapped. */
 	uint8_t *mapped;
-	uint8_t durable[WORLD_PM_BYTES];
+	uint8_t durable[WORLD_PM_BYTES_MAX];
 	/* What it will see after the crash. */
-	uint8_t survivor[WORLD_PM_BYTES];
+	uint8_t survivor[WORLD_PM_BYTES_MAX];
 	uint32_t unfenced_count;
 	struct unfenced unfenced[UNFENCED_MAX];
 } g_pm;
@@ -36,7 +36,7 @@ static struct {
 static void
 sim_pm_erase(void)
 {
-	memset(g_pm.durable, 0, sizeof(g_pm.durable));
+	memset(g_pm.durable, 0, g_world.pm_bytes);
 	g_pm.unfenced_count = 0;
 }
 
@@ -45,8 +45,8 @@ sim_pm_init(bool dax)
 {
 	if (g_pm.mapped == NULL) {
 		g_pm.fd = memfd_create("pm", 0);
-		g_pm.mapped =
-			mmap(NULL, WORLD_PM_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, g_pm.fd, 0);
+		g_pm.mapped = mmap(NULL, WORLD_PM_BYTES_MAX, PROT_READ | PROT_WRITE, MAP_SHARED,
+				   g_pm.fd, 0);
 		REQUIRE(g_pm.mapped != MAP_FAILED, "no memory file");
 		snprintf(g_pm.path, sizeof(g_pm.path), "/proc/self/fd/%d", g_pm.fd);
 	}
@@ -59,7 +59,7 @@ sim_pm_init(bool dax)
 void
 sim_pm_lose(void)
 {
-	REQUIRE(ftruncate(g_pm.fd, 0) == 0 && ftruncate(g_pm.fd, WORLD_PM_BYTES) == 0,
+	REQUIRE(ftruncate(g_pm.fd, 0) == 0 && ftruncate(g_pm.fd, g_world.pm_bytes) == 0,
 		"no memory file");
 	sim_pm_erase();
 }
@@ -67,14 +67,14 @@ sim_pm_lose(void)
 void
 sim_pm_copy(bool save)
 {
-	static uint8_t mapped[WORLD_PM_BYTES], durable[WORLD_PM_BYTES];
+	static uint8_t mapped[WORLD_PM_BYTES_MAX], durable[WORLD_PM_BYTES_MAX];
 	static struct unfenced unfenced[UNFENCED_MAX];
 	static uint32_t count;
 
 	count = save ? g_pm.unfenced_count : count;
 	g_pm.unfenced_count = count;
-	memcpy(save ? mapped : g_pm.mapped, save ? g_pm.mapped : mapped, WORLD_PM_BYTES);
-	memcpy(save ? durable : g_pm.durable, save ? g_pm.durable : durable, WORLD_PM_BYTES);
+	memcpy(save ? mapped : g_pm.mapped, save ? g_pm.mapped : mapped, g_world.pm_bytes);
+	memcpy(save ? durable : g_pm.durable, save ? g_pm.durable : durable, g_world.pm_bytes);
 	memcpy(save ? unfenced : g_pm.unfenced, save ? g_pm.unfenced : unfenced,
 	       count * sizeof(*unfenced));
 }
@@ -111,7 +111,7 @@ sim_pm_lose_power(void)
 		}
 	}
 	g_pm.unfenced_count = 0;
-	for (uint32_t page = 0; !g_pm.dax && page < WORLD_PM_BYTES / WORLD_PAGE_BYTES; page++) {
+	for (uint32_t page = 0; !g_pm.dax && page < g_world.pm_bytes / WORLD_PAGE_BYTES; page++) {
 		if (world_dice(100) < percent) {
 			sim_pm_write_back(page);
 		}
@@ -124,14 +124,14 @@ sim_pm_crash(bool power_lost)
 	if (power_lost) {
 		sim_pm_lose_power();
 	}
-	memcpy(g_pm.survivor, power_lost ? g_pm.durable : g_pm.mapped, WORLD_PM_BYTES);
+	memcpy(g_pm.survivor, power_lost ? g_pm.durable : g_pm.mapped, g_world.pm_bytes);
 }
 
 void
 sim_pm_reboot(void)
 {
 	if (g_world.crashed) {
-		memcpy(g_pm.mapped, g_pm.survivor, WORLD_PM_BYTES);
+		memcpy(g_pm.mapped, g_pm.survivor, g_world.pm_bytes);
 	}
 }
 
@@ -141,7 +141,7 @@ sim_pm_poll(void)
 	if (!g_pm.dax && !g_world.crashed && world_dice(g_pm.write_back_polls) == 0) {
 		/* The first pages hold the state and the labels. */
 		sim_pm_write_back(
-			world_dice(world_dice(2) ? 5 : WORLD_PM_BYTES / WORLD_PAGE_BYTES));
+			world_dice(world_dice(2) ? 5 : g_world.pm_bytes / WORLD_PAGE_BYTES));
 	}
 }
 
@@ -149,7 +149,7 @@ void *
 pmem_map_file(const char *path, size_t len, int flags, mode_t mode, size_t *mapped_len,
 	      int *is_pmem)
 {
-	*mapped_len = WORLD_PM_BYTES;
+	*mapped_len = g_world.pm_bytes;
 	*is_pmem = g_pm.dax;
 	return g_pm.mapped;
 }
@@ -202,7 +202,7 @@ pmem_msync(const void *address, size_t len)
 		return -1;
 	}
 	if (!g_world.crashed) {
-		memcpy(g_pm.durable, g_pm.mapped, WORLD_PM_BYTES);
+		memcpy(g_pm.durable, g_pm.mapped, g_world.pm_bytes);
 	}
 	return 0;
 }

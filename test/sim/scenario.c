@@ -22,6 +22,7 @@ scenario_work(uint32_t ops)
 		driver->focus =
 			world_dice(4) == 0 ? world_dice(driver->model.key_count) : driver->focus;
 	}
+	driver->read_percent = world_dice(4) == 0 ? 60 : 0;
 	trial_work(ops);
 }
 
@@ -45,18 +46,19 @@ episode(void)
 static void
 read_only_writes_nothing(void)
 {
-	static uint8_t before[WORLD_PM_BYTES];
+	static uint8_t before[WORLD_PM_BYTES_MAX];
 
 	scenario_work(300);
 	REQUIRE(trial_close(false) == 0, "%s", lwckv_last_error());
 
 	uint64_t writes = sim_drive_writes();
 
-	memcpy(before, sim_pm_bytes(), sizeof(before));
+	memcpy(before, sim_pm_bytes(), g_world.pm_bytes);
 	g_trial.opts.read_only = true;
 	REQUIRE(trial_open() == 0 && trial_check_damage() == 0 && trial_close(true) == 0, "%s",
 		lwckv_last_error());
-	REQUIRE(writes == sim_drive_writes() && memcmp(before, sim_pm_bytes(), sizeof(before)) == 0,
+	REQUIRE(writes == sim_drive_writes() &&
+			memcmp(before, sim_pm_bytes(), g_world.pm_bytes) == 0,
 		"it wrote");
 	g_trial.opts.read_only = false;
 	trial_recover(MISHAP_NONE, 0);
@@ -70,11 +72,14 @@ scenario_life(uint64_t seed)
 	void (*ending)(void) = endings[seed % SPDK_COUNTOF(endings)];
 
 	trial_begin(seed, TRIAL_KEYS_MAX);
+	ending = trial_is_alone() ? ending_damage_pm : ending;
 	/* A broken zone may be one copy of the manifest, and then the other must stay whole. */
 	sim_drive_allow_breaks(ending != ending_damage_device);
 	for (uint32_t i = 0; i < EPISODES; i++) {
 		episode();
 	}
+	/* What takes long to come about. */
+	scenario_work(g_trial.seed % 5 == 0 ? 30000 : 10000);
 	read_only_writes_nothing();
 	ending();
 	trial_end();
@@ -121,10 +126,11 @@ scenario_sweep(uint64_t seed)
 		trial_begin(seed, SWEEP_OPS);
 		sim_drive_allow_breaks(1);
 		/* Only zoned drives, which odd seeds have, change their zones. */
-		world_plan(pair[0] >= ZONE_FINISHED && pair[0] != ANY_ERROR && seed % 2 == 0
-				   ? POWER_LOSS
-				   : pair[0],
-			   event);
+		bool possible = trial_is_alone() ? pair[0] <= PROCESS_CRASH
+						 : seed % 2 == 1 || (pair[0] != ZONE_FINISHED &&
+								     pair[0] != ZONE_READ_ONLY);
+
+		world_plan(possible ? pair[0] : POWER_LOSS, event);
 		for (int i = 0; i < 2 && !g_world.crashed && !g_trial.driver.stopped; i++) {
 			trial_work(SWEEP_OPS);
 			if (!g_world.crashed && !g_trial.driver.stopped) {

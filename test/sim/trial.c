@@ -70,7 +70,7 @@ trial_choose_drive(uint64_t seed)
 	static const uint32_t conventional[] = {0, 0, 1, 3, 7};
 	/* 44 zones make one level, and the others two, on one bdev or two. */
 	uint32_t zones = seed & 4 ? WORLD_ZONES_MAX : 44;
-	uint32_t first = seed & 4 && world_dice(2) ? 24 : zones;
+	uint32_t first = seed & 4 && world_dice(2) ? 32 : zones;
 	struct sim_drive_model model = {.zones = zones,
 					.bdevs = {{0, first, seed & 1}, {first, zones - first}}};
 
@@ -78,10 +78,17 @@ trial_choose_drive(uint64_t seed)
 	model.bdevs[1].conventional_zones = conventional[world_dice(5)];
 	model.bdevs[1].zoned = world_dice(3) > 0;
 	model.capacity_pages = capacities[world_dice(4)];
+	/* The manifest of both takes more of smaller zones. */
+	if (first < zones && model.capacity_pages < WORLD_ZONE_PAGES / 4 * 3) {
+		model.bdevs[0].zones += 4;
+		model.bdevs[1].first_zone += 4;
+		model.bdevs[1].zones -= 4;
+	}
 	model.active_max = active_limits[world_dice(3)];
 	model.block_bytes = world_dice(2) ? 512 : 4096;
 	model.write_pages_max = 4U << world_dice(4);
 	model.appends = world_dice(2);
+	model.boundary_pages = world_dice(3) == 0 ? 8 : 0;
 	sim_drive_init(&model);
 	g_trial.opts.capacity_bdev_name = first < zones ? "second" : NULL;
 }
@@ -96,15 +103,26 @@ trial_begin(uint64_t seed, uint32_t keys_max)
 	lwckv_store_opts_init(&g_trial.opts, sizeof(g_trial.opts));
 	trial_choose_drive(seed);
 	g_trial.opts.name = g_trial.opts.bdev_name = "sim";
+	g_trial.opts.core_mask = world_dice(2) ? "workers" : NULL;
+	/* Tiny records in a larger PM make many PMTables. */
+	bool alone = trial_is_alone(), tiny = seed % 9 == 4 && keys_max == TRIAL_KEYS_MAX;
+
+	g_world.pm_bytes = alone && keys_max == TRIAL_KEYS_MAX ? WORLD_PM_BYTES_MAX
+			   : tiny || alone		       ? 2U << 20
+							       : 512U << 10;
 	g_trial.opts.pm_path = sim_pm_init(seed & 2);
-	g_trial.opts.pm_size_bytes = WORLD_PM_BYTES;
+	g_trial.opts.pm_size_bytes = g_world.pm_bytes;
 	g_trial.opts.zone_size_bytes = WORLD_ZONE_BYTES;
+	if (alone) {
+		g_trial.opts.bdev_name = g_trial.opts.capacity_bdev_name = NULL;
+		g_trial.opts.zone_size_bytes = 0;
+	}
 	g_trial.flushed = 0;
 	g_trial.damaged = g_world.power_lost = false;
 	memset(driver, 0, offsetof(struct driver, requests));
 	driver->random = random_next(&g_world.random);
-	driver->value_bytes = world_dice(4) == 0 ? 60 : 1000;
-	driver->large_bytes = 24000;
+	driver->value_bytes = tiny ? 8 : world_dice(4) == 0 ? 60 : 1000;
+	driver->large_bytes = tiny ? 500 : 24000;
 	driver->sync_percent = world_dice(3) == 0 ? 2 : 100;
 	driver->pattern = UNIFORM;
 	REQUIRE(trial_wait(lwckv_create_store(&g_trial.opts, trial_opened, NULL)) == 0, "%s",
@@ -116,7 +134,7 @@ trial_begin(uint64_t seed, uint32_t keys_max)
 	driver->capacity = info.capacity_bytes;
 
 	/* The bounds of their tables make the manifest outgrow a zone. */
-	bool huge_keys = seed % 11 == 3 && keys_max == TRIAL_KEYS_MAX;
+	bool huge_keys = seed % 11 == 3 && !alone && !tiny && keys_max == TRIAL_KEYS_MAX;
 
 	driver->batch_max = huge_keys ? 3 : 8;
 	driver->value_bytes = huge_keys ? 2000 : driver->value_bytes;

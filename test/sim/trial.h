@@ -35,6 +35,13 @@ struct trial {
 
 extern struct trial g_trial;
 
+/* Whether the seed's store lives in PM alone. */
+static inline bool
+trial_is_alone(void)
+{
+	return g_trial.seed % 13 == 6 || g_trial.seed % 13 == 8;
+}
+
 /* Makes a machine, and a store on it. */
 void trial_begin(uint64_t seed, uint32_t keys_max);
 void trial_end(void);

@@ -10,6 +10,9 @@
 
 #include "util/offload.h"
 #include "util/reactor.h"
+#include "util/workers.h"
+
+#define WORKERS_WORK_MAX 3U
 
 struct world g_world;
 
@@ -139,6 +142,12 @@ spdk_get_ticks(void)
 	return g_world.polls;
 }
 
+uint64_t
+spdk_get_ticks_hz(void)
+{
+	return 100000;
+}
+
 uint32_t
 spdk_env_get_current_core(void)
 {
@@ -164,13 +173,13 @@ reactor_least_used(const struct spdk_cpuset *cores)
 }
 
 struct spdk_thread *
-reactor_get(uint32_t core)
+reactor_get(uint32_t core, bool store)
 {
 	abort();
 }
 
 void
-reactor_put(uint32_t core)
+reactor_put(uint32_t core, bool store)
 {
 	abort();
 }
@@ -234,5 +243,60 @@ offload_poll(struct offload *offload)
 	STAILQ_REMOVE_HEAD(&offload->calls, link);
 	cause_set("%s", call->cause);
 	call->done(call, call->rc);
+	return true;
+}
+
+/* Workers run a slice of any of their work at a random poll, and report its end at another. */
+struct workers {
+	uint32_t count;
+	struct work *work[WORKERS_WORK_MAX];
+	bool ended[WORKERS_WORK_MAX];
+};
+
+int
+workers_create(const struct spdk_cpuset *cores, struct workers **workers)
+{
+	*workers = calloc(1, sizeof(**workers));
+	REQUIRE(*workers != NULL, "out of memory");
+	return 0;
+}
+
+void
+workers_destroy(struct workers *workers)
+{
+	REQUIRE(workers == NULL || workers->count == 0, "work is outstanding");
+	free(workers);
+}
+
+bool
+workers_submit(struct workers *workers, struct work *work)
+{
+	if (workers->count == WORKERS_WORK_MAX) {
+		return false;
+	}
+	workers->ended[workers->count] = false;
+	workers->work[workers->count++] = work;
+	return true;
+}
+
+bool
+workers_poll(struct workers *workers)
+{
+	uint32_t index = workers != NULL && workers->count > 0 ? world_dice(WORKERS_WORK_MAX)
+							       : WORKERS_WORK_MAX;
+
+	if (workers == NULL || index >= workers->count) {
+		return false;
+	}
+
+	struct work *work = workers->work[index];
+
+	if (!workers->ended[index]) {
+		workers->ended[index] = !work->run(work);
+		return false;
+	}
+	workers->work[index] = workers->work[--workers->count];
+	workers->ended[index] = workers->ended[workers->count];
+	work->done(work);
 	return true;
 }

@@ -10,7 +10,7 @@
 
 #include "common/test.h"
 
-#define WORLD_PM_BYTES (512U << 10)
+#define WORLD_PM_BYTES_MAX (4U << 20)
 #define WORLD_ZONE_BYTES (256U << 10)
 #define WORLD_ZONES_MAX 80U
 #define WORLD_PAGE_BYTES 4096U
@@ -52,6 +52,7 @@ enum mishap {
 
 struct world {
 	uint64_t random;
+	uint32_t pm_bytes;
 	uint64_t events;
 	/* The clock. */
 	uint64_t polls;
@@ -118,6 +119,8 @@ struct sim_drive_model {
 	struct sim_bdev_model bdevs[2];
 	uint32_t zones;
 	bool appends;
+	/* Not 0: the drive splits writes that cross a multiple of this. */
+	uint32_t boundary_pages;
 	uint32_t capacity_pages;
 	uint32_t active_max;
 	uint32_t block_bytes;

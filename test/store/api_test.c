@@ -229,7 +229,7 @@ TEST(large_batches_of_long_keys_do_not_overfill_a_table)
 				 &outcome) == 0,
 			"%s", lwckv_last_error());
 	}
-	CU_ASSERT(rig_close(&rig, true) == 0);
+	REQUIRE(rig_close(&rig, true) == 0, "%s", lwckv_last_error());
 	REQUIRE(rig_open(&rig) == 0, "%s", lwckv_last_error());
 	CU_ASSERT(rig_get(&rig, keys[0], NULL, 0, NULL) == 0);
 	rig_fini(&rig);

@@ -117,6 +117,16 @@ TEST(capacity_holds_on_two_devices)
 	overwrite_a_full_store(rig);
 }
 
+TEST(a_first_drive_too_small_for_the_manifest_of_the_second_is_refused)
+{
+	struct rig rig = {.zns = {.zones = 20, .zone_bytes = 2 * MIB},
+			  .capacity_zns = {.zones = 20000, .zone_bytes = 2 * MIB}};
+
+	rig_init(&rig);
+	CU_ASSERT(rig_create(&rig) == -EINVAL && strstr(lwckv_last_error(), "needs") != NULL);
+	rig_fini(&rig);
+}
+
 TEST(a_drive_with_5_active_zones_is_refused)
 {
 	struct rig rig = {.zns = {.zones = 128, .zone_bytes = 2 * MIB, .active_max = 5}};

@@ -95,7 +95,34 @@ load_pick(struct load *load, enum load_order order, uint64_t turn)
 	if (order == LOAD_UNIFORM) {
 		return random_below(&load->random, load->keys);
 	}
+	turn += load->first_turn;
 	return (order == LOAD_SEQUENTIAL ? turn : turn * SCATTER) % load->keys;
+}
+
+void
+load_write_all(struct load *load, enum load_order order, uint64_t count)
+{
+	for (uint64_t turn = 0; turn < count; turn++) {
+		load_write(load, load_pick(load, order, turn), true);
+	}
+	load_await(load, 0);
+}
+
+void
+load_get(struct load *load, enum load_order order, uint64_t count)
+{
+	static uint8_t value[LOAD_VALUE_BYTES_MAX];
+	char key[LOAD_KEY_BYTES + 1];
+
+	for (uint64_t turn = 0; turn < count; turn++) {
+		uint32_t index = load_pick(load, order, turn);
+
+		snprintf(key, sizeof(key), "%016x", index);
+		REQUIRE(rig_get(load->rig, key, value, sizeof(value), NULL) == 0 &&
+				memcmp(value, load_value(load->stamps[index]), load->value_bytes) ==
+					0,
+			"key %s is missing or wrong", key);
+	}
 }
 
 double
@@ -103,10 +130,7 @@ load_put(struct load *load, enum load_order order, uint64_t count)
 {
 	struct lwckv_stats before = rig_stats(load->rig);
 
-	for (uint64_t turn = 0; turn < count; turn++) {
-		load_write(load, load_pick(load, order, turn), true);
-	}
-	load_await(load, 0);
+	load_write_all(load, order, count);
 	REQUIRE(rig_flush(load->rig) == 0, "%s", lwckv_last_error());
 
 	struct lwckv_stats after = rig_stats(load->rig);

@@ -24,6 +24,8 @@ struct load {
 	uint32_t keys;
 	uint32_t value_bytes;
 	uint64_t random;
+	/* Moves the start of an order, or its hot keys. */
+	uint32_t first_turn;
 	/* For each key, the number of its last write, or 0 if it is absent. */
 	uint32_t *stamps;
 	uint32_t stamp;
@@ -43,8 +45,14 @@ struct load {
 void load_init(struct load *load, struct rig *rig, uint64_t charge, uint32_t value_bytes);
 void load_fini(struct load *load);
 
-/* Returns the write amplification. Puts that fail with -ENOSPC are counted. */
+/* Puts that fail with -ENOSPC are counted. */
+void load_write_all(struct load *load, enum load_order order, uint64_t count);
+
+/* The same with a flush. Returns the write amplification. */
 double load_put(struct load *load, enum load_order order, uint64_t count);
+
+/* Gets keys that were written, and checks their values. */
+void load_get(struct load *load, enum load_order order, uint64_t count);
 
 /* Deletes the keys whose number is not a multiple of this. */
 void load_thin(struct load *load, uint32_t keep_one_in);

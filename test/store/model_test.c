@@ -121,7 +121,8 @@ run_model(struct rig rig, unsigned styles, uint32_t keys, uint32_t value_bytes, 
 	       totals.divisions, totals.joins, totals.cleanings,
 	       driver->model.live_charge * 100 / driver->capacity, estimate,
 	       (double)totals.device_write_bytes / (double)totals.user_bytes);
-	CU_ASSERT(totals.seals > 0 && totals.flushes > 0 && totals.device_errors == 0);
+	CU_ASSERT(totals.seals > 0 && (totals.flushes > 0) != rig.alone &&
+		  totals.device_errors == 0);
 	rig_fini(&rig);
 	model_free(&driver->model);
 	free(driver);
@@ -163,6 +164,13 @@ TEST(model_sequential_keys_with_pm_in_a_file)
 TEST(model_tiny_records)
 {
 	run_model((struct rig){}, KEYS_BINARY | KEYS_RANDOM, 600000, 10, 1000000);
+}
+
+TEST(model_in_pm_alone)
+{
+	CU_ASSERT(run_model((struct rig){.alone = true, .pm_bytes = 32 * MIB},
+			    KEYS_RANDOM | KEYS_BINARY, 60000, 300, 400000)
+			  .lazy_copies > 0);
 }
 
 TEST(model_huge_keys)

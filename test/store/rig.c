@@ -172,11 +172,14 @@ rig_init(struct rig *rig)
 	rig->opts.pm_path = rig->given ? getenv("LWCKV_DRIVE_PM") : rig->pm_path;
 	rig->opts.force = rig->given;
 	if (rig->given) {
-		rig_configure(getenv("LWCKV_DRIVE_CONFIG"));
+		char *config = getenv("LWCKV_DRIVE_CONFIG");
+
+		REQUIRE(config != NULL, "no drive is given");
+		rig_configure(config);
 		rig->opts.bdev_name = getenv("LWCKV_DRIVE_BDEV");
 	} else if (rig->zns.zones > 0) {
 		rig->drives[0] = zns_create(rig->opts.bdev_name = "zns", &rig->zns);
-	} else {
+	} else if (!rig->alone) {
 		rig_make_file(rig->device_path, "/var/tmp", rig->device_bytes);
 		rig->opts.bdev_name = rig->zone_capacity_bytes != 0 ? "zoned"
 				      : rig->faulty		    ? "EE_aio"

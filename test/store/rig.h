@@ -22,6 +22,8 @@ struct rig {
 	struct zns_model capacity_zns;
 	/* Or else the drive and the PM that the environment names, in the emulated machine. */
 	bool given;
+	/* Or else no drive at all. */
+	bool alone;
 	uint64_t pm_bytes;
 	bool pm_on_disk;
 	/* An error bdev is put on top, for rig_inject(). */

@@ -130,7 +130,7 @@ TEST(edits_cut_join_move_and_clear)
 
 	segment_ref(read);
 	edit_select(&g.edit, 0, KEY("z"));
-	edit_clear(&g.edit);
+	edit_clear(&g.edit, 0);
 	CU_ASSERT(apply() == 0 && g.shape.live_charge == 0 && g.zones->zones[100].live_pages == 3);
 	segment_unref(&g.shape, read);
 	CU_ASSERT(g.zones->zones[100].live_pages == 0);
@@ -139,7 +139,7 @@ TEST(edits_cut_join_move_and_clear)
 TEST(edits_that_make_no_sense_are_damage)
 {
 	set_up();
-	edit_clear(&g.edit);
+	edit_clear(&g.edit, 0);
 	CU_ASSERT(apply() == -EBADMSG);
 	edit_select(&g.edit, 2, KEY_LOWEST);
 	CU_ASSERT(apply() == -EBADMSG);
@@ -175,6 +175,12 @@ TEST(a_push_down_first_has_a_full_child_divided)
 
 	edit_select(&g.edit, 1, KEY("m"));
 	add_segment(400, 0);
+	CU_ASSERT(apply() == 0 && plan_relieve(&inputs, parent, &plan) == ATTEMPT_READY);
+	/* With nothing dead in it, it may spill for a while. */
+	CU_ASSERT(plan.kind == JOB_PUSH_DOWN);
+
+	edit_select(&g.edit, 1, KEY("m"));
+	add_segment(200, 0);
 	CU_ASSERT(apply() == 0 && plan_relieve(&inputs, parent, &plan) == ATTEMPT_READY);
 	CU_ASSERT(plan.kind == JOB_REWRITE && plan.source == child && plan.cuts == 1);
 	CU_ASSERT(plan.part_weight >= child->weight / 2 &&

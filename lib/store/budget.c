@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The store's memory: all is taken at the open, within the ceiling, and then made resident. */
+
+#include "store/op.h"
+#include "store/open.h"
+
+#define BUDGET_THRIFT_MAX 4U
+/* One job for so much PM; one seek buffer; one hot copy. */
+#define BUDGET_JOB_PM_BYTES (4U << 20)
+#define BUDGET_SEEK_PM_BYTES (256U << 10)
+#define BUDGET_HOT_PM_BYTES 512U
+/* Of one call on the helper, which syncs wait behind. */
+#define BUDGET_WARM_BYTES (4U << 20)
+
+static void
+budget_forget_segment(void *metadata, const struct segment *segment)
+{
+	metadata_forget(metadata, &segment->info);
+}
+
+/* Each degree of thrift halves what only buys speed. */
+static void
+budget_take(struct lwckv_store *store, uint32_t thrift, struct arena *arena)
+{
+	struct shape *shape = &store->manifest.shape;
+	struct dtables *dtables = &store->dtables;
+	uint64_t pm_bytes = store->pm.superblock.layout.bytes;
+	/* Without a device, nothing is read from one. */
+	uint32_t reads = store_device_count(store) > 0;
+	uint64_t jobs = clamp(pm_bytes / BUDGET_JOB_PM_BYTES, 6, COMPACTOR_JOBS_MAX) >> thrift;
+
+	chunk_pool_init(&store->chunks, &store->pm, arena);
+	buffer_init(&store->buffer, &store->chunks,
+		    spdk_min(shape->geometry->table_bytes / 2, pm_bytes / 8),
+		    reads * (uint32_t)spdk_min(pm_bytes / BUDGET_HOT_PM_BYTES >> thrift,
+					       UINT32_MAX / 2),
+		    arena);
+	dtables->zones = store->zones;
+	metadata_init(&dtables->metadata, &store->chunks,
+		      reads * (store->chunks.count * METADATA_PM_PERCENT / 100 >> thrift / 2),
+		      store_spare_chunks(store) / 2, arena);
+	pool_init_dma(
+		&dtables->seek_buffers, arena,
+		reads * ((uint32_t)clamp(pm_bytes / BUDGET_SEEK_PM_BYTES, 128, 256) >> thrift),
+		SEEK_BUFFER_BYTES);
+	/* Enough for a scan through every level, and a merge beside it. */
+	pool_init_dma(&dtables->windows, arena,
+		      reads * (shape->geometry->levels + (thrift < 2)) * TABLE_SEGMENTS_MAX,
+		      WINDOW_BYTES);
+	compactor_init(&store->compactor, &store->manifest, &store->buffer, dtables,
+		       (uint32_t)spdk_max(jobs, 2U), arena);
+	pool_init(&store->ops, arena, LWCKV_QUEUE_DEPTH, sizeof(struct op));
+	scan_pool_init(store, spdk_max(VIEWS_MAX >> thrift, 1U), arena);
+	shape->on_free = budget_forget_segment;
+	shape->on_free_arg = &dtables->metadata;
+}
+
+/* Finds the least thrift that stays within the ceiling. */
+static int
+budget_fit(struct lwckv_store *store, uint32_t *thrift, struct lwckv_plan *plan)
+{
+	for (*thrift = 0; *thrift <= BUDGET_THRIFT_MAX; ++*thrift) {
+		struct arena arena = {.measuring = true};
+
+		budget_take(store, *thrift, &arena);
+		plan->memory_bytes = store->arena.bytes + arena.bytes;
+		plan->dma_bytes = store->arena.dma_bytes + arena.dma_bytes;
+
+		int rc = arena.rc;
+
+		arena_free(&arena);
+		if (rc != 0 || store->opts.memory_bytes == 0 ||
+		    plan->memory_bytes <= store->opts.memory_bytes) {
+			return rc;
+		}
+	}
+	return fail(-EINVAL, "this store needs a memory_mb of %" PRIu64 " at least",
+		    (plan->memory_bytes >> 20) + 1);
+}
+
+int
+budget_plan(struct lwckv_store *store, struct lwckv_plan *plan)
+{
+	return budget_fit(store, &(uint32_t){0}, plan);
+}
+
+int
+budget_allocate(struct lwckv_store *store)
+{
+	uint32_t thrift = 0;
+	int rc = store->opts.memory_bytes != 0 ? budget_fit(store, &thrift, &(struct lwckv_plan){})
+					       : 0;
+
+	if (rc == 0) {
+		budget_take(store, thrift, &store->arena);
+	}
+	return rc != 0 ? rc : store->arena.rc;
+}
+
+static int
+budget_warm_blocking(struct offload_call *call)
+{
+	struct warming *warming = SPDK_CONTAINEROF(call, struct warming, call);
+	struct lwckv_store *store = SPDK_CONTAINEROF(warming, struct lwckv_store, warming);
+	uint64_t left = store->pm.superblock.layout.bytes - warming->pm_offset;
+
+	if (left == 0) {
+		return arena_warm(&store->arena, &warming->arena, BUDGET_WARM_BYTES);
+	}
+	pm_file_warm(&store->pm.file, warming->pm_offset, spdk_min(left, BUDGET_WARM_BYTES));
+	warming->pm_offset += spdk_min(left, BUDGET_WARM_BYTES);
+	return 1;
+}
+
+static void
+budget_warmed(struct offload_call *call, int more)
+{
+	struct lwckv_store *store = SPDK_CONTAINEROF(call, struct lwckv_store, warming.call);
+
+	store->warming.running = false;
+	if (more && store->state <= LWCKV_STATE_READ_ONLY) {
+		budget_warm(store);
+	}
+}
+
+void
+budget_warm(struct lwckv_store *store)
+{
+	store->warming.running = true;
+	store->warming.call.fn = budget_warm_blocking;
+	store->warming.call.done = budget_warmed;
+	offload_submit(store->pm.helper, &store->warming.call);
+}
