@@ -7,5 +7,11 @@ bin=build/${LWCKV_VARIANT:-sanitized}/bin
 
 "$bin/unit_test"
 "$bin/sim" 1 16 "$(nproc)"
-"$bin/store_test"
-/usr/bin/python3 -m pytest -q --durations=5 test/daemon
+
+# Each of these keeps about one core busy.
+"$bin/store_test" >"$bin/store_test.log" 2>&1 &
+status=0
+/usr/bin/python3 -m pytest -q --durations=5 test/daemon || status=$?
+wait $! || status=$?
+cat "$bin/store_test.log"
+exit $status
