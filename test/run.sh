@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 bin=build/${LWCKV_VARIANT:-sanitized}/bin
 
 "$bin/unit_test"
-"$bin/sim" 1 16 "$(nproc)"
+"$bin/sim" 1 32 "$(nproc)"
 
 # Each of these keeps about one core busy.
 "$bin/store_test" >"$bin/store_test.log" 2>&1 &

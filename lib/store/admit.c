@@ -92,7 +92,7 @@ admit_write(struct op *op)
 	uint32_t count = (uint32_t)write->count;
 	/* Without a device, only deletes can make room, so puts leave some for them. */
 	uint32_t spare =
-		store_spare_chunks(store) + compactor->inputs.chunks_reserved +
+		store_spare_chunks(store) +
 		(pm_is_alone(&store->pm) && write->puts > 0 ? store->chunks.count / 50 : 0);
 
 	if (spdk_unlikely(compactor->rc != 0)) {
@@ -105,7 +105,10 @@ admit_write(struct op *op)
 
 	int rc = admit_check_capacity(op);
 
-	if (rc == 0 && !buffer_has_room(&store->buffer, count, write->bytes, spare)) {
+	/* What jobs reserve is not asked for: each change of the wish makes failed jobs be tried
+	 * again. */
+	if (rc == 0 && !buffer_has_room(&store->buffer, count, write->bytes,
+					spare + compactor->inputs.chunks_reserved)) {
 		compactor_want(compactor,
 			       spare + buffer_chunks_for(&store->buffer, count, write->bytes),
 			       false);
