@@ -5,21 +5,30 @@
 # make coverage  says how much of lib/ the tests run
 # make fuzz   runs the fuzzers
 # make test   runs every test and check
+# make install   installs under PREFIX (/usr/local), staged in DESTDIR if that is set
+# make deb    makes a Debian package in build/
 #
 # Each installs what it lacks. SPDK_DIR=/path, or PKG_CONFIG_PATH, names an SPDK that you have built.
 
+PREFIX ?= /usr/local
 SEEDS ?= 1 800
 FUZZ_SECONDS ?= 600
 JOBS ?= $(shell nproc)
-BUILD := $(MAKE) --no-print-directory -j$(JOBS) -f mk/build.mk
+SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
+BUILD := $(SUBMAKE) -f mk/build.mk
 
 ifeq ($(SPDK_DIR)$(shell pkg-config --exists spdk_bdev 2>/dev/null && echo found),)
+# `sudo make install` keeps the SPDK of the `make` before it, which is not in root's cache.
+SPDK_DIR := $(and $(SUDO_USER),$(filter install,$(MAKECMDGOALS)),$(realpath build/spdk))
+ifeq ($(SPDK_DIR),)
 OWN_SPDK := yes
 SPDK_DIR := $(shell mk/spdk.sh path)
 endif
+endif
 export SPDK_DIR
 
-.PHONY: all setup run test test-build vm-build test-vm coverage sim fuzz mutate lint format clean
+.PHONY: all setup run parts install deb test test-build vm-build test-vm coverage sim fuzz mutate \
+	lint format clean
 
 all: setup
 	@mk/layers.sh
@@ -32,8 +41,18 @@ setup:
 run: all
 	@exec scripts/run.sh
 
-test-build: all
-	@mk/packages.sh test
+parts: all
+	@$(SUBMAKE) -s -f mk/install.mk parts
+
+install: parts
+	@pkg/install.sh '$(PREFIX)' '$(DESTDIR)'
+
+deb: parts
+	@mk/packages.sh deb
+	@pkg/deb.sh
+
+test-build: parts
+	@mk/packages.sh test deb
 	@$(BUILD) VARIANT=sanitized all tests
 	@$(BUILD) VARIANT=threads build/threads/bin/lwckv_tgt
 

@@ -17,6 +17,7 @@ declare -A below=(
 	[lib/rpc]="lwckv"
 	[app/tgt]="lwckv"
 	[app/bench]="lwckv"
+	[app/hello]="lwckv"
 )
 # Libraries that only one folder of the store may call.
 declare -A owner=([libpmem.h]=lib/pm [spdk/bdev.h]=lib/zone [spdk/bdev_zone.h]=lib/zone

@@ -14,8 +14,8 @@ if [[ ! -f $venv/.installed ]]; then
 fi
 
 mapfile -t c_files < <(find app include lib test -name '*.[ch]')
-mapfile -t shell_files < <(find .ci/run mk scripts test -name '*.sh' -o -name run)
-python_files=(scripts scripts/lwckv test)
+mapfile -t shell_files < <(find .ci/run mk pkg scripts test -name '*.sh' -o -name '*.bash' -o -name run)
+python_files=(pkg scripts scripts/lwckv test)
 
 if [[ $1 == format ]]; then
 	clang-format -i "${c_files[@]}"
@@ -28,7 +28,7 @@ clang-format --dry-run -Werror "${c_files[@]}"
 shellcheck "${shell_files[@]}"
 "$venv/bin/ruff" format -q --diff "${python_files[@]}"
 "$venv/bin/ruff" check -q "${python_files[@]}"
-"$venv/bin/mypy" --strict scripts/*.py scripts/lwckv scripts/lwckv_client
+"$venv/bin/mypy" --strict pkg/*.py scripts/*.py scripts/lwckv scripts/lwckv_client
 
 echo "Running clang-tidy"
 read -ra flags < <(make --no-print-directory -f mk/build.mk flags)

@@ -8,7 +8,8 @@ declare -A groups=(
 		liblz4-dev libkeyutils-dev libbsd-dev libcunit1-dev libjson-c-dev libncurses-dev
 		libpmem-dev libzbd-dev libxxhash-dev libinih-dev python3 python3-pyelftools python3-jinja2
 		python3-tabulate python3-yaml python3-tqdm"
-	[test]="python3-pytest python3-hypothesis"
+	[test]="python3-pytest python3-hypothesis python3-pip python3-venv git groff-base"
+	[deb]="dpkg-dev"
 	[vm]="qemu-system-x86 busybox-static cpio kmod ndctl e2fsprogs zbd-utils"
 	[coverage]="gcovr"
 	[fuzz]="clang libclang-rt-dev"

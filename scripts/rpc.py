@@ -1,21 +1,36 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: BSD-3-Clause
-"""SPDK's own rpc.py, with the lwckv_rpc plugin loaded."""
+"""SPDK's own rpc.py, with the lwckv_rpc plugin loaded. It is installed as lwckv-rpc."""
 
+import importlib
+import importlib.util
 import os
-import runpy
 import sys
 from pathlib import Path
+from types import ModuleType
+
+
+def spdk_client() -> ModuleType:
+    """From SPDK_DIR, or the SPDK that make built, or else SPDK's Python package."""
+    named = os.environ.get("SPDK_DIR")
+    built = Path(__file__).resolve().parent.parent / "build" / "spdk"
+    script = Path(named or built) / "scripts" / "rpc.py"
+    spec = importlib.util.spec_from_file_location("spdk_rpc", script)
+    if script.is_file() and spec is not None and spec.loader is not None:
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+    try:
+        return importlib.import_module("spdk.spdk_rpc")
+    except ModuleNotFoundError:
+        sys.exit(f"{Path(sys.argv[0]).name}: there is no {script}: run make, or set SPDK_DIR")
 
 
 def main() -> None:
-    built = Path(__file__).resolve().parent.parent / "build" / "spdk"
-    script = Path(os.environ.get("SPDK_DIR") or built) / "scripts" / "rpc.py"
-    if not script.is_file():
-        sys.exit(f"rpc.py: there is no {script}: run make, or set SPDK_DIR")
+    client = spdk_client()
     socket = ["-s", os.environ["LWCKV_SOCKET"]] if "LWCKV_SOCKET" in os.environ else []
     sys.argv[1:1] = ["--plugin", "lwckv_rpc", *socket]
-    runpy.run_path(str(script), run_name="__main__")
+    client.main()
 
 
 if __name__ == "__main__":

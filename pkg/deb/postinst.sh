@@ -1,0 +1,10 @@
+#!/bin/sh
+# The daemon keeps a core busy, so it is for the operator to enable, start and restart it.
+set -e
+
+if [ "$1" = configure ]; then
+	py3compile -p lwckv /usr/share/lwckv/python
+	if [ -d /run/systemd/system ]; then
+		systemctl daemon-reload || true
+	fi
+fi

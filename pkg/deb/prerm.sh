@@ -1,0 +1,7 @@
+#!/bin/sh
+set -e
+
+if [ "$1" = remove ] && [ -d /run/systemd/system ]; then
+	deb-systemd-invoke stop lwckv.service || true
+fi
+find /usr/share/lwckv/python -name __pycache__ -prune -exec rm -r {} + || true
