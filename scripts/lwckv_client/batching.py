@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Keeps requests within SPDK's limits, past which it drops the connection."""
 
+import contextlib
 import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from .encoding import decode, to_base64
 
 KEY_BYTES_MAX = 4096
+VALUE_BYTES_MAX = 16 << 20
 # Of SPDK's 32 KiB and 1024 JSON values, leaving room for the envelope and for indentation.
 REQUEST_BYTES = 30 * 1024
 REQUEST_OPS = 120
@@ -18,11 +20,32 @@ PIECE_BYTES = 18000
 Json = dict[str, Any]
 # A value of None is a delete.
 Write = tuple[bytes, bytes | None]
+Call = Callable[[str, Json], Any]
+
+_FIELDS = {
+    "put": ("key", "value"),
+    "delete": ("key",),
+    "delete_range": ("start", "end"),
+    "check": ("key", "version"),
+}
 
 
-def check_key(key: bytes) -> None:
+def check_key(key: bytes, what: str = "key") -> None:
     if not 0 < len(key) <= KEY_BYTES_MAX:
-        raise ValueError(f"the key has {len(key)} bytes: keys are 1 to {KEY_BYTES_MAX} bytes")
+        raise ValueError(f"the {what} has {len(key)} bytes: keys are 1 to {KEY_BYTES_MAX} bytes")
+
+
+def check_value(size: int, max_value_bytes: int) -> None:
+    """A store that is not open gives its limit as 0."""
+    limit = max_value_bytes or VALUE_BYTES_MAX
+    if size > limit:
+        raise ValueError(f"the value has more than max_value_bytes, which is {limit} (-E2BIG)")
+
+
+def read_value(path: str) -> bytes:
+    """Of a file, or of - for standard input. Stops one byte past the largest value."""
+    with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+        return file.read(VALUE_BYTES_MAX + 1)
 
 
 def ops_of(key: bytes, value: bytes | None) -> list[Json]:
@@ -36,7 +59,7 @@ def ops_of(key: bytes, value: bytes | None) -> list[Json]:
 
 
 def op_bytes(op: Json) -> int:
-    return len(op.get("key", "")) + len(op.get("value", "")) + OP_BYTES
+    return OP_BYTES + sum(len(op.get(name, "")) for name in ("key", "value", "start", "end"))
 
 
 def _grouped(ops: Iterable[Json]) -> Iterator[list[Json]]:
@@ -51,26 +74,61 @@ def _grouped(ops: Iterable[Json]) -> Iterator[list[Json]]:
     yield group
 
 
-def staged_calls(name: str, batch: int, writes: Iterable[Write]) -> Iterator[tuple[str, Json]]:
+def staged_calls(name: str, batch: int, ops: Iterable[Json]) -> Iterator[tuple[str, Json]]:
     """The calls that fill an open batch. They may be pipelined on one connection."""
-    for ops in _grouped(op for write in writes for op in ops_of(*write)):
-        yield "lwckv_add_to_batch", {"name": name, "batch": batch, "ops": ops, "encoding": "base64"}
+    for group in _grouped(ops):
+        params = {"name": name, "batch": batch, "ops": group, "encoding": "base64"}
+        yield "lwckv_add_to_batch", params
 
 
-def _write_of(op: Any, encoding: str) -> Write:
-    fields = {"put": {"op", "key", "value"}, "delete": {"op", "key"}}
-    if not (
-        isinstance(op, dict)
-        and all(isinstance(text, str) for text in op.values())
-        and set(op) == fields.get(op.get("op", ""))
-    ):
-        raise ValueError("each entry is a put with a key and a value, or a delete with a key")
-    key = decode(op["key"], encoding, "key")
-    check_key(key)
-    return key, decode(op["value"], encoding, "value") if "value" in op else None
+def _restated(op: Any, encoding: str, max_value_bytes: int) -> list[Json]:
+    """One entry of a caller's batch, as entries in base64 that each fit in a request."""
+    kind = op.get("op") if isinstance(op, dict) else None
+    if not isinstance(kind, str) or kind not in _FIELDS:
+        raise ValueError(f"op must be one of {', '.join(_FIELDS)}")
+    if op.keys() != {"op", *_FIELDS[kind]}:
+        raise ValueError(f"a {kind} takes {' and '.join(_FIELDS[kind])}, and nothing else")
+    data = {}
+    for name in _FIELDS[kind]:
+        if name == "version":
+            if type(op[name]) is not int or not 0 <= op[name] < 1 << 64:
+                raise ValueError("version must be a whole number that is not negative")
+        elif isinstance(op[name], str):
+            data[name] = decode(op[name], encoding, name)
+        else:
+            raise ValueError(f"{name} must be a string")
+    for name in data.keys() - {"value"}:
+        if name != "start" or data[name]:
+            check_key(data[name], name)
+    if kind != "put":
+        return [op | {name: to_base64(field) for name, field in data.items()}]
+    check_value(len(data["value"]), max_value_bytes)
+    return ops_of(data["key"], data["value"])
 
 
-def call_any_size(call: Callable[[str, Json], Any], method: str, params: Json) -> Any:
+def _call_staged(call: Call, entries: list[Any], params: Json) -> Any:
+    name = params["name"]
+    limit = call("lwckv_get_stores", {"name": name})[0]["max_value_bytes"]
+    ops = []
+    for number, entry in enumerate(entries):
+        try:
+            ops += _restated(entry, params.get("encoding", "utf8"), limit)
+        except ValueError as error:
+            raise ValueError(f"entry {number}: {error}" if "ops" in params else error) from None
+    batch = call("lwckv_open_batch", {"name": name})["batch"]
+    try:
+        for add in staged_calls(name, batch, ops):
+            call(*add)
+    except Exception:
+        # The first error is the one to report; the daemon drops an idle batch anyway.
+        with contextlib.suppress(Exception):
+            call("lwckv_abort_batch", {"name": name, "batch": batch})
+        raise
+    flags = {flag: params[flag] for flag in ("nosync", "use_reserve") if flag in params}
+    return call("lwckv_commit_batch", {"name": name, "batch": batch, **flags})
+
+
+def call_any_size(call: Call, method: str, params: Json) -> Any:
     """Makes the call, through a staged batch if it is a write that is too large for a request."""
     ops = params.get("ops", [])
     try:
@@ -82,16 +140,8 @@ def call_any_size(call: Callable[[str, Json], Any], method: str, params: Json) -
         return call(method, params)
     if method == "lwckv_put":
         ops = [{"op": "put", "key": params["key"], "value": params["value"]}]
+    elif method == "lwckv_delete_range":
+        ops = [{"op": "delete_range", "start": params["start"], "end": params["end"]}]
     elif method != "lwckv_write_batch" or not isinstance(ops, list):
         raise ValueError(f"the request is too large; keys are at most {KEY_BYTES_MAX} bytes")
-    writes = [_write_of(op, params.get("encoding", "utf8")) for op in ops]
-    name = params["name"]
-    batch = call("lwckv_open_batch", {"name": name})["batch"]
-    try:
-        for add in staged_calls(name, batch, writes):
-            call(*add)
-    except Exception:
-        call("lwckv_abort_batch", {"name": name, "batch": batch})
-        raise
-    flags = {flag: params[flag] for flag in ("nosync", "use_reserve") if flag in params}
-    return call("lwckv_commit_batch", {"name": name, "batch": batch, **flags})
+    return _call_staged(call, ops, params)

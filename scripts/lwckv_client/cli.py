@@ -1,173 +1,195 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The lwckv command."""
+"""The lwckv command: its arguments, and its exit status."""
 
 import argparse
 import contextlib
-import json
+import io
 import os
+import signal
 import sys
 from collections.abc import Callable
+from typing import Any
 
-from . import transfer
+from . import commands, formats, snapshot, terminal
 from .connection import Connection, RpcError
-from .encoding import ENCODINGS, decode, printable, to_base64
+from .encoding import ENCODINGS
 from .store import Store
 
 DEFAULT_SOCKET = "/var/tmp/spdk.sock"
-BOUNDS = ("start", "end", "prefix")
+WATCH_SECONDS_MAX = 86400
 
-
-def _bytes(args: argparse.Namespace, name: str) -> bytes:
-    text = getattr(args, name)
-    return os.fsencode(text) if args.encoding == "utf8" else decode(text, args.encoding, name)
-
-
-def _text(args: argparse.Namespace, data: bytes) -> str:
-    if args.encoding == "utf8":
-        return printable(data)
-    return data.hex() if args.encoding == "hex" else to_base64(data)
-
-
-def _put(store: Store, args: argparse.Namespace) -> None:
-    if (args.value is None) == (args.file is None):
-        raise ValueError("put takes a value, or --file")
-    if args.file is None:
-        value = _bytes(args, "value")
-    else:
-        with open(sys.stdin.fileno() if args.file == "-" else args.file, "rb") as file:
-            value = file.read(store.info["max_value_bytes"] + 1)
-    store.write(_bytes(args, "key"), value)
-
-
-def _get(store: Store, args: argparse.Namespace) -> None:
-    key = _bytes(args, "key")
-    value = store.get(key)
-    if value is None:
-        raise ValueError(f"there is no key '{printable(key)}'")
-    if args.encoding != "utf8":
-        print(_text(args, value))
-    elif sys.stdout.isatty():
-        print("\n".join(map(printable, value.removesuffix(b"\n").split(b"\n"))))
-    else:
-        sys.stdout.buffer.write(value)
-
-
-def _delete(store: Store, args: argparse.Namespace) -> None:
-    store.write(_bytes(args, "key"), None)
-
-
-def _scan(store: Store, args: argparse.Namespace) -> None:
-    bounds = {name: _bytes(args, name) for name in BOUNDS}
-    for key, value in store.scan(limit=args.limit, keys_only=args.keys_only, **bounds):
-        print(_text(args, key) if args.keys_only else f"{_text(args, key)}\t{_text(args, value)}")
-
-
-def _stats(store: Store, args: argparse.Namespace) -> None:
-    stats = store.info | store.call("lwckv_get_stats")
-    stats["write_amp"] = round(
-        stats["device_write_bytes"] / (stats["user_bytes"] or float("inf")), 3
-    )
-    if args.json:
-        print(json.dumps(stats, indent=2))
-        return
-    for name, value in stats.items():
-        if value != "":
-            text = printable(value.encode()) if isinstance(value, str) else f"{value:,}"
-            print(f"{name:20}{text}")
-
-
-def _verify(store: Store, args: argparse.Namespace) -> None:
-    result = store.call("lwckv_verify", encoding="hex")
-    for damage in result["errors"]:
-        start, end = (_text(args, bytes.fromhex(damage.get(name, ""))) for name in ("start", "end"))
-        print(f"damaged: from '{start}' to " + (f"before '{end}'" if end else "the end"))
-    if result["errors"]:
-        raise ValueError("the store is damaged" + (", and in more places" * ("more" in result)))
-    print("No damage found")
-
-
-def _check_format(args: argparse.Namespace) -> None:
-    extension = os.path.splitext(args.path)[1].lower()
-    if args.format is None and extension not in ("", ".jsonl", ".ndjson", ".json"):
-        raise ValueError(f"'{extension}' is not JSON Lines: use .jsonl, or pass --format jsonl")
-
-
-def _import(store: Store, args: argparse.Namespace) -> None:
-    _check_format(args)
-    count = transfer.import_records(store, args.path, sys.stderr.isatty())
-    print(f"Imported {count} records", file=sys.stderr)
-
-
-def _export(store: Store, args: argparse.Namespace) -> None:
-    _check_format(args)
-    shown = sys.stderr.isatty() and not (args.path == "-" and sys.stdout.isatty())
-    bounds = {name: _bytes(args, name) for name in BOUNDS}
-    count = transfer.export_records(store, args.path, shown, **bounds)
-    print(f"Exported {count} records", file=sys.stderr)
+Parser = argparse.ArgumentParser
 
 
 def _count(text: str) -> int:
-    if not text.isdecimal():
+    if not text.isdecimal() or int(text) >= 1 << 63:
         raise argparse.ArgumentTypeError("a whole number that is not negative is expected")
     return int(text)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="lwckv", description="The everyday client of lwckv_tgt.")
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) <= WATCH_SECONDS_MAX:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"more than 0 and at most {WATCH_SECONDS_MAX} is expected")
+
+
+def _charset(text: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), text)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{text!r} is no character set") from None
+    return text
+
+
+def _separator(text: str) -> str:
+    text = "\t" if text in ("tab", r"\t") else text
+    if len(text) != 1 or text in '"\r\n':
+        raise argparse.ArgumentTypeError("one character, or 'tab', is expected")
+    return text
+
+
+def _columns(text: str) -> tuple[str, str]:
+    key, _, value = text.partition(",")
+    if not key.strip() or not value.strip():
+        raise argparse.ArgumentTypeError("two names with a comma between them are expected")
+    return key, value
+
+
+def _command(
+    subparsers: Any, run: Callable[[Store, argparse.Namespace], None], text: str
+) -> Parser:
+    parser: Parser = subparsers.add_parser(run.__name__.rstrip("_"), help=text, description=text)
+    parser.set_defaults(run=run)
+    return parser
+
+
+def _with_keys(parser: Parser, bounds: bool = False) -> Parser:
+    parser.add_argument(
+        "-e", "--encoding", choices=ENCODINGS, default="utf8", help="of keys and values"
+    )
+    if bounds:
+        parser.add_argument("--start", help="the first key")
+        parser.add_argument("--end", help="stop before this key")
+        parser.add_argument("--prefix", help="only keys that begin with this")
+    return parser
+
+
+def _add_data_commands(sub: Any) -> None:
+    put = _with_keys(_command(sub, commands.put, "store a value"))
+    put.add_argument("key")
+    put.add_argument("value", nargs="?")
+    put.add_argument("-f", "--file", help="take the value from this file, or - for standard input")
+
+    get = _command(sub, commands.get, "print a value; to a pipe or a file, byte for byte")
+    _with_keys(get).add_argument("key")
+    get.add_argument("--offset", type=_count, help="start at this byte")
+    get.add_argument("--length", type=_count, help="at most this many bytes")
+
+    delete = _command(sub, commands.delete, "delete a key, or a range of keys")
+    _with_keys(delete, bounds=True).add_argument("key", nargs="?")
+
+    text = "list records in key order, one to a line, with control bytes escaped"
+    scan = _with_keys(_command(sub, commands.scan, text), bounds=True)
+    scan.add_argument("--limit", type=_count, help="at most this many")
+    scan.add_argument("--keys-only", action="store_true", help="leave the values out")
+    scan.add_argument("--reverse", action="store_true", help="from the last key down")
+
+
+def _add_transfer_commands(sub: Any) -> None:
+    load = _command(sub, commands.import_, "store the records of a file, a pipe or a directory")
+    save = _command(sub, commands.export, "write one snapshot to a file, a pipe or a directory")
+    for parser, stream in (load, "input"), (save, "output"):
+        parser.add_argument("path", help=f"- is standard {stream}")
+        parser.add_argument("--format", choices=formats.FORMATS, help="by default, from the path")
+
+    load.add_argument("--backup", action="store_true", help="refuse a file that is no backup")
+    load.add_argument("--charset", type=_charset, help="such as cp1251 or shift_jis")
+    load.add_argument("--skip-lines", type=_count, metavar="N", help="pass over the first lines")
+    tables = load.add_argument_group("for CSV and TSV, where the file itself does not tell")
+    switch = argparse.BooleanOptionalAction
+    tables.add_argument("--separator", type=_separator, help="one character, or 'tab'")
+    tables.add_argument("--columns", type=_columns, metavar="KEY,VALUE", help="their names")
+    tables.add_argument("--header", action=switch, help="whether the first row is one")
+    tables.add_argument("--quotes", action=switch, help="whether quotes enclose cells")
+    tables.add_argument("--trim", action=switch, help="whether to drop blanks around cells")
+
+    _with_keys(save, bounds=True)
+    save.add_argument("--backup", action="store_true", help="add a header and a counted trailer")
+    save.add_argument(
+        "--lease",
+        type=_count,
+        default=snapshot.LEASE_SECONDS,
+        metavar="SECONDS",
+        help="how long the snapshot outlives an export that is killed (%(default)s)",
+    )
+
+
+def _add_operator_commands(sub: Any) -> None:
+    stats = _command(sub, commands.stats_, "show the store's state and figures")
+    form = stats.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="every field, as JSON")
+    form.add_argument("--prometheus", action="store_true", help="in Prometheus's text format")
+    stats.add_argument(
+        "--watch", type=_seconds, nargs="?", const=1.0, metavar="SECONDS", help="refresh (every 1)"
+    )
+    zones = _command(sub, commands.zones_, "draw a map of the drive")
+
+    for run, text in (
+        (commands.verify, "read the records, and list the key ranges that are damaged"),
+        (commands.compact, "merge the records, and free the space of dead ones"),
+    ):
+        _with_keys(_command(sub, run, text), bounds=True).add_argument(
+            "--background", action="store_true", help="print the job's number, and do not wait"
+        )
+    jobs = _command(sub, commands.jobs_, "list the verify and compact jobs, or cancel one")
+    jobs.add_argument("action", nargs="?", choices=("list", "cancel"), default="list")
+    jobs.add_argument("job", nargs="?", type=_count, help="the number of the one to cancel")
+
+    options = _command(sub, commands.options, "show the store's options, and set those given")
+    options.add_argument("--background-mb-per-sec", type=_count, metavar="N", help="0: no limit")
+    options.add_argument(
+        "--durable-on-device",
+        action=argparse.BooleanOptionalAction,
+        help="complete a write only once it is on the device",
+    )
+    options.add_argument(
+        "--large-value-bytes", type=_count, metavar="N", help="keep such values apart from keys"
+    )
+    options.add_argument(
+        "--value-path", choices=("auto", "direct", "staged"), help="how they reach the device"
+    )
+    for parser in zones, jobs, options:
+        parser.add_argument("--json", action="store_true", help="as JSON")
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="lwckv", description="The everyday client of lwckv_tgt.")
     socket = os.environ.get("LWCKV_SOCKET", DEFAULT_SOCKET)
     parser.add_argument("-s", "--socket", default=socket, help="the daemon's (%(default)s)")
     parser.add_argument("--store", default="default", help="its name (%(default)s)")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    def command(
-        run: Callable[[Store, argparse.Namespace], None], text: str, *positional: str
-    ) -> argparse.ArgumentParser:
-        sub = commands.add_parser(run.__name__[1:], help=text, description=text)
-        sub.set_defaults(run=run)
-        for name in positional:
-            sub.add_argument(name)
-        if run not in (_stats, _import):
-            sub.add_argument(
-                "-e", "--encoding", choices=ENCODINGS, default="utf8", help="of keys and values"
-            )
-        if run in (_scan, _export):
-            sub.add_argument("--start", default="", help="the first key")
-            sub.add_argument("--end", default="", help="stop before this key")
-            sub.add_argument("--prefix", default="", help="only keys that begin with this")
-        if "path" in positional:
-            sub.add_argument("--format", choices=["jsonl"], help="by default, from the extension")
-        return sub
-
-    put = command(_put, "store a value", "key")
-    put.add_argument("value", nargs="?")
-    put.add_argument("-f", "--file", help="take the value from this file, or - for standard input")
-    command(_get, "print a value; to a pipe or a file, byte for byte", "key")
-    command(_delete, "delete a key", "key")
-    scan = command(_scan, "list records in key order, one to a line, with control bytes escaped")
-    scan.add_argument("--limit", type=_count, help="at most this many")
-    scan.add_argument("--keys-only", action="store_true")
-    command(_stats, "show the store's state and counters").add_argument(
-        "--json", action="store_true"
-    )
-    command(_verify, "read everything, and list the key ranges that are damaged")
-    command(_import, "store the records of a JSON Lines file, or of - for standard input", "path")
-    command(_export, "write records as JSON Lines to a file, or to - for standard output", "path")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    _add_data_commands(subparsers)
+    _add_transfer_commands(subparsers)
+    _add_operator_commands(subparsers)
     return parser
 
 
 def main() -> int:
     args = _parser().parse_args()
+    # As with Ctrl-C, a snapshot is then released, a job cancelled, and half a file removed.
+    for number in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     try:
         with contextlib.closing(Connection(args.socket)) as connection:
-            args.run(Store(connection, args.store), args)
+            args.run(Store(connection, args.store, wait=args.run != commands.stats_), args)
         sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader has seen enough. Keep the interpreter from flushing to it again.
+    except (BrokenPipeError, KeyboardInterrupt) as error:
+        # The reader has left, or may have stalled. Keep the interpreter from flushing to it.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except (RpcError, ValueError, OSError, transfer.TransferError) as error:
-        print(f"lwckv: {error}", file=sys.stderr)
+        return 141 if isinstance(error, BrokenPipeError) else 130
+    except (RpcError, ValueError, OSError) as error:
+        terminal.say(str(error))
         return 1
-    except KeyboardInterrupt:
-        return 130
     return 0

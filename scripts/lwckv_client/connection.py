@@ -23,6 +23,8 @@ class Reply:
     done: bool = False
     value: Any = None
     error: RpcError | None = None
+    # Runs when the answer has come, and may send.
+    then: Callable[["Reply"], None] | None = None
 
 
 @dataclass
@@ -36,7 +38,7 @@ class Connection:
     """Requests in one lane start in order. The daemon reads 32 KiB from each lane every 4 ms."""
 
     def __init__(self, path: str) -> None:
-        self._path = path
+        self.path = path
         self._lanes: dict[int, _Lane] = {}
         self._selector = selectors.DefaultSelector()
         self._replies: dict[int, Reply] = {}
@@ -51,12 +53,12 @@ class Connection:
         if number not in self._lanes:
             sock = socket.socket(socket.AF_UNIX)
             try:
-                sock.connect(self._path)
+                sock.connect(self.path)
             except OSError as error:
                 sock.close()
                 raise RpcError(
                     -errno.ECONNREFUSED,
-                    f"cannot reach the daemon at {self._path}: {error.strerror or error}. "
+                    f"cannot reach the daemon at {self.path}: {error.strerror or error}. "
                     "Start it with 'make run', or name its socket with -s",
                 ) from None
             sock.setblocking(False)
@@ -102,6 +104,8 @@ class Connection:
             reply.done, reply.value = True, answer.get("result")
             if "error" in answer:
                 reply.error = RpcError(answer["error"]["code"], answer["error"]["message"])
+            if reply.then:
+                reply.then(reply)
 
     def run_until(self, done: Callable[[], bool]) -> None:
         while not done():

@@ -3,6 +3,7 @@
 
 import base64
 import binascii
+import os
 import re
 
 ENCODINGS = ("utf8", "base64", "hex")
@@ -25,6 +26,13 @@ def to_base64(data: bytes) -> str:
     return binascii.b2a_base64(data, newline=False).decode()
 
 
+def encode(data: bytes, encoding: str) -> str:
+    """Raises UnicodeDecodeError for data that is not the UTF-8 asked for."""
+    if encoding == "utf8":
+        return data.decode()
+    return data.hex() if encoding == "hex" else to_base64(data)
+
+
 def _escape(match: re.Match[str]) -> str:
     char = match.group()
     if char in _SHORT_ESCAPES:
@@ -37,3 +45,13 @@ def _escape(match: re.Match[str]) -> str:
 def printable(data: bytes) -> str:
     """One line that a terminal shows as it is, and that no other bytes give."""
     return _NOT_PLAIN.sub(_escape, data.decode(errors="surrogateescape"))
+
+
+def quoted(data: bytes | str) -> str:
+    """For a message. Text from the command line may stand for bytes that are not UTF-8."""
+    return f"'{printable(os.fsencode(data))}'"
+
+
+def harmless(text: str) -> str:
+    """Escapes control characters alone, so that what is already printable stays as it is."""
+    return _NOT_PLAIN.sub(lambda match: "\\" if match.group() == "\\" else _escape(match), text)

@@ -10,6 +10,7 @@ from .store import Store
 
 LANES = 8
 BATCHES_IN_FLIGHT = 32
+BYTES_IN_FLIGHT = 64 << 20
 
 
 @dataclass
@@ -19,6 +20,7 @@ class _Batch:
     size: int = 0
     records: int = 0
     last_line: int = 0
+    last_key: bytes = b""
 
 
 class Loader:
@@ -28,16 +30,18 @@ class Loader:
         self._sent: deque[tuple[_Batch, Reply]] = deque()
         self._sent_keys: set[bytes] = set()
         self._lane = 0
-        # Every record up to this line is acknowledged.
+        # Every record up to this one is acknowledged.
         self.stored_line = 0
+        self.stored_key = b""
         self.stored_records = 0
 
     def add(self, line: int, key: bytes, value: bytes) -> None:
-        self._store.check(key, value)
-        ops = batching.ops_of(key, value)
-        size = batching.op_bytes(ops[0])
+        """The caller has checked the sizes."""
+        staged = len(value) > batching.PIECE_BYTES
+        ops = [] if staged else batching.ops_of(key, value)
+        size = len(value) if staged else batching.op_bytes(ops[0])
         if (
-            len(ops) > 1
+            staged
             or len(self._open.ops) == batching.REQUEST_OPS
             or self._open.size + size > batching.REQUEST_BYTES
         ):
@@ -48,12 +52,11 @@ class Loader:
         batch = self._open
         batch.keys.add(key)
         batch.records += 1
-        batch.last_line = line
-        if len(ops) > 1:
+        batch.last_line, batch.last_key = line, key
+        batch.ops += ops
+        batch.size += size
+        if staged:
             self._track(self._store.send_staged([(key, value)], self._next_lane()))
-        else:
-            batch.ops += ops
-            batch.size += size
 
     def finish(self) -> None:
         self._send()
@@ -78,7 +81,10 @@ class Loader:
         self._sent.append((self._open, reply))
         self._sent_keys |= self._open.keys
         self._open = _Batch()
-        if len(self._sent) == BATCHES_IN_FLIGHT:
+        while (
+            len(self._sent) == BATCHES_IN_FLIGHT
+            or sum(batch.size for batch, _ in self._sent) > BYTES_IN_FLIGHT
+        ):
             self._await_oldest()
 
     def _await_oldest(self) -> None:
@@ -86,5 +92,5 @@ class Loader:
         self._store.connection.result(reply)
         self._sent.popleft()
         self._sent_keys -= batch.keys
-        self.stored_line = batch.last_line
+        self.stored_line, self.stored_key = batch.last_line, batch.last_key
         self.stored_records += batch.records

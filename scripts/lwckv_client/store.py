@@ -12,16 +12,34 @@ from .connection import Connection, Reply, RpcError
 from .encoding import to_base64
 
 SCAN_PAGE_RECORDS = 10000
+ZONE_PAGE = 4096
+# The daemon drops a staged batch after a minute, so by then there is room for another.
+STAGING_WAIT_SECONDS = 65
+LAST_KEY = b"\xff" * batching.KEY_BYTES_MAX
+
+
+def key_range(start: bytes = b"", end: bytes = b"", prefix: bytes = b"") -> tuple[bytes, bytes]:
+    """The start and end of the keys within all three bounds. An empty one is no bound."""
+    for name, bound in ("start", start), ("end", end), ("prefix", prefix):
+        if bound:
+            batching.check_key(bound, name)
+    if end and end < start:
+        raise ValueError("the end comes before the start")
+    if stem := prefix.rstrip(b"\xff"):
+        after = stem[:-1] + bytes([stem[-1] + 1])
+        end = min(end or after, after)
+    start = max(start, prefix)
+    return min(start, end or start), end
 
 
 class Store:
-    def __init__(self, connection: Connection, name: str) -> None:
-        """Waits while the store recovers."""
+    def __init__(self, connection: Connection, name: str, wait: bool = True) -> None:
+        """With `wait`, waits while the store recovers."""
         self.connection = connection
         self.name = name
         while True:
             self.info: dict[str, Any] = self.call("lwckv_get_stores")[0]
-            if self.info["state"] != "recovering":
+            if not wait or self.info["state"] != "recovering":
                 break
             time.sleep(0.05)
 
@@ -31,9 +49,7 @@ class Store:
     def check(self, key: bytes, value: bytes | None) -> None:
         """Raises ValueError for a write that the store would refuse for its size."""
         batching.check_key(key)
-        limit = self.info["max_value_bytes"]
-        if value is not None and 0 < limit < len(value):
-            raise ValueError(f"the value has more than max_value_bytes, which is {limit}")
+        batching.check_value(len(value or b""), self.info["max_value_bytes"])
 
     def send_ops(self, ops: list[batching.Json], lane: int = 0) -> Reply:
         """Starts a batch that fits in one request."""
@@ -42,22 +58,51 @@ class Store:
 
     def send_staged(self, writes: Sequence[batching.Write], lane: int = 0) -> Reply:
         """Starts a batch of any size. If an add fails, the commit reports it."""
-        batch = self.call("lwckv_open_batch")["batch"]
-        for method, params in batching.staged_calls(self.name, batch, writes):
-            self.connection.send(method, params, lane)
-        return self.connection.send("lwckv_commit_batch", {"name": self.name, "batch": batch}, lane)
+        outcome = Reply()
+        deadline = time.monotonic() + STAGING_WAIT_SECONDS
+
+        def begin() -> None:
+            self.connection.send("lwckv_open_batch", {"name": self.name}, lane).then = fill
+
+        def fill(opened: Reply) -> None:
+            if not opened.error:
+                params = {"name": self.name, "batch": opened.value["batch"]}
+                ops = (op for write in writes for op in batching.ops_of(*write))
+                for add in batching.staged_calls(self.name, params["batch"], ops):
+                    self.connection.send(*add, lane)
+                self.connection.send("lwckv_commit_batch", params, lane).then = finish
+            elif opened.error.code == -errno.ENOMEM and time.monotonic() < deadline:
+                begin()
+            else:
+                finish(opened)
+
+        def finish(last: Reply) -> None:
+            outcome.done, outcome.value, outcome.error = True, last.value, last.error
+
+        begin()
+        return outcome
 
     def write(self, key: bytes, value: bytes | None) -> int:
         """Puts, or with None deletes. Returns the version."""
         self.check(key, value)
-        ops = batching.ops_of(key, value)
-        reply = self.send_ops(ops) if len(ops) == 1 else self.send_staged([(key, value)])
+        if len(value or b"") > batching.PIECE_BYTES:
+            reply = self.send_staged([(key, value)])
+        else:
+            reply = self.send_ops(batching.ops_of(key, value))
         return int(self.connection.result(reply)["version"])
 
-    def get(self, key: bytes) -> bytes | None:
+    def delete_range(self, start: bytes, end: bytes) -> int:
+        """An empty end is no bound. Returns the version."""
+        ops = [{"op": "delete_range", "start": to_base64(start), "end": to_base64(end or LAST_KEY)}]
+        if not end:
+            ops += batching.ops_of(LAST_KEY, None)
+        return int(self.connection.result(self.send_ops(ops))["version"])
+
+    def get(self, key: bytes, **options: int) -> bytes | None:
+        """The options are offset, length and snapshot."""
         batching.check_key(key)
         try:
-            result = self.call("lwckv_get", key=to_base64(key), encoding="base64")
+            result = self.call("lwckv_get", key=to_base64(key), encoding="base64", **options)
         except RpcError as error:
             if error.code == -errno.ENOENT:
                 return None
@@ -65,13 +110,20 @@ class Store:
         return binascii.a2b_base64(result["value"])
 
     def scan(
-        self, *, limit: int | None = None, keys_only: bool = False, **bounds: bytes
+        self,
+        start: bytes = b"",
+        end: bytes = b"",
+        prefix: bytes = b"",
+        *,
+        limit: int | None = None,
+        **options: int,
     ) -> Iterator[tuple[bytes, bytes]]:
-        """The bounds are start, end and prefix. Each page is asked for before the last is used."""
-        params: batching.Json = {"name": self.name, "encoding": "base64", "keys_only": keys_only}
-        for name, bound in bounds.items():
+        """The options are keys_only, reverse and snapshot. Reads one page ahead."""
+        params: batching.Json = {"name": self.name, "encoding": "base64"}
+        params |= {name: option for name, option in options.items() if option is not False}
+        for name, bound in ("start", start), ("end", end), ("prefix", prefix):
             if bound:
-                batching.check_key(bound)
+                batching.check_key(bound, name)
                 params[name] = to_base64(bound)
 
         def ask() -> Reply:
@@ -86,3 +138,9 @@ class Store:
             reply = ask() if "cursor" in page and limit != 0 else None
             for item in page["items"]:
                 yield binascii.a2b_base64(item["key"]), binascii.a2b_base64(item.get("value", ""))
+
+    def zones(self) -> Iterator[batching.Json]:
+        page: batching.Json = {"next": 0}
+        while "next" in page:
+            page = self.call("lwckv_get_zones", first=page["next"], limit=ZONE_PAGE)
+            yield from page["zones"]

@@ -1,25 +1,17 @@
-"""scripts/lwckv."""
+"""scripts/lwckv: its commands for keys and values, and what it shows on a terminal."""
 
-import json
 import os
 import pty
 import random
 import subprocess
+import termios
 
-import pytest
-
-RECORDS = [{"key": "f/a", "value": "é\u2028\n"}, {"key": "f/b", "value": ""}]
-LINES = [json.dumps(record, ensure_ascii=False) for record in RECORDS]
-
-
-def exported(daemon, prefix):
-    lines = daemon.cli("export", "-", "--prefix", prefix).stdout.splitlines()
-    return [json.loads(line) for line in lines]
+from harness import MIB
 
 
 def on_terminal(daemon, *arguments):
     master, slave = pty.openpty()
-    subprocess.run(["stty", "cols", "80", "rows", "24"], stdin=slave, check=True)
+    termios.tcsetwinsize(slave, (24, 80))
     subprocess.run(daemon.command(*arguments), stdout=slave, stderr=slave, check=True)
     shown = os.read(master, 65536)
     os.close(master)
@@ -27,13 +19,13 @@ def on_terminal(daemon, *arguments):
     return shown
 
 
+def keys(daemon, prefix):
+    return [key for key, _ in daemon.store().scan(prefix=prefix, keys_only=True)]
+
+
 def test_put_get_delete(shared):
-    value = random.Random(1).randbytes(128 * 1024)
-    shared.cli("put", b"bytes\xff", "--file", "-", stdin=value)
-    assert shared.cli("get", b"bytes\xff").stdout == value
-    assert (
-        b"max_value_bytes" in shared.cli("put", "k", "-f", "-", stdin=value + b"!", status=1).stderr
-    )
+    shared.cli("put", b"bytes\xff", "0123456789")
+    assert shared.cli("get", b"bytes\xff", "--offset", "7", "--length", "2").stdout == b"78"
     shared.cli("delete", "-e", "hex", b"bytes\xff".hex())
     assert b"no key 'bytes\\xff'" in shared.cli("get", b"bytes\xff", status=1).stderr
     assert b"keys are 1 to 4096" in shared.cli("put", "k" * 40000, "v", status=1).stderr
@@ -46,6 +38,9 @@ def test_control_bytes_never_reach_the_terminal(shared):
     value = b"\\x07\\\\\\xc2\\x9b\\xff\xc3\xa9\r\n"
     assert on_terminal(shared, "scan", "--prefix", "tty/") == b"tty/\\x1b[2J\\t\t" + value
     assert on_terminal(shared, "get", "tty/\x1b[2J\t") == value
+    for kind in "jsonl", "csv", "tsv":
+        shown = on_terminal(shared, "export", "-", "--format", kind, "--prefix", "tty/")
+        assert b"base64" in shown and b"\x1b" not in shown and b"\x07" not in shown
 
 
 def test_import_shows_progress_on_a_terminal(shared):
@@ -53,65 +48,32 @@ def test_import_shows_progress_on_a_terminal(shared):
     assert b"%|" in shown and b"Imported 5 records" in shown
 
 
-@pytest.mark.parametrize(
-    "data",
-    [
-        "\n".join(LINES).encode(),
-        "\r\n\r\n".join([*LINES, "  "]).encode("utf-8-sig"),
-        "\r".join(LINES).encode(),
-        "\r\n".join(LINES).encode("utf-16"),
-    ],
-)
-def test_files_import_however_they_were_saved(shared, data):
-    for record in RECORDS:
-        shared.store().write(record["key"].encode(), None)
-    shared.cli("import", "-", stdin=data)
-    assert exported(shared, "f/") == RECORDS
+def test_the_largest_value_and_one_byte_more(daemon):
+    daemon.add_bdev(size=512 * MIB)
+    daemon.call("lwckv_create_store", **daemon.devices(), pm_size_mb=64)
+    value = random.Random(1).randbytes(16 * MIB)
+    daemon.cli("put", "k", "--file", "-", stdin=value)
+    refusal = daemon.cli("put", "k", "-f", "-", stdin=value + b"!", status=1).stderr
+    assert b"max_value_bytes" in refusal and b"E2BIG" in refusal
+    assert daemon.cli("get", "k").stdout == value
+    assert daemon.cli("get", "k", "--offset", str(len(value) - 3)).stdout == value[-3:]
 
 
-@pytest.mark.parametrize(
-    ("line", "cause"),
-    [
-        (b'{"key": "bad/2", "value": 5}', b'"value" is not a string'),
-        (b'{"key": "bad/2"}', b'no "value"'),
-        (b'{"key": "", "value": ""}', b"keys are 1 to"),
-        (b'{"key": "bad/2", "value": "\xe9"}', b"not UTF-8"),
-        (b'{"key": "bad/2", "value": "\\ud800"}', b"value is not valid utf8"),
-        (b'{"key": "bad/2", "value": "", "ttl": 5}', b'"ttl"'),
-        (b'{"key": "bad/2", "key": "bad/4", "value": ""}', b"twice"),
-        (b'{"key": "!", "value": "", "encoding": "base64"}', b"key is not valid base64"),
-        (b'{"key": "bad/2", "val', b"not one JSON object"),
-        (b"[]", b"not an object"),
-    ],
-)
-def test_a_bad_line_is_named_with_what_was_stored(shared, line, cause):
-    data = b'{"key": "bad/1", "value": ""}\n\n' + line + b'\n{"key": "bad/3", "value": ""}\n'
-    message = shared.cli("import", "-", stdin=data, status=1).stderr
-    assert b"line 3: " in message and cause in message and b"up to line 1." in message
-    assert exported(shared, "bad/") == [{"key": "bad/1", "value": ""}]
+def test_scan_in_reverse(shared):
+    for key in b"r/1", b"r/2", b"r/3", b"r0":
+        shared.store().write(key, b"v")
+    listed = shared.cli("scan", "--prefix", "r/", "--reverse", "--limit", "2").stdout
+    assert listed == b"r/3\tv\nr/2\tv\n"
 
 
-def test_the_last_line_of_a_key_wins_and_export_comes_back_the_same(shared):
-    rng = random.Random(1)
-    expected, lines = {}, []
-    for _ in range(3000):
-        key = b"mix/" + rng.randbytes(1)
-        expected[key] = rng.randbytes(rng.choice([0, 10, 2000] * 10 + [100000]))
-        lines.append(
-            json.dumps({"key": key.hex(), "value": expected[key].hex(), "encoding": "hex"})
-        )
-    shared.cli("import", "-", stdin="\n".join(lines).encode())
-    path = shared.dir / "mix.jsonl"
-    shared.cli("export", path, "--prefix", "mix/")
-    for key in expected:
-        shared.store().write(key, None)
-    shared.cli("import", path)
-    assert list(shared.store().scan(prefix=b"mix/")) == sorted(expected.items())
-    assert len(shared.cli("scan", "--prefix", "mix/", "--limit", "7").stdout.splitlines()) == 7
-
-
-def test_a_failed_export_keeps_the_earlier_file(shared):
-    path = shared.dir / "kept.jsonl"
-    path.write_text("earlier")
-    shared.cli("export", path, "--prefix", "k" * 5000, status=1)
-    assert path.read_text() == "earlier" and not list(shared.dir.glob(".lwckv-export-*"))
+def test_delete_a_range(shared):
+    for key in b"d", b"d/1", b"d/2", b"d/3", b"d/\xff", b"d0", b"\xff\1", b"\xff" * 4096:
+        shared.store().write(key, b"")
+    for wrong in [], ["d", "--prefix", "d"], ["--prefix", ""], ["--start", "d", "--end", ""]:
+        shared.cli("delete", *wrong, status=1)
+    assert b"before the start" in shared.cli("delete", "--start=e", "--end=d", status=1).stderr
+    shared.cli("delete", "--start", "d/1", "--end", "d/3")
+    assert keys(shared, b"d") == [b"d", b"d/3", b"d/\xff", b"d0"]
+    shared.cli("delete", "--prefix", "d/")
+    shared.cli("delete", "-e", "hex", "--prefix", "ff")
+    assert keys(shared, b"d") == [b"d", b"d0"] and keys(shared, b"\xff") == []

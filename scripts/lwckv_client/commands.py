@@ -1,0 +1,223 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""What each command of lwckv does."""
+
+import dataclasses
+import json
+import os
+import shutil
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
+
+from . import (
+    backup,
+    batching,
+    exporting,
+    formats,
+    importing,
+    jobs,
+    prometheus,
+    snapshot,
+    stats,
+    terminal,
+    tree,
+    zones,
+)
+from .encoding import decode, encode, harmless, printable, quoted
+from .layout import Hints
+from .store import Store, key_range
+
+BOUNDS = ("start", "end", "prefix")
+OPTIONS = ("background_mb_per_sec", "durable_on_device", "large_value_bytes", "value_path")
+
+
+def _bytes(args: Namespace, name: str) -> bytes:
+    text = getattr(args, name) or ""
+    return os.fsencode(text) if args.encoding == "utf8" else decode(text, args.encoding, name)
+
+
+def _text(args: Namespace, data: bytes) -> str:
+    return printable(data) if args.encoding == "utf8" else encode(data, args.encoding)
+
+
+def _bounds(args: Namespace) -> list[bytes]:
+    return [_bytes(args, name) for name in BOUNDS]
+
+
+def _given(args: Namespace, names: Iterable[str]) -> batching.Json:
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def _show(lines: Iterable[str]) -> None:
+    print("\n".join(map(harmless, lines)))
+
+
+def put(store: Store, args: Namespace) -> None:
+    if (args.value is None) == (args.file is None):
+        raise ValueError("put takes a value, or --file")
+    value = _bytes(args, "value") if args.file is None else batching.read_value(args.file)
+    store.write(_bytes(args, "key"), value)
+
+
+def get(store: Store, args: Namespace) -> None:
+    key = _bytes(args, "key")
+    value = store.get(key, **_given(args, ("offset", "length")))
+    if value is None:
+        raise ValueError(f"there is no key {quoted(key)}")
+    if args.encoding != "utf8":
+        print(_text(args, value))
+    elif sys.stdout.isatty():
+        print("\n".join(map(printable, value.removesuffix(b"\n").split(b"\n"))))
+    else:
+        sys.stdout.buffer.write(value)
+
+
+def delete(store: Store, args: Namespace) -> None:
+    bounds = _given(args, BOUNDS)
+    if (args.key is None) != bool(bounds):
+        raise ValueError("delete takes a key, or a range with --start, --end or --prefix")
+    if args.key is not None:
+        store.write(_bytes(args, "key"), None)
+        return
+    # A shell variable that is not set must not widen the range.
+    for name, text in bounds.items():
+        if not text and (name != "start" or len(bounds) == 1):
+            raise ValueError(f"--{name} is empty, which would delete without that bound")
+    store.delete_range(*key_range(*_bounds(args)))
+
+
+def scan(store: Store, args: Namespace) -> None:
+    start, end, prefix = _bounds(args)
+    for key, value in store.scan(
+        start, end, prefix, limit=args.limit, keys_only=args.keys_only, reverse=args.reverse
+    ):
+        print(_text(args, key) if args.keys_only else f"{_text(args, key)}\t{_text(args, value)}")
+
+
+def _report(verb: str, count: int, skipped: terminal.Skipped) -> None:
+    rest = f", and skipped {skipped.count}" if skipped.count else ""
+    print(f"{verb} {count} records{rest}", file=sys.stderr)
+    if skipped.with_data:
+        raise ValueError(f"the data of {skipped.with_data} of those named above is not copied")
+
+
+def _format(args: Namespace) -> str | None:
+    kind: str | None = args.format or formats.of_path(args.path)
+    if kind == "dir" and args.path == "-":
+        raise ValueError("a directory cannot go through a pipe: name it")
+    if kind == "dir" and args.backup:
+        raise ValueError("a directory cannot hold every key, so a backup is a file or a pipe")
+    return kind
+
+
+def import_(store: Store, args: Namespace) -> None:
+    kind, skipped, shown = _format(args), terminal.Skipped(), sys.stderr.isatty()
+    if kind == "dir":
+        count = importing.import_tree(store, args.path, skipped, shown)
+    else:
+        hints = Hints(**_given(args, (field.name for field in dataclasses.fields(Hints))))
+        how = formats.Reading(kind, args.charset, hints)
+        count = importing.import_file(store, args.path, how, args.backup, shown)
+    _report("Imported", count, skipped)
+
+
+def _metered(
+    records: exporting.Records, advance: Callable[[int], object]
+) -> Iterator[tuple[bytes, bytes]]:
+    for key, value in records:
+        advance(len(key) + len(value))
+        yield key, value
+
+
+def export(store: Store, args: Namespace) -> None:
+    kind, skipped = _format(args), terminal.Skipped()
+    if kind is None and (extension := os.path.splitext(args.path)[1]):
+        raise ValueError(f"{quoted(extension)} is not .jsonl, .csv or .tsv: pass --format")
+    start, end, prefix = _bounds(args)
+    estimate = None if start or end or prefix else store.info["used_bytes"]
+    shown = sys.stderr.isatty() and not (args.path == "-" and sys.stdout.isatty())
+    with snapshot.held(store, args.lease) as view, terminal.progress(estimate, shown) as advance:
+        records = _metered(store.scan(start, end, prefix, snapshot=view["snapshot"]), advance)
+        if kind == "dir":
+            count = tree.write(args.path, records, skipped)
+        else:
+            header = backup.header(store.name, view["version"]) if args.backup else None
+            count = exporting.export_file(args.path, kind or "jsonl", records, header)
+    sys.stdout.flush()
+    _report("Exported", count, skipped)
+
+
+def _run_job(store: Store, args: Namespace, kind: str) -> batching.Json | None:
+    """None if it is left to run in the background."""
+    encoding = args.encoding if args.background else "hex"
+    number = jobs.start(store, kind, key_range(*_bounds(args)), encoding)
+    if args.background:
+        print(number)
+        return None
+    return jobs.follow(store, number, sys.stderr.isatty())
+
+
+def verify(store: Store, args: Namespace) -> None:
+    if job := _run_job(store, args, "verify"):
+        for damage in job.get("errors", []):
+            bounds = (bytes.fromhex(damage.get(name, "")) for name in ("start", "end"))
+            print(jobs.damage_line(*(_text(args, bound) for bound in bounds)))
+        if job.get("errors"):
+            raise ValueError("the store is damaged" + ", and in more places" * ("more" in job))
+        print("No damage found")
+
+
+def compact(store: Store, args: Namespace) -> None:
+    if _run_job(store, args, "compact"):
+        print("Compacted")
+
+
+def jobs_(store: Store, args: Namespace) -> None:
+    if (args.action == "cancel") != (args.job is not None):
+        raise ValueError("use 'jobs' to list them, or 'jobs cancel JOB'")
+    if args.action == "cancel":
+        store.call("lwckv_cancel_job", job=args.job)
+    elif args.json:
+        print(json.dumps(store.call("lwckv_get_jobs"), indent=2))
+    else:
+        _show(jobs.render(store.call("lwckv_get_jobs")))
+
+
+def options(store: Store, args: Namespace) -> None:
+    current = store.call("lwckv_set_options", **_given(args, OPTIONS))
+    if args.json:
+        print(json.dumps(current, indent=2))
+    else:
+        _show(terminal.columns([(name, str(current[name]).lower()) for name in current], left=2))
+
+
+def stats_(store: Store, args: Namespace) -> None:
+    before, then = None, 0.0
+    while True:
+        info, counters = stats.sample(store)
+        figures, now = stats.merged(info, counters), time.monotonic()
+        if args.json:
+            lines = json.dumps(figures, indent=None if args.watch else 2).split("\n")
+        elif args.prometheus:
+            lines = prometheus.render(info, counters)
+        else:
+            lines = stats.render(figures, before, now - then)
+        if args.watch and sys.stdout.isatty() and not (args.json or args.prometheus):
+            lines = lines[: max(shutil.get_terminal_size().lines - 1, 1)]
+            print("\x1b[H\x1b[J", end="")
+        elif before and not args.json:
+            print()
+        print("\n".join(lines), flush=True)
+        if not args.watch:
+            return
+        before, then = figures, now
+        time.sleep(args.watch)
+
+
+def zones_(store: Store, args: Namespace) -> None:
+    found = list(store.zones())
+    if args.json:
+        print(json.dumps({"zones": found}, indent=2))
+    else:
+        _show(zones.render(store.info, found))

@@ -1,0 +1,190 @@
+"""import and export, through the daemon."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import time
+
+import pytest
+
+
+def stored(daemon, prefix):
+    return dict(daemon.store().scan(prefix=prefix))
+
+
+def snapshots(daemon):
+    return daemon.store().info["snapshots"]
+
+
+def files_in(root):
+    found = (path for path in root.rglob("*") if path.is_file() and not path.is_symlink())
+    return {os.fsencode(path.relative_to(root)): path.read_bytes() for path in found}
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b'{"key": "bad/1", "value": ""}\n\n{"key": "", "value": ""}\n', b"keys are 1 to"),
+        (b"key;value\r\nbad/1;\r\nbad/2;a;b\r\nbad/3;c\r\n", b"3 cells"),
+    ],
+)
+def test_a_bad_line_is_named_with_what_was_stored(shared, data, cause):
+    shared.store().write(b"bad/1", None)
+    message = shared.cli("import", "-", stdin=data, status=1).stderr
+    assert b"line 3: " in message and cause in message
+    assert b"1 records are stored, up to line " in message
+    assert stored(shared, b"bad/") == {b"bad/1": b""}
+
+
+def test_a_pipe_that_stalls_leaves_no_record_waiting(shared):
+    value = b"v" * 500000
+    with subprocess.Popen(shared.command("import", "-"), stdin=subprocess.PIPE) as process:
+        process.stdin.write(b'{"key": "slow", "value": "%s"}\n' % value)
+        process.stdin.flush()
+        deadline = time.monotonic() + 30
+        while shared.store().get(b"slow") != value:
+            assert time.monotonic() < deadline
+    assert process.returncode == 0
+
+
+def test_options_settle_an_ambiguous_file(shared):
+    path = shared.dir / "cities.TXT"
+    path.write_bytes("Title\nid:size:name\ncity/1:9:Москва\n".encode("cp1251"))
+    options = ["--charset", "cp1251", "--separator", ":", "--columns", "id,name"]
+    assert b"title" in shared.cli("import", path, *options).stderr
+    assert stored(shared, b"city/") == {b"city/1": "Москва".encode()}
+
+
+def test_the_last_line_of_a_key_wins_and_export_comes_back_the_same(shared):
+    rng = random.Random(1)
+    expected, lines = {}, []
+    for _ in range(1000):
+        key = b"mix/" + rng.randbytes(1)
+        expected[key] = rng.randbytes(rng.choice([0, 10, 2000] * 10 + [100000]))
+        lines.append(
+            json.dumps({"key": key.hex(), "value": expected[key].hex(), "encoding": "hex"})
+        )
+    shared.cli("import", "-", stdin="\n".join(lines).encode())
+    for name in "mix.jsonl", "mix.csv", "mix.TSV":
+        shared.cli("export", shared.dir / name, "--prefix", "mix/")
+        shared.store().delete_range(b"mix/", b"mix0")
+        shared.cli("import", shared.dir / name)
+        assert stored(shared, b"mix/") == expected
+    assert len(shared.cli("scan", "--prefix", "mix/", "--limit", "7").stdout.splitlines()) == 7
+
+
+def test_a_failed_export_keeps_the_earlier_file(shared):
+    path = shared.dir / "kept.jsonl"
+    path.write_text("earlier")
+    shared.cli("export", path, "--prefix", "k" * 5000, status=1)
+    assert path.read_text() == "earlier" and not list(shared.dir.glob(".lwckv-export-*"))
+    assert snapshots(shared) == 0
+
+
+def stalled_export(daemon, *options):
+    """Of more than a page, to a pipe that is not read."""
+    store = daemon.store()
+    records = {b"page/%05d" % number: b"old" for number in range(10500)}
+    store.connection.result(store.send_staged(list(records.items())))
+    command = daemon.command("export", "-", "--prefix", "page/", *options)
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    process.stdout.peek(1)
+    assert snapshots(daemon) == 1
+    return process, records
+
+
+def test_export_shows_one_moment_however_slow_its_reader(shared):
+    for number in range(5):
+        shared.store().write(b"page/z%d" % number, bytes(range(32, 96)) * 16000)
+    process, _ = stalled_export(shared, "--lease", "2", "--backup")
+    before = stored(shared, b"page/")
+    shared.store().delete_range(b"page/", b"page0")
+    shared.store().write(b"page/zz", b"new")
+    time.sleep(3.5)
+    with process:
+        data = process.stdout.read()
+    assert process.returncode == 0 and snapshots(shared) == 0
+    shared.store().write(b"page/zz", None)
+    shared.cli("import", "-", "--backup", stdin=data)
+    assert stored(shared, b"page/") == before
+    shared.store().delete_range(b"page/", b"page0")
+
+
+@pytest.mark.parametrize("status", [130, 141])
+def test_an_export_that_is_stopped_releases_its_snapshot(shared, status):
+    process, _ = stalled_export(shared)
+    with process:
+        if status == 141:
+            process.stdout.close()
+        else:
+            process.send_signal(signal.SIGTERM)
+        assert process.wait(30) == status
+    assert snapshots(shared) == 0
+
+
+def test_a_cut_backup_stores_nothing_from_a_file_and_is_named_from_a_pipe(shared):
+    for number in range(3):
+        shared.store().write(b"saved/%d" % number, b"value")
+    path = shared.dir / "backup.csv"
+    shared.cli("export", path, "--backup", "--prefix", "saved/")
+    shared.store().delete_range(b"saved/", b"saved0")
+    whole = path.read_bytes()
+    cut = whole[: whole.rindex(b"alue")]
+    for damaged in cut, whole.partition(b"\n")[2]:
+        path.write_bytes(damaged)
+        assert b"the backup is" in shared.cli("import", path, status=1).stderr
+        assert stored(shared, b"saved/") == {}
+    assert b"cut short" in shared.cli("import", "-", stdin=cut, status=1).stderr
+    assert stored(shared, b"saved/") == {b"saved/0": b"value", b"saved/1": b"value"}
+
+
+def test_a_tree_comes_back_and_what_is_no_regular_file_is_named(shared, tmp_path):
+    rng, tree = random.Random(1), tmp_path / "in" / "tree"
+    (tree / "deep" / "empty").mkdir(parents=True)
+    for name in "plain", "deep/ünï code", "\x1b[2J\n", "-\udcff":
+        (tree / name).write_bytes(rng.randbytes(rng.choice([0, 5000, 300000])))
+    expected = files_in(tree.parent)
+    (tree / "link\x1b").symlink_to("deep")
+    os.mkfifo(tree / "fifo")
+    message = shared.cli("import", tree.parent).stderr
+    for named in b"link\\x1b': it is a symbolic", b"fifo': it is a named pipe", b"empty': it is an":
+        assert named in message
+    assert b"\x1b" not in message and b"Imported 4 records, and skipped 3" in message
+    for _ in range(2):
+        shared.cli("export", f"{tmp_path}/out/", "--prefix", "tree/")
+        assert files_in(tmp_path / "out") == expected
+
+
+def test_files_past_a_limit_are_named_and_the_rest_goes_on(shared, tmp_path):
+    (tmp_path / "limit-a").touch()
+    os.truncate(tmp_path / "limit-a", shared.store().info["max_value_bytes"] + 1)
+    (tmp_path / "limit-z").write_text("z")
+    at = os.open(tmp_path, os.O_RDONLY)
+    for _ in range(17):
+        os.mkdir("d" * 255, dir_fd=at)
+        parent, at = at, os.open("d" * 255, os.O_RDONLY, dir_fd=at)
+        os.close(parent)
+    os.close(at)
+    message = shared.cli("import", tmp_path, status=1).stderr
+    assert b"'limit-a': the value has more than max_value_bytes" in message
+    assert b"the path has 4351 bytes" in message
+    assert stored(shared, b"limit-") == {b"limit-z": b"z"}
+
+
+def test_no_key_writes_outside_the_directory(daemon, tmp_path):
+    store, out, outside = daemon.create(), tmp_path / "out", tmp_path / "outside"
+    out.mkdir()
+    outside.mkdir()
+    (outside / "kept").write_text("kept")
+    (out / "link").symlink_to(outside)
+    (out / "file-link").symlink_to(outside / "kept")
+    os.link(outside / "kept", out / "hard")
+    bad = [b"../x", os.fsencode(outside / "x"), b"b/../../x", b"nul\0", b"a/b", b"c/", b"./d"]
+    bad += [b"link/x", b"file-link", b"n" * 256]
+    for key in *bad, b"a", b"hard":
+        store.write(key, b"new")
+    message = daemon.cli("export", out, status=1).stderr
+    assert all(b"skipped '%s'" % key.replace(b"\0", b"\\x00") in message for key in bad)
+    assert files_in(tmp_path) == {b"outside/kept": b"kept", b"out/a": b"new", b"out/hard": b"new"}
