@@ -2,14 +2,17 @@
 """The plugin that gives SPDK's rpc.py the lwckv_* methods."""
 
 import argparse
+import errno
+import functools
 import json
 import os
+import socket
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from lwckv_client import batching
-from lwckv_client.encoding import ENCODINGS
+from lwckv_client.encoding import ENCODINGS, decode, encode, to_base64
 
 # An argument is its flags and its settings for argparse. Its destination is the parameter's name.
 Argument = tuple[tuple[str, ...], dict[str, Any]]
@@ -41,6 +44,9 @@ KEY = _arg("key")
 BATCH = _arg("batch", type=int, help="from lwckv_open_batch")
 OPS = _arg("ops", type=_ops, help='JSON such as [{"op": "put", "key": "k", "value": "v"}], or -')
 ENCODING = _arg("-e", "--encoding", choices=ENCODINGS, help="of keys and values (utf8)")
+SNAPSHOT = _arg("--snapshot", type=int, help="read as of this one, from lwckv_create_snapshot")
+RANGE = [_arg("--start", help="the first key"), _arg("--end", help="stop before this key")]
+JOB = [NAME, *RANGE, ENCODING, _switch("--background", "return the job's number at once")]
 DEVICES = [
     _arg("-b", "--bdev-name", help="without one, the store lives in PM alone"),
     _arg("--memory-mb", type=int, help="a ceiling on the store's DRAM"),
@@ -61,6 +67,7 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
             *DEVICES,
             _arg("-s", "--pm-size-mb", required=True, type=int),
             _arg("-z", "--zone-size-mb", type=int, help="for a bdev that is not zoned"),
+            _arg("--compression", choices=("none", "lz4", "zstd"), help="on the device (none)"),
             _switch("--force", "erase what the bdev and the PM file hold"),
             _arg(
                 "--dry-run",
@@ -88,32 +95,87 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
         "Close a store",
         [NAME, _off("--no-flush", "flush", "leave the newest writes in PM")],
     ),
+    "lwckv_delete_store": ("Wipe an open store, with all its data", [NAME]),
+    "lwckv_probe": ("Say what a bdev holds", [_arg("bdev_name")]),
     "lwckv_get_stores": ("List the stores", [_arg("name", nargs="?", help="only this one")]),
     "lwckv_get_stats": ("Show a store's counters", [NAME]),
-    "lwckv_put": ("Store a value", [NAME, KEY, _arg("value"), ENCODING, *WRITE]),
+    "lwckv_get_zones": (
+        "List one page of a store's zones",
+        [
+            NAME,
+            _arg("--first", type=int, help="the 'next' of the page before"),
+            _arg("--limit", type=int, help="of the page (4096)"),
+        ],
+    ),
+    "lwckv_set_options": (
+        "Set the options that are given, and show them all",
+        [
+            NAME,
+            _arg("--background-mb-per-sec", type=int, help="0 is no limit"),
+            _arg(
+                "--durable-on-device",
+                action=argparse.BooleanOptionalAction,
+                help="complete a write only once it is on the device",
+            ),
+            _arg("--large-value-bytes", type=int, help="keep such values apart from their keys"),
+            _arg("--value-path", choices=("auto", "direct", "staged"), help="of large values"),
+        ],
+    ),
+    "lwckv_put": (
+        "Store a value",
+        [
+            NAME,
+            KEY,
+            _arg("value", nargs="?"),
+            _arg("-f", "--file", help="take the value's bytes from this file, or from -"),
+            ENCODING,
+            *WRITE,
+        ],
+    ),
     "lwckv_get": (
         "Read a value",
-        [NAME, KEY, ENCODING, _arg("--offset", type=int), _arg("--length", type=int)],
+        [
+            NAME,
+            KEY,
+            ENCODING,
+            SNAPSHOT,
+            _arg("--offset", type=int, help="start at this byte"),
+            _arg("--length", type=int, help="at most this many bytes"),
+            _arg("-f", "--file", help="write the value's bytes to this file"),
+        ],
     ),
     "lwckv_delete": ("Delete a key", [NAME, KEY, ENCODING, *WRITE]),
-    "lwckv_write_batch": ("Apply puts and deletes, all or none", [NAME, OPS, ENCODING, *WRITE]),
+    "lwckv_delete_range": (
+        "Delete the keys from start to before end",
+        [NAME, _arg("start"), _arg("end"), ENCODING, *WRITE],
+    ),
+    "lwckv_write_batch": (
+        "Apply put, delete, delete_range and check entries, all or none",
+        [NAME, OPS, ENCODING, *WRITE],
+    ),
     "lwckv_scan": (
         "Read one page of records in key order",
         [
             NAME,
-            _arg("--start", help="the first key"),
-            _arg("--end", help="stop before this key"),
+            *RANGE,
             _arg("--prefix"),
             _arg("--limit", type=int, help="of the page (1000)"),
             _arg("--cursor", help="from the page before"),
             _switch("--keys-only", "leave the values out"),
+            _switch("--reverse", "from the last key down"),
+            SNAPSHOT,
             ENCODING,
         ],
     ),
-    "lwckv_verify": (
-        "Read everything, and list the key ranges that are damaged",
-        [NAME, _arg("--start"), _arg("--end"), ENCODING],
+    "lwckv_create_snapshot": (
+        "Keep the present state for reading",
+        [NAME, _arg("--lease-sec", type=int, help="it ends when unused for so long (300)")],
     ),
+    "lwckv_release_snapshot": ("End a snapshot", [NAME, _arg("snapshot", type=int)]),
+    "lwckv_verify": ("Read the records, and list the key ranges that are damaged", JOB),
+    "lwckv_compact": ("Merge the records, and free the space of dead ones", JOB),
+    "lwckv_get_jobs": ("List the verify and compact jobs", [NAME]),
+    "lwckv_cancel_job": ("Stop a job", [NAME, _arg("job", type=int)]),
     "lwckv_sync": ("Make earlier nosync writes durable", [NAME]),
     "lwckv_flush": ("Move everything written so far to the bdev", [NAME]),
     "lwckv_open_batch": ("Start a staged batch", [NAME]),
@@ -132,13 +194,68 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
 }
 
 
+class _WholeAnswers:
+    """A socket for SPDK's client, which parses all that it has again after each 4 KiB."""
+
+    def __init__(self, inner: socket.socket) -> None:
+        self._inner = inner
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._inner, name)
+
+    def recv(self, _: int) -> bytes:
+        pieces = [self._inner.recv(1 << 20)]
+        while pieces[-1] and not pieces[-1].endswith(b"\n"):
+            pieces.append(self._inner.recv(1 << 20))
+        return b"".join(pieces)
+
+
+def _in_base64(params: batching.Json) -> batching.Json:
+    key = decode(params["key"], params.get("encoding", "utf8"), "key")
+    return params | {"key": to_base64(key), "encoding": "base64"}
+
+
+def _put(call: batching.Call, params: batching.Json) -> Any:
+    if ("value" in params) == ("file" in params):
+        raise ValueError("it takes a value, or --file")
+    if "file" in params:
+        value = batching.read_value(params.pop("file"))
+        params = _in_base64(params) | {"value": to_base64(value)}
+    return call("lwckv_put", params)
+
+
+def _get(call: batching.Call, params: batching.Json) -> Any:
+    path = params.pop("file", None)
+    if path is None:
+        try:
+            return call("lwckv_get", dict(params))
+        except Exception as error:
+            # SPDK's client gives the code only as text. Base64 fits where other encodings do not.
+            if f'"code": {-errno.E2BIG},' not in getattr(error, "message", ""):
+                raise
+    if (result := call("lwckv_get", _in_base64(params))) is None:
+        return None
+    value = decode(result.pop("value"), "base64", "value")
+    if path is None:
+        return {"value": encode(value, params.get("encoding", "utf8")), **result}
+    with open(path, "wb") as file:
+        file.write(value)
+    return result
+
+
 def _handler(method: str, names: list[str]) -> Callable[[argparse.Namespace], None]:
     def handle(args: argparse.Namespace) -> None:
         given = {name.removeprefix(PRIVATE): getattr(args, name) for name in names}
         params = {name: value for name, value in given.items() if value is not None}
+        if isinstance(getattr(args.client, "sock", None), socket.socket):
+            args.client.sock = _WholeAnswers(args.client.sock)
+        call = args.client.call
+        if not args.dry_run:
+            call = functools.partial(batching.call_any_size, call)
+        special = {"lwckv_put": _put, "lwckv_get": _get}.get(method)
         try:
-            result = batching.call_any_size(args.client.call, method, params)
-        except ValueError as error:
+            result = special(call, params) if special else call(method, params)
+        except (ValueError, OSError) as error:
             sys.exit(f"{method}: {error}")
         print(json.dumps(result, indent=2))
 
