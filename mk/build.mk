@@ -55,7 +55,8 @@ objects = $(patsubst %.c,$(OUT)/obj/%.o,$(wildcard $(1)))
 ENGINE := $(call objects,$(addsuffix /*.c,$(filter-out lib/rpc lib/bdev_zbd,$(wildcard lib/*))))
 RPC := $(call objects,lib/rpc/*.c)
 ZBD := $(call objects,lib/bdev_zbd/*.c)
-LIBS := -lpmem -lzbd $(SPDK_LIBS)
+CODECS := -llz4 -lzstd
+LIBS := -lpmem -lzbd $(CODECS) $(SPDK_LIBS)
 
 .PHONY: all tests fuzzers flags
 .SECONDARY:
@@ -64,7 +65,7 @@ LIBS := -lpmem -lzbd $(SPDK_LIBS)
 all: $(OUT)/bin/lwckv_tgt $(OUT)/bin/lwckv_bench $(OUT)/lib/liblwckv.a $(OUT)/lib/liblwckv.so \
 	build/spdk
 
-tests: $(OUT)/bin/sim $(OUT)/bin/unit_test $(OUT)/bin/store_test
+tests: $(OUT)/bin/sim $(OUT)/bin/sim_large $(OUT)/bin/unit_test $(OUT)/bin/store_test
 
 flags:
 	@echo $(PREPROCESS) -Itest
@@ -92,7 +93,7 @@ $(OUT)/lib/liblwckv.a: $(OUT)/obj/lwckv.o
 
 # SPDK's symbols are left to the application, which must have exactly one SPDK.
 $(OUT)/lib/liblwckv.so: $(OUT)/obj/lwckv.o
-	$(LINK) -shared -Wl,-soname,liblwckv.so.$(SOVERSION) $^ -lpmem
+	$(LINK) -shared -Wl,-soname,liblwckv.so.$(SOVERSION) $^ -lpmem $(CODECS)
 	@ln -sf liblwckv.so $@.$(SOVERSION)
 
 $(OUT)/bin/lwckv_tgt: $(call objects,app/tgt/*.c) $(EDGES) $(RPC) $(ZBD) $(OUT)/lib/liblwckv.a
@@ -108,14 +109,21 @@ $(OUT)/bin/store_test: $(call objects,test/store/*.c test/common/*.c) $(ZBD) $(O
 	$(LINK) $^ -lcunit -lm $(LIBS)
 
 # The simulator stands in for libpmem, for SPDK beyond its utilities, and for the helper threads.
-SIM_ENGINE := $(filter-out %/offload.o %/reactor.o %/workers.o %/create.o,$(ENGINE))
+SIM_ENGINE := $(filter-out %/offload.o %/reactor.o %/workers.o %/trace.o %/create.o,$(ENGINE))
 SIM_WRAPPED := mmap munmap mprotect madvise statx fstatfs posix_fallocate fsync spdk_uuid_generate
 SIM := $(call objects,test/sim/*.c test/common/*.c) $(SIM_ENGINE)
-SIM_LIBS := $(SIM_WRAPPED:%=-Wl,--wrap=%) -lcunit -Wl,-Bstatic \
+SIM_LIBS := $(SIM_WRAPPED:%=-Wl,--wrap=%) -lcunit $(CODECS) -Wl,-Bstatic \
 	$(shell $(PKG_CONFIG) --libs spdk_jsonrpc) -Wl,-Bdynamic \
 	$(shell $(PKG_CONFIG) --libs --static spdk_syslibs)
 
 $(OUT)/bin/sim: $(SIM)
+	$(LINK) $^ $(SIM_LIBS)
+
+$(OUT)/obj/test/sim/%.large.o: test/sim/%.c $(STAMP)
+	@echo '  CC   $<'; mkdir -p $(@D)
+	@$(CC) $(ALL_CFLAGS) -DWORLD_IS_LARGE=1 -Itest -MMD -MP -c -o $@ $<
+
+$(OUT)/bin/sim_large: $(patsubst $(OUT)/obj/test/sim/%.o,$(OUT)/obj/test/sim/%.large.o,$(SIM))
 	$(LINK) $^ $(SIM_LIBS)
 
 fuzzers: $(OUT)/bin/fuzz_image $(OUT)/bin/fuzz_rpc

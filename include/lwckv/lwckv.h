@@ -30,6 +30,23 @@ extern "C" {
 
 /** Keys are 1 to this many arbitrary bytes, and are ordered by memcmp(). */
 #define LWCKV_KEY_BYTES_MAX 4096U
+/** No store takes a longer value. lwckv_store_info has each store's own limit. */
+#define LWCKV_VALUE_BYTES_MAX (16U << 20)
+
+/** Longer values never pass through PM, and do not count towards max_batch_bytes. */
+#define LWCKV_STAGED_BYTES_MAX (128U << 10)
+
+/** The default of large_value_bytes, without compression. */
+#define LWCKV_LARGE_VALUE_BYTES 4096U
+
+/** Of one store. An iterator that is given none takes one. */
+#define LWCKV_SNAPSHOTS_MAX 64U
+
+/** Keys in one lwckv_multi_get(). */
+#define LWCKV_MULTI_GET_MAX 256U
+
+#define LWCKV_LEVELS_MAX 6U
+
 /** What a record counts for against the capacity and a batch, besides its key and value. */
 #define LWCKV_RECORD_CHARGE_BYTES 48U
 /** The longest name of a store. */
@@ -76,9 +93,17 @@ enum lwckv_pm_kind {
 	LWCKV_PM_VOLATILE,
 };
 
+/** Of the blocks that hold the keys, and the values that lie with them. */
+enum lwckv_compression {
+	LWCKV_COMPRESSION_NONE,
+	LWCKV_COMPRESSION_LZ4,
+	LWCKV_COMPRESSION_ZSTD,
+};
+
 /** The names that JSON-RPC uses, such as "read_only" and "dax". */
 const char *lwckv_state_name(enum lwckv_state state);
 const char *lwckv_pm_kind_name(enum lwckv_pm_kind kind);
+const char *lwckv_compression_name(enum lwckv_compression compression);
 
 /** Tells of a new state, some time after the change. The store may be called from it. */
 typedef void (*lwckv_event_fn)(void *event_arg, struct lwckv_store *store, enum lwckv_state state);
@@ -132,6 +157,9 @@ struct lwckv_store_opts {
 	 */
 	bool spread;
 	uint8_t reserved[2];
+	/** Create only, with a bdev. Default: none. */
+	enum lwckv_compression compression;
+	uint8_t reserved2[4];
 };
 
 /** \param opts_size sizeof(*opts). */
@@ -187,6 +215,74 @@ typedef void (*lwckv_close_fn)(void *cb_arg, int rc);
 int lwckv_close_store(struct lwckv_store *store, const struct lwckv_close_opts *opts,
 		      lwckv_close_fn cb_fn, void *cb_arg);
 
+/**
+ * Closes a store that is online, and erases it: its zones are reset or unmapped, and its PM file is
+ * removed, or zeroed if it is a device. It is closed even if the callback gets an error.
+ */
+int lwckv_delete_store(struct lwckv_store *store, lwckv_close_fn cb_fn, void *cb_arg);
+
+enum lwckv_contents {
+	LWCKV_CONTENTS_BLANK,
+	/** A store's first bdev, or its second. */
+	LWCKV_CONTENTS_STORE,
+	LWCKV_CONTENTS_CAPACITY,
+	LWCKV_CONTENTS_OTHER,
+};
+
+/** The library's, and valid during the callback. Later releases may add fields. */
+struct lwckv_probe {
+	enum lwckv_contents contents;
+	/** The rest only for a store's bdev. */
+	uint32_t format_version;
+	const char *uuid;
+	uint64_t capacity_bytes;
+	uint64_t zone_size_bytes;
+	/** As it was created. */
+	uint64_t pm_size_bytes;
+	uint64_t devices;
+};
+
+/** \param probe NULL unless rc is 0. */
+typedef void (*lwckv_probe_fn)(void *cb_arg, const struct lwckv_probe *probe, int rc);
+
+/** Says what a bdev holds, and writes nothing. -EBUSY if a store has it open for writing. */
+int lwckv_probe(const char *bdev_name, lwckv_probe_fn cb_fn, void *cb_arg);
+
+enum lwckv_value_path {
+	/** Staged if a write to the bdev is durable only after a cache flush, and otherwise direct.
+	 */
+	LWCKV_VALUE_PATH_AUTO,
+	/** Large values go to the bdev before their write completes, and PM gets only their keys.
+	 */
+	LWCKV_VALUE_PATH_DIRECT,
+	/** Up to LWCKV_STAGED_BYTES_MAX they go through PM. This is the setting for disks. */
+	LWCKV_VALUE_PATH_STAGED,
+};
+
+/** What can change while a store is open. It is not stored. */
+struct lwckv_options {
+	size_t opts_size;
+	/** A limit on what compaction writes and verify reads; flushes are free. Default 0: none.
+	 */
+	uint64_t background_bytes_per_sec;
+	/**
+	 * From this size on, a value that is 16 times as long as its key is large, and goes to a
+	 * value table. 1024 to LWCKV_STAGED_BYTES_MAX. Default 0: LWCKV_LARGE_VALUE_BYTES, or with
+	 * compression the most.
+	 */
+	uint32_t large_value_bytes;
+	enum lwckv_value_path value_path;
+	/** For when PM's battery has failed: a write completes only once it is on the bdev. */
+	bool durable_on_device;
+	uint8_t reserved[7];
+};
+
+/** Gives them as they were set, for the caller to change some. */
+void lwckv_get_options(struct lwckv_store *store, struct lwckv_options *options, size_t opts_size);
+
+/** In any state. They hold for the calls that are made afterwards. */
+int lwckv_set_options(struct lwckv_store *store, const struct lwckv_options *options);
+
 /** \return NULL if the calling thread has opened no such store. */
 struct lwckv_store *lwckv_find_store(const char *name);
 
@@ -213,7 +309,8 @@ struct lwckv_store_info {
 	/** An estimate. What is in PM counts as new, even if it replaces what the device has. */
 	uint64_t used_bytes;
 	uint64_t max_value_bytes;
-	/** Counted like the capacity. */
+	/** Counted like the capacity. Values over LWCKV_STAGED_BYTES_MAX may add max_value_bytes.
+	 */
 	uint64_t max_batch_bytes;
 	uint64_t pm_size_bytes;
 	uint64_t zone_size_bytes;
@@ -225,15 +322,38 @@ struct lwckv_store_info {
 	/** It was opened so. */
 	bool read_only;
 	uint8_t reserved[3];
+	enum lwckv_compression compression;
+	uint32_t snapshots;
+	/** An upper estimate of what only they keep. It is part of used_bytes. */
+	uint64_t pinned_bytes;
 };
 
 /** \param info_size sizeof(*info). */
 void lwckv_get_info(struct lwckv_store *store, struct lwckv_store_info *info, size_t info_size);
 
+/** From the start on the store's thread to the callback, in nanoseconds and to within an eighth. */
+struct lwckv_latency {
+	uint64_t count;
+	uint64_t p50;
+	uint64_t p99;
+	uint64_t p999;
+	uint64_t max;
+};
+
+struct lwckv_level_stats {
+	uint64_t tables;
+	uint64_t segments;
+	uint64_t bytes;
+};
+
 /** Counts run from the open. */
 struct lwckv_stats {
 	uint64_t puts;
 	uint64_t deletes;
+	uint64_t range_deletes;
+	uint64_t checks_failed;
+	/** For their lease, or to make room. */
+	uint64_t snapshots_expired;
 	uint64_t gets;
 	uint64_t scans;
 	/** Of the keys and values that were written. */
@@ -246,6 +366,16 @@ struct lwckv_stats {
 	uint64_t hot_kept;
 	/** Writes that had to wait for room, or for their turn as PM filled. */
 	uint64_t write_waits;
+	/** The time for which some write was waiting so, or for its large values. */
+	uint64_t write_wait_us;
+	/** Turns that jobs gave up for background_bytes_per_sec. */
+	uint64_t throttled_polls;
+	/** Large values, by their path; device reads of value tables; their bytes that needed no
+	 * copy. */
+	uint64_t values_direct;
+	uint64_t values_staged;
+	uint64_t value_reads;
+	uint64_t zero_copy_bytes;
 
 	uint64_t device_reads;
 	uint64_t device_read_bytes;
@@ -258,6 +388,9 @@ struct lwckv_stats {
 	uint64_t device_flushes;
 	/** Commands that a bdev has failed. */
 	uint64_t device_errors;
+	/** Reads among them, and the rest. */
+	uint64_t read_errors;
+	uint64_t write_errors;
 	uint64_t pm_write_bytes;
 	/** Reads of an index or a filter that was not in PM. */
 	uint64_t metadata_misses;
@@ -291,6 +424,11 @@ struct lwckv_stats {
 	uint64_t cleanings;
 	/** Merges of a table's segments for the sake of scans. */
 	uint64_t weight_merges;
+	/** Value tables that were dropped, and the values that were moved out of them. */
+	uint64_t collections;
+	uint64_t collected_values;
+	/** Passes that removed what range deletes covered. */
+	uint64_t purges;
 	uint64_t commits;
 	/** What each kind of job wrote to the device. */
 	uint64_t flush_bytes;
@@ -298,6 +436,8 @@ struct lwckv_stats {
 	uint64_t rewrite_bytes;
 	uint64_t cleaning_bytes;
 	uint64_t weight_merge_bytes;
+	uint64_t direct_value_bytes;
+	uint64_t collection_bytes;
 
 	/** From here on, the present state. */
 	uint64_t jobs_running;
@@ -316,6 +456,15 @@ struct lwckv_stats {
 	uint64_t broken_zones;
 	/** Key ranges that jobs could not read. lwckv_verify() names them. */
 	uint64_t lost_ranges;
+	uint64_t value_tables;
+	/** What segments point at in them. */
+	uint64_t value_live_bytes;
+	/** Range deletes that are not purged yet. */
+	uint64_t range_tombstones;
+	struct lwckv_level_stats level_stats[LWCKV_LEVELS_MAX];
+	struct lwckv_latency get_latency;
+	struct lwckv_latency write_latency;
+	struct lwckv_latency scan_latency;
 };
 
 /** \param stats_size sizeof(*stats). \return 0, or the error that a get would have. */
@@ -338,11 +487,14 @@ void lwckv_put_channel(struct lwckv_channel *channel);
 struct lwckv_result {
 	/** Of the record that was read, or of the last that was written. Never issued twice. */
 	uint64_t version;
-	/** Get: the value's whole size, which may be more than was copied. */
+	/** Get: the value's whole size, which may be more than was copied. Scan: after -E2BIG, the
+	 * buffer that it needs. */
 	uint64_t size;
 	/** Scan and verify: how many items or ranges were filled in, and whether there are more. */
 	uint32_t count;
 	bool more;
+	/** From lwckv_create_snapshot(). */
+	uint64_t snapshot;
 };
 
 typedef void (*lwckv_op_fn)(void *cb_arg, int rc, const struct lwckv_result *result);
@@ -354,7 +506,12 @@ struct lwckv_write_opts {
 	bool nosync;
 	/** Let a write of up to 64 KiB that frees space pass a store that is just full. */
 	bool use_reserve;
-	uint8_t reserved[6];
+	/**
+	 * The values are SPDK's DMA memory. On the direct path, stretches of 32 KiB and more that
+	 * are aligned to 4 KiB then go to the bdev without a copy.
+	 */
+	bool dma;
+	uint8_t reserved[5];
 };
 
 void lwckv_write_opts_init(struct lwckv_write_opts *opts, size_t opts_size);
@@ -373,9 +530,22 @@ int lwckv_put(struct lwckv_channel *channel, const void *key, size_t key_len,
 int lwckv_delete(struct lwckv_channel *channel, const void *key, size_t key_len,
 		 const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg);
 
+/**
+ * Deletes the keys from `start`, which may be empty, to below `end`, which may not. It takes as
+ * long as one delete. The space comes back in the background.
+ */
+int lwckv_delete_range(struct lwckv_channel *channel, const void *start, size_t start_len,
+		       const void *end, size_t end_len, const struct lwckv_write_opts *opts,
+		       lwckv_op_fn cb_fn, void *cb_arg);
+
 enum lwckv_batch_type {
 	LWCKV_BATCH_PUT = 1,
 	LWCKV_BATCH_DELETE = 2,
+	/** From `key` to below `end`. */
+	LWCKV_BATCH_DELETE_RANGE = 3,
+	/** The batch gets -ECANCELED unless, before it, the key has `version`, or is absent for 0.
+	 */
+	LWCKV_BATCH_CHECK = 4,
 };
 
 struct lwckv_batch_op {
@@ -385,16 +555,45 @@ struct lwckv_batch_op {
 	const struct iovec *value;
 	const void *key;
 	size_t key_len;
+	const void *end;
+	size_t end_len;
+	uint64_t version;
 };
 
-/** Applies all the entries or none. Later entries win, and they get consecutive versions. */
+/** Applies all the entries or none. Later entries win. They get consecutive versions, but for
+ * checks and empty ranges. */
 int lwckv_write_batch(struct lwckv_channel *channel, const struct lwckv_batch_op *ops, size_t count,
 		      const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg);
 
+struct lwckv_snapshot_opts {
+	size_t opts_size;
+	/** It expires once it has not been used for so long. Default 300; 0 is no limit. */
+	uint64_t lease_sec;
+};
+
+void lwckv_snapshot_opts_init(struct lwckv_snapshot_opts *opts, size_t opts_size);
+
+/**
+ * Lets reads see the store as it is now, until the snapshot is released or the store is closed. Its
+ * id is never used again. The oldest also expires before a write would fail for what it keeps.
+ * Reads then get -ETIME.
+ */
+int lwckv_create_snapshot(struct lwckv_channel *channel, const struct lwckv_snapshot_opts *opts,
+			  lwckv_op_fn cb_fn, void *cb_arg);
+int lwckv_release_snapshot(struct lwckv_channel *channel, uint64_t snapshot, lwckv_op_fn cb_fn,
+			   void *cb_arg);
+
 struct lwckv_read_opts {
 	size_t opts_size;
-	/** Where in the value to start copying. */
+	/** Where in the value to start copying. Of a large value, only the pieces that are needed
+	 * are read. */
 	uint64_t offset;
+	/** Default 0: the present. */
+	uint64_t snapshot;
+	/** The iovecs are SPDK's DMA memory. Pieces that are aligned to 4 KiB are then read without
+	 * a copy. */
+	bool dma;
+	uint8_t reserved[7];
 };
 
 void lwckv_read_opts_init(struct lwckv_read_opts *opts, size_t opts_size);
@@ -403,6 +602,34 @@ void lwckv_read_opts_init(struct lwckv_read_opts *opts, size_t opts_size);
 int lwckv_get(struct lwckv_channel *channel, const void *key, size_t key_len,
 	      const struct iovec *value, int value_count, const struct lwckv_read_opts *opts,
 	      lwckv_op_fn cb_fn, void *cb_arg);
+
+struct lwckv_get_op {
+	const void *key;
+	size_t key_len;
+	const struct iovec *value;
+	int value_count;
+	/** The results, as of lwckv_get(). */
+	int rc;
+	uint64_t size;
+	uint64_t version;
+};
+
+/**
+ * Gets all the keys as they are at one moment, with their reads in flight together. Each counts as
+ * an operation in flight. The callback gets the first error other than -ENOENT, if there is one.
+ */
+int lwckv_multi_get(struct lwckv_channel *channel, struct lwckv_get_op *ops, size_t count,
+		    const struct lwckv_read_opts *opts, lwckv_op_fn cb_fn, void *cb_arg);
+
+/** Follows one verify or compaction. It is the caller's, starts as zeros, and stays until the
+ * callback. */
+struct lwckv_job {
+	uint32_t opaque[4];
+};
+
+/** These two from any thread. A job that is cancelled before its end gets -ECANCELED. */
+uint32_t lwckv_job_percent(const struct lwckv_job *job);
+void lwckv_job_cancel(struct lwckv_job *job);
 
 /** A scan returns the keys that meet all the conditions. One of length 0 is no condition. */
 struct lwckv_scan_opts {
@@ -415,12 +642,19 @@ struct lwckv_scan_opts {
 	size_t end_len;
 	const void *prefix;
 	size_t prefix_len;
-	/** Above this key. To get the next page, pass the last key of the page before. */
+	/** Above this key, or in reverse below it. To get the next page, pass the last key of the
+	 * page before. */
 	const void *after;
 	size_t after_len;
 	/** Leave the values out. Items still give their length. */
 	bool keys_only;
-	uint8_t reserved[7];
+	/** From the greatest key down. */
+	bool reverse;
+	uint8_t reserved[6];
+	/** Default 0: the present. */
+	uint64_t snapshot;
+	/** For a verify or a compaction. May be NULL. */
+	struct lwckv_job *job;
 };
 
 void lwckv_scan_opts_init(struct lwckv_scan_opts *opts, size_t opts_size);
@@ -444,6 +678,35 @@ int lwckv_scan(struct lwckv_channel *channel, struct lwckv_item *items, uint32_t
 	       void *buffer, size_t buffer_bytes, const struct lwckv_scan_opts *opts,
 	       lwckv_op_fn cb_fn, void *cb_arg);
 
+/** Goes through what a scan's options select, at one moment, and reads a page ahead. */
+struct lwckv_iterator;
+
+/**
+ * It belongs to the channel's thread, and copies the options and their keys.
+ *
+ * \return NULL if they are wrong, or there is no memory.
+ */
+struct lwckv_iterator *lwckv_iterator_create(struct lwckv_channel *channel,
+					     const struct lwckv_scan_opts *opts);
+
+/** Not while a fill is in flight. It ends in the background. */
+void lwckv_iterator_free(struct lwckv_iterator *iterator);
+
+/**
+ * Takes the next page, with a `count` of 0 at the end. One at a time. Without a snapshot in the
+ * options, the first takes the moment.
+ */
+int lwckv_iterator_fill(struct lwckv_iterator *iterator, lwckv_op_fn cb_fn, void *cb_arg);
+
+/** \return The page's next item, which is valid until the next fill; or NULL when a fill is due. */
+const struct lwckv_item *lwckv_iterator_next(struct lwckv_iterator *iterator);
+
+/**
+ * The next page starts at the first key that is not below this one, or in reverse not above it. An
+ * empty key starts over. Not while a fill is in flight.
+ */
+int lwckv_iterator_seek(struct lwckv_iterator *iterator, const void *key, size_t key_len);
+
 /** The keys from `start` to below `end`, which point into the caller's buffer. Length 0 is no
  * bound. */
 struct lwckv_range {
@@ -461,6 +724,45 @@ struct lwckv_range {
 int lwckv_verify(struct lwckv_channel *channel, struct lwckv_range *ranges, uint32_t range_count,
 		 void *buffer, size_t buffer_bytes, const struct lwckv_scan_opts *opts,
 		 lwckv_op_fn cb_fn, void *cb_arg);
+
+/**
+ * Flushes, merges the tables that hold the keys which the options select down to the last level,
+ * and drops what is dead in them. Without bounds it collects value tables too. -EBUSY while another
+ * runs.
+ */
+int lwckv_compact(struct lwckv_channel *channel, const struct lwckv_scan_opts *opts,
+		  lwckv_op_fn cb_fn, void *cb_arg);
+
+enum lwckv_zone_state {
+	/** It holds the manifest, or a label. */
+	LWCKV_ZONE_MANIFEST,
+	LWCKV_ZONE_EMPTY,
+	LWCKV_ZONE_OPEN,
+	LWCKV_ZONE_FULL,
+	LWCKV_ZONE_RESETTING,
+	/** The drive has made it read-only or taken it offline. */
+	LWCKV_ZONE_BROKEN,
+};
+
+struct lwckv_zone {
+	uint32_t device;
+	uint32_t index;
+	enum lwckv_zone_state state;
+	uint32_t reserved;
+	uint64_t capacity_bytes;
+	uint64_t written_bytes;
+	/** Its segments, and the values that segments point at; the size of its value table. */
+	uint64_t live_bytes;
+	uint64_t value_bytes;
+};
+
+/**
+ * Describes up to 4096 zones from the `first` on, counting through both devices.
+ *
+ * \param zone_size sizeof(*zones).
+ */
+int lwckv_get_zones(struct lwckv_channel *channel, uint64_t first, struct lwckv_zone *zones,
+		    uint32_t zone_count, size_t zone_size, lwckv_op_fn cb_fn, void *cb_arg);
 
 /** Completes when all writes that completed before the call are durable, `nosync` ones too. */
 int lwckv_sync(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg);

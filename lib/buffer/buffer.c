@@ -96,20 +96,18 @@ buffer_list_run(struct buffer *buffer, struct run *run)
 	}
 }
 
-/* Leaves the run that has the record in `found`. */
 static int
-partition_find(struct buffer *buffer, const struct partition *partition, struct key key,
-	       uint64_t hash, bool reading, uint64_t *offset, struct record *record,
-	       struct run **found)
+partition_find(struct buffer *buffer, const struct partition *partition, const struct query *query,
+	       bool reading, struct finding *found)
 {
 	int rc = -ENOENT;
 
 	for (uint32_t i = partition->run_count; i-- > 0 && rc == -ENOENT;) {
-		*found = partition->runs[i];
+		found->run = partition->runs[i];
 		if (reading) {
-			run_note_read(&buffer->pool, *found);
+			run_note_read(&buffer->pool, found->run);
 		}
-		rc = run_find(&buffer->pool, *found, key, hash, offset, record);
+		rc = run_find(&buffer->pool, found->run, query, &found->offset, &found->record);
 	}
 	return rc;
 }
@@ -128,14 +126,14 @@ buffer_count_dead(struct buffer *buffer, const struct partition *partition,
 {
 	uint32_t point = sample_point(hash, buffer->sample_unit);
 	bool alone = pm_is_alone(buffer->pm);
-	struct record old;
-	struct run *run;
-	uint64_t offset;
+	struct query query = {record->key, hash, UINT64_MAX};
+	struct finding old;
 
 	if (point < buffer->charge_max &&
-	    partition_find(buffer, partition, record->key, hash, false, &offset, &old, &run) == 0 &&
-	    point < record_charge(&old) && !(alone && old.kind == RECORD_DELETE)) {
-		buffer_add_dead(buffer, run, spdk_max(record_charge(&old), buffer->sample_unit));
+	    partition_find(buffer, partition, &query, false, &old) == 0 &&
+	    point < record_charge(&old.record) && !(alone && old.record.kind == RECORD_DELETE)) {
+		buffer_add_dead(buffer, old.run,
+				spdk_max(record_charge(&old.record), buffer->sample_unit));
 	}
 	if (alone && record->kind == RECORD_DELETE) {
 		buffer_add_dead(buffer, partition->active, record_charge(record));
@@ -145,7 +143,7 @@ buffer_count_dead(struct buffer *buffer, const struct partition *partition,
 
 int
 buffer_append(struct buffer *buffer, struct record *record, const struct iovec *value,
-	      int value_count, bool batch_goes_on, uint64_t keep_seq)
+	      int value_count, uint64_t keep_seq)
 {
 	uint64_t hash = key_hash(record->key);
 	uint32_t index = radix_find(&buffer->radix, record->key);
@@ -178,26 +176,37 @@ buffer_append(struct buffer *buffer, struct record *record, const struct iovec *
 	record->seq = ++buffer->written.seq;
 	buffer->written.records++;
 	buffer->charge += record_charge(record);
+	buffer->large_bytes += record->large_bytes;
 	buffer->tombstones += record->kind == RECORD_DELETE;
 
-	uint64_t offset =
-		record_append(&run->tail, buffer->chunks, buffer->staging, record,
-			      batch_goes_on ? RECORD_BATCH_GOES_ON : 0, value, value_count);
+	uint64_t offset = record_append(&run->tail, buffer->chunks, buffer->staging, record, value,
+					value_count);
 
-	if (!batch_goes_on) {
+	if (!(record->flags & RECORD_BATCH_GOES_ON)) {
 		buffer->batch_end_seq = record->seq;
 	}
 	return run_index(&buffer->pool, run, record, hash, offset, keep_seq);
 }
 
 int
-buffer_find(struct buffer *buffer, struct key key, uint64_t hash, uint64_t *offset,
-	    struct record *record)
+buffer_find(struct buffer *buffer, const struct query *query, struct finding *found)
 {
-	struct run *run;
+	return partition_find(buffer, buffer->partitions[radix_find(&buffer->radix, query->key)],
+			      query, true, found);
+}
 
-	return partition_find(buffer, buffer->partitions[radix_find(&buffer->radix, key)], key,
-			      hash, true, offset, record, &run);
+uint64_t
+buffer_oldest_pointer(const struct buffer *buffer)
+{
+	uint64_t oldest = UINT64_MAX;
+
+	for (const struct run *run = TAILQ_FIRST(&buffer->runs);
+	     run != NULL && buffer->large_bytes > 0; run = TAILQ_NEXT(run, link)) {
+		if (run->summary.pointer_seq != 0) {
+			oldest = spdk_min(oldest, run->summary.pointer_seq);
+		}
+	}
+	return oldest;
 }
 
 int
@@ -276,6 +285,7 @@ buffer_adopt(struct buffer *buffer, struct run *run)
 	}
 	buffer->charge += run_charge(run);
 	buffer->dead += run->dead;
+	buffer->large_bytes += run->summary.large_bytes;
 	buffer->tombstones += run->summary.tombstones;
 	buffer->charge_max =
 		spdk_max(buffer->charge_max, (uint32_t)(run_charge(run) / run->summary.records));
@@ -299,6 +309,7 @@ buffer_retire(struct buffer *buffer, struct run *run)
 	}
 	buffer->charge -= run_charge(run);
 	buffer->dead -= run->dead;
+	buffer->large_bytes -= run->summary.large_bytes;
 	buffer->tombstones -= run->summary.tombstones;
 	TAILQ_REMOVE(&buffer->runs, run, link);
 	run->retired = true;

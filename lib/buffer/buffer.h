@@ -6,7 +6,7 @@
 #define LWCKV_BUFFER_BUFFER_H
 
 #include "buffer/hot.h"
-#include "buffer/radix.h"
+#include "util/radix.h"
 #include "buffer/run.h"
 
 #define BUFFER_PARTITIONS_MAX 512U
@@ -52,6 +52,8 @@ struct buffer {
 	uint64_t charge;
 	uint64_t dead;
 	uint64_t tombstones;
+	/* What their pointers stand for, dead or not. */
+	uint64_t large_bytes;
 	/* Dead records are counted in a sample, as in segments. No put has been larger. */
 	uint32_t sample_unit;
 	uint32_t charge_max;
@@ -83,11 +85,20 @@ bool buffer_has_room(const struct buffer *buffer, uint32_t records, uint64_t byt
  * buffer_has_room(). Readers may still need versions up to `keep_seq`. Fails only on damage to PM.
  */
 int buffer_append(struct buffer *buffer, struct record *record, const struct iovec *value,
-		  int value_count, bool batch_goes_on, uint64_t keep_seq);
+		  int value_count, uint64_t keep_seq);
 
-/* Like leaf_find(). */
-int buffer_find(struct buffer *buffer, struct key key, uint64_t hash, uint64_t *offset,
-		struct record *record);
+/* A record in a run. */
+struct finding {
+	struct record record;
+	uint64_t offset;
+	struct run *run;
+};
+
+/* Returns like leaf_find(). */
+int buffer_find(struct buffer *buffer, const struct query *query, struct finding *found);
+
+/* No pointer in PM is older than this. */
+uint64_t buffer_oldest_pointer(const struct buffer *buffer);
 
 static inline void
 buffer_want_durable(struct buffer *buffer, uint64_t seq)

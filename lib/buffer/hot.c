@@ -14,6 +14,8 @@
 /* Of one call, in bytes, with each record counting for more than its own. */
 #define HOT_EVICT_BYTES (32U << 10)
 #define HOT_RECORD_BYTES 512U
+/* Of one call, in buckets, with each copy counting for a full one more. */
+#define HOT_PURGE_WORK 1024U
 
 /* A slot, from its low bits: the offset in units of alignment, the uses, and the signature. */
 #define SLOT_USES_SHIFT 40
@@ -82,7 +84,7 @@ hot_init(struct hot *hot, struct chunk_pool *chunks, uint32_t copies, uint8_t *s
 	};
 	ARENA_ARRAY(arena, hot->buckets, hot->bucket_count);
 	ARENA_ARRAY(arena, hot->ghosts, hot->ghost_count);
-	ARENA_ARRAY(arena, hot->value, VALUE_BYTES_MAX);
+	ARENA_ARRAY(arena, hot->value, INLINE_BYTES_MAX);
 }
 
 static _Atomic uint16_t *
@@ -143,6 +145,28 @@ hot_drop_slowly(struct hot *hot, uint64_t hash)
 	}
 }
 
+bool
+hot_purge(struct hot *hot, const struct erasures *erasures, uint32_t *bucket)
+{
+	for (uint32_t work = 0; hot->count > 0 && *bucket < hot->bucket_count; ++*bucket) {
+		if (work++ >= HOT_PURGE_WORK) {
+			return false;
+		}
+		for (uint64_t *slot = hot->buckets[*bucket];
+		     slot < hot->buckets[*bucket] + HOT_BUCKET_SLOTS; slot++) {
+			struct record record;
+
+			work += *slot != 0 ? HOT_BUCKET_SLOTS : 0;
+			if (*slot != 0 &&
+			    (record_check(hot->chunks, slot_offset(*slot), &record) == NULL ||
+			     erasures_hide(erasures, &record))) {
+				hot_set(hot, slot, 0);
+			}
+		}
+	}
+	return true;
+}
+
 static uint32_t
 hot_chunks_for(const struct hot *hot, const struct record *record)
 {
@@ -153,6 +177,7 @@ static uint64_t
 hot_append(struct hot *hot, const struct record *record, const void *value)
 {
 	struct iovec iov = {(void *)value, record->value_bytes};
+	struct record copy = {record->key, record->seq, record->value_bytes, RECORD_PUT};
 
 	if (hot->chunk_count == 0) {
 		record_tail_init(&hot->tail, hot->chunks, CHUNK_HOT, 0);
@@ -161,7 +186,7 @@ hot_append(struct hot *hot, const struct record *record, const void *value)
 	}
 
 	uint32_t before = hot->tail.chunk_count;
-	uint64_t offset = record_append(&hot->tail, hot->chunks, hot->staging, record, 0, &iov, 1);
+	uint64_t offset = record_append(&hot->tail, hot->chunks, hot->staging, &copy, &iov, 1);
 
 	hot->chunk_count += hot->tail.chunk_count - before;
 	return offset;

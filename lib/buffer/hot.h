@@ -3,13 +3,14 @@
 /*
  * Copies in PM of records that are on the device and are often read. They form a queue, whose
  * oldest get another round if they were used. A copy is its key's newest version, since every write
- * drops it. Copies are never replayed.
+ * drops it, unless a range tombstone covers it. Copies are never replayed.
  */
 
 #ifndef LWCKV_BUFFER_HOT_H
 #define LWCKV_BUFFER_HOT_H
 
 #include "buffer/record.h"
+#include "manifest/erasure.h"
 
 #define HOT_BUCKET_SLOTS 8U
 
@@ -69,6 +70,9 @@ hot_drop(struct hot *hot, uint64_t hash)
 		hot_drop_slowly(hot, hash);
 	}
 }
+
+/* Drops the copies that range tombstones cover, in a few buckets. Returns true at the end. */
+bool hot_purge(struct hot *hot, const struct erasures *erasures, uint32_t *bucket);
 
 /* In every poll: sets the budget, given the PM that metadata has, and gives back a little if over
  * it. */

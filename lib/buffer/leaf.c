@@ -106,13 +106,13 @@ leaf_insert(struct leaf *leaf, const struct chunk_pool *chunks, struct key key, 
 }
 
 int
-leaf_find(const struct leaf *leaf, const struct chunk_pool *chunks, struct key key, uint64_t hash,
+leaf_find(const struct leaf *leaf, const struct chunk_pool *chunks, const struct query *query,
 	  uint64_t *offset, struct record *record)
 {
 	int found = -ENOENT;
 
 	for (uint32_t probe = 0; probe < LEAF_PROBES; probe++) {
-		const struct entry *slots = leaf->buckets[leaf_bucket(hash, probe)];
+		const struct entry *slots = leaf->buckets[leaf_bucket(query->hash, probe)];
 
 		for (const struct entry *slot = slots; slot < slots + LEAF_BUCKET_SLOTS; slot++) {
 			if (slot->place == 0) {
@@ -120,12 +120,13 @@ leaf_find(const struct leaf *leaf, const struct chunk_pool *chunks, struct key k
 			}
 
 			struct record version;
-			int rc = leaf_match(slot, chunks, key, hash, &version);
+			int rc = leaf_match(slot, chunks, query->key, query->hash, &version);
 
 			if (rc == -EBADMSG) {
 				return rc;
 			}
-			if (rc == 0 && (found != 0 || version.seq > record->seq)) {
+			if (rc == 0 && version.seq <= query->view &&
+			    (found != 0 || version.seq > record->seq)) {
 				*record = version;
 				*offset = entry_offset(slot);
 				found = 0;

@@ -78,9 +78,9 @@ bool leaf_has_room(const struct leaf *leaf);
 int leaf_insert(struct leaf *leaf, const struct chunk_pool *chunks, struct key key, uint64_t hash,
 		uint64_t offset, uint64_t keep_seq);
 
-/* Finds the newest version. Returns 0, -ENOENT with no cause, or -EBADMSG. */
-int leaf_find(const struct leaf *leaf, const struct chunk_pool *chunks, struct key key,
-	      uint64_t hash, uint64_t *offset, struct record *record);
+/* Returns 0, -ENOENT with no cause, or -EBADMSG. */
+int leaf_find(const struct leaf *leaf, const struct chunk_pool *chunks, const struct query *query,
+	      uint64_t *offset, struct record *record);
 
 /* Puts the entries in record order. Both arrays have room for LEAF_ENTRIES_MAX. */
 int leaf_sort(const struct leaf *leaf, const struct chunk_pool *chunks, struct entry *sorted,

@@ -82,12 +82,12 @@ pmtable_prefetch(const struct pmtable *table, uint64_t hash)
 }
 
 int
-pmtable_find(const struct pmtable *table, const struct chunk_pool *chunks, struct key key,
-	     uint64_t hash, uint64_t *offset, struct record *record)
+pmtable_find(const struct pmtable *table, const struct chunk_pool *chunks,
+	     const struct query *query, uint64_t *offset, struct record *record)
 {
-	uint64_t filter_hash = pmtable_filter_hash(leaf_signature(hash));
+	uint64_t filter_hash = pmtable_filter_hash(leaf_signature(query->hash));
 	uint32_t line = pmtable_filter_offset(table, filter_hash);
-	uint32_t index;
+	uint32_t index = 0;
 
 	if (filter_probe(pmtable_at(table, line), table->facts.seed + line, filter_hash) ==
 	    FILTER_ABSENT) {
@@ -95,13 +95,16 @@ pmtable_find(const struct pmtable *table, const struct chunk_pool *chunks, struc
 	}
 
 	/* A key without the shared prefix lands anywhere, and is not found there either. */
-	int rc = pmtable_search(table, chunks, key, &index);
+	int rc = pmtable_search(table, chunks, query->key, &index);
 
-	if (rc != 0 || index == table->facts.count) {
-		return rc != 0 ? rc : -ENOENT;
+	while (rc == 0 && index < table->facts.count &&
+	       (rc = pmtable_load(table, chunks, index++, offset, record)) == 0 &&
+	       key_equal(record->key, query->key)) {
+		if (record->seq <= query->view) {
+			return 0;
+		}
 	}
-	rc = pmtable_load(table, chunks, index, offset, record);
-	return rc != 0 || key_equal(record->key, key) ? rc : -ENOENT;
+	return rc != 0 ? rc : -ENOENT;
 }
 
 static int
@@ -157,6 +160,44 @@ pmtable_cursor_advance(struct source *source)
 		__builtin_prefetch(next + sizeof(struct record_header) + source->record.key.len);
 	}
 	return rc;
+}
+
+/* Going down, a key's versions come oldest first. */
+static int
+pmtable_cursor_retreat(struct source *source)
+{
+	struct pmtable_cursor *cursor = SPDK_CONTAINEROF(source, struct pmtable_cursor, source);
+	bool found = false;
+	int rc = 0;
+
+	if (!cursor->started) {
+		cursor->next = cursor->start.len > 0 ? 0 : cursor->table->facts.count;
+		rc = pmtable_cursor_seek(cursor);
+		cursor->started = true;
+	}
+	for (; rc == 0 && cursor->next > 0; cursor->next--) {
+		struct record record;
+		uint64_t offset;
+
+		rc = pmtable_load(cursor->table, cursor->chunks, cursor->next - 1, &offset,
+				  &record);
+		if (rc != 0 || (found && !key_equal(record.key, source->record.key))) {
+			return rc;
+		}
+		if (record.seq <= cursor->view) {
+			source->record = record;
+			cursor->offset = offset;
+			found = true;
+		}
+	}
+	return rc != 0 || found ? rc : SOURCE_END;
+}
+
+void
+pmtable_cursor_reverse(struct pmtable_cursor *cursor, uint64_t view)
+{
+	cursor->source.advance = pmtable_cursor_retreat;
+	cursor->view = view;
 }
 
 static int

@@ -32,6 +32,14 @@ struct run_summary {
 	/* Of keys and values. */
 	uint64_t bytes;
 	uint64_t newest_seq;
+	/* The values that are bound for value tables, and their bytes. */
+	uint64_t staged;
+	uint64_t staged_bytes;
+	/* What its pointers stand for, and the first of them, or 0. */
+	uint64_t large_bytes;
+	uint64_t pointer_seq;
+	/* The last range tombstone, or 0. */
+	uint64_t range_seq;
 	/* The last of them, and the sealed ones with the least and the greatest key. */
 	uint64_t last_offset;
 	uint64_t least_offset;
@@ -58,6 +66,7 @@ struct pmtable_header {
 	struct pmtable_facts facts;
 	/* The filter's, then the entries'. */
 	uint32_t pages[PMTABLE_PAGES_MAX - 1];
+	uint8_t padding[24];
 };
 
 struct pmtable {
@@ -97,6 +106,7 @@ struct pmtable_cursor {
 	bool keys_only;
 	uint32_t next;
 	uint64_t offset;
+	uint64_t view;
 };
 
 static inline uint32_t
@@ -146,8 +156,8 @@ void pmtable_erase(struct pm *pm, uint32_t page_shift, uint32_t header_page);
 void pmtable_prefetch(const struct pmtable *table, uint64_t hash);
 
 /* Like leaf_find(). */
-int pmtable_find(const struct pmtable *table, const struct chunk_pool *chunks, struct key key,
-		 uint64_t hash, uint64_t *offset, struct record *record);
+int pmtable_find(const struct pmtable *table, const struct chunk_pool *chunks,
+		 const struct query *query, uint64_t *offset, struct record *record);
 
 /* The record of one entry. */
 int pmtable_load(const struct pmtable *table, const struct chunk_pool *chunks, uint32_t index,
@@ -156,6 +166,9 @@ int pmtable_load(const struct pmtable *table, const struct chunk_pool *chunks, u
 /* `start` must stay valid until the first advance. */
 void pmtable_cursor_init(struct pmtable_cursor *cursor, const struct pmtable *table,
 			 const struct chunk_pool *chunks, struct key start);
+
+/* Has it go down from below `start`, or from the end, with each key's version at the view alone. */
+void pmtable_cursor_reverse(struct pmtable_cursor *cursor, uint64_t view);
 
 /* Shared by the two files of PMTables. */
 

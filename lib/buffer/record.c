@@ -17,6 +17,14 @@ record_room(const struct chunk_pool *chunks, uint64_t offset)
 	       (uint32_t)((offset - chunks->base) & (chunks->chunk_bytes - 1));
 }
 
+/* What its first checksum covers. */
+static uint32_t
+record_head_bytes(uint32_t key_bytes, uint32_t kind)
+{
+	return sizeof(struct record_header) + key_bytes +
+	       (kind == RECORD_POINTER ? POINTER_SIZE_BYTES : 0);
+}
+
 static void
 record_tail_grow(struct record_tail *tail, struct chunk_pool *chunks)
 {
@@ -49,10 +57,9 @@ record_tail_init(struct record_tail *tail, struct chunk_pool *chunks, enum chunk
 
 uint64_t
 record_append(struct record_tail *tail, struct chunk_pool *chunks, uint8_t *staging,
-	      const struct record *record, uint8_t flags, const struct iovec *value,
-	      int value_count)
+	      const struct record *record, const struct iovec *value, int value_count)
 {
-	uint32_t head_bytes = sizeof(struct record_header) + record->key.len;
+	uint32_t head_bytes = record_head_bytes(record->key.len, record->kind);
 
 	if (head_bytes > chunks->chunk_bytes - tail->used_bytes) {
 		record_tail_grow(tail, chunks);
@@ -62,7 +69,7 @@ record_append(struct record_tail *tail, struct chunk_pool *chunks, uint8_t *stag
 	uint32_t seed = record_seed(chunks, offset);
 	uint32_t lead = tail->used_bytes % PM_LINE_BYTES;
 	struct record_header *header = (struct record_header *)(staging + lead);
-	uint8_t *at = staging + lead + head_bytes;
+	uint8_t *at = (uint8_t *)(header + 1) + record->key.len;
 
 	/* Earlier records' bytes in the first line are rewritten as they are, so cannot tear. */
 	memcpy(staging, tail->line, PM_LINE_BYTES);
@@ -79,7 +86,7 @@ record_append(struct record_tail *tail, struct chunk_pool *chunks, uint8_t *stag
 		.value_bytes = record->value_bytes,
 		.key_bytes = (uint16_t)record->key.len,
 		.kind = (uint8_t)record->kind,
-		.flags = flags,
+		.flags = record->flags,
 	};
 	crc_seal(seed, header, head_bytes);
 
@@ -108,9 +115,10 @@ record_check(const struct chunk_pool *chunks, uint64_t offset, struct record *re
 	uint32_t room = record_room(chunks, offset);
 
 	if (room < sizeof(*header) || header->key_bytes == 0 || header->key_bytes > KEY_BYTES_MAX ||
-	    header->key_bytes > room - sizeof(*header) || header->value_bytes > VALUE_BYTES_MAX ||
-	    header->kind >= RECORD_KINDS ||
-	    !crc_holds(record_seed(chunks, offset), header, sizeof(*header) + header->key_bytes)) {
+	    record_head_bytes(header->key_bytes, header->kind) > room ||
+	    header->value_bytes > INLINE_BYTES_MAX ||
+	    !crc_holds(record_seed(chunks, offset), header,
+		       record_head_bytes(header->key_bytes, header->kind))) {
 		return NULL;
 	}
 	*record = (struct record){
@@ -118,8 +126,9 @@ record_check(const struct chunk_pool *chunks, uint64_t offset, struct record *re
 		.seq = header->seq,
 		.value_bytes = header->value_bytes,
 		.kind = header->kind,
+		.flags = header->flags,
 	};
-	return header;
+	return record_read_size(record, record->key.bytes + record->key.len) ? header : NULL;
 }
 
 static int

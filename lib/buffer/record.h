@@ -13,8 +13,13 @@
 #define RECORD_BATCH_GOES_ON 1U
 /* It is the copy of a record whose value was damaged. */
 #define RECORD_DAMAGED 2U
+/* A put whose value goes to a value table when it is flushed. */
+#define RECORD_STAGED 4U
+/* A delete of all keys from its own to below its value. */
+#define RECORD_RANGE 8U
 
-/* Header and key lie in one chunk. The value follows them, and may go on in later chunks. */
+/* Header and key lie in one chunk, with a pointer's size, which their checksum covers. The value
+ * follows them, and may go on in later chunks. */
 struct record_header {
 	/* Of the rest of the header, and the key. Seeded by the chunk's generation and the offset.
 	 */
@@ -29,7 +34,7 @@ struct record_header {
 SPDK_STATIC_ASSERT(sizeof(struct record_header) == 24, "part of the format");
 
 /* Room to put a record together: after the rest of a line, and padded to whole lines. */
-#define RECORD_STAGING_BYTES (3 * PM_LINE_BYTES + KEY_BYTES_MAX + VALUE_BYTES_MAX)
+#define RECORD_STAGING_BYTES (3 * PM_LINE_BYTES + KEY_BYTES_MAX + INLINE_BYTES_MAX)
 
 /* The end of a run's chain, where records are appended. */
 struct record_tail {
@@ -64,8 +69,7 @@ void record_tail_init(struct record_tail *tail, struct chunk_pool *chunks, enum 
 
 /* Returns the record's offset in PM. The chunks that it needs must be free. */
 uint64_t record_append(struct record_tail *tail, struct chunk_pool *chunks, uint8_t *staging,
-		       const struct record *record, uint8_t flags, const struct iovec *value,
-		       int value_count);
+		       const struct record *record, const struct iovec *value, int value_count);
 
 /* Checks the header and key at this offset. Returns NULL if they are torn or damaged. */
 const struct record_header *record_check(const struct chunk_pool *chunks, uint64_t offset,

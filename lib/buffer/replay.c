@@ -426,5 +426,85 @@ replay_index(struct replay *replay)
 			return rc;
 		}
 	}
+	replay->run = TAILQ_FIRST(&replay->buffer->runs);
 	return STEP_NEXT;
+}
+
+/* Takes the next record, if it is a range tombstone. Returns 0, SOURCE_END or -EBADMSG. */
+static int
+replay_erasure(struct replay *replay, struct erasures *erasures)
+{
+	const struct buffer *buffer = replay->buffer;
+	struct record record;
+	uint64_t offset;
+
+	if (record_walk(buffer->chunks, &replay->place, &offset, &record) == NULL) {
+		return -EBADMSG;
+	}
+	if (record.flags & RECORD_RANGE && record.seq > replay->facts.committed_seq) {
+		struct key upper = {buffer->staging, record.value_bytes};
+
+		if (upper.len > KEY_BYTES_MAX ||
+		    record_copy_value(buffer->chunks, offset, buffer->staging) != 0 ||
+		    key_compare(record.key, upper) >= 0 ||
+		    !erasures_add(erasures, record.key, upper, record.seq)) {
+			return -EBADMSG;
+		}
+	}
+	return record.seq >= replay->run->summary.range_seq ? SOURCE_END : 0;
+}
+
+int
+replay_erasures(struct replay *replay, struct erasures *erasures)
+{
+	for (uint32_t i = 0; replay->run != NULL; i++) {
+		struct run *run = replay->run;
+
+		if (i == REPLAY_RECORDS_PER_STEP) {
+			return STEP_AGAIN;
+		}
+		if (!replay->walking) {
+			replay->place = (struct record_place){run->tail.first_chunk, 0};
+		}
+
+		int rc = run->summary.range_seq > replay->facts.committed_seq
+				 ? replay_erasure(replay, erasures)
+				 : SOURCE_END;
+
+		if (rc < 0 && !replay->facts.accept_loss) {
+			return fail(rc,
+				    "the PM file '%s' is damaged, and has lost a range delete. "
+				    "Open with accept_data_loss to keep the rest; the keys of that "
+				    "range may then be back",
+				    replay->buffer->pm->path);
+		}
+		replay->walking = rc == 0;
+		replay->run = replay->walking ? run : TAILQ_NEXT(run, link);
+	}
+	replay->run = TAILQ_FIRST(&replay->buffer->runs);
+	return STEP_NEXT;
+}
+
+int
+replay_next_pointer(struct replay *replay, struct record *record)
+{
+	const struct buffer *buffer = replay->buffer;
+	uint64_t offset;
+
+	for (uint32_t i = 0; replay->run != NULL && i < REPLAY_RECORDS_PER_STEP; i++) {
+		const struct run *run = replay->run;
+
+		if (replay->walked == 0) {
+			replay->place = (struct record_place){run->tail.first_chunk, 0};
+		}
+		if (run->summary.pointer_seq == 0 || replay->walked++ == run->summary.records) {
+			replay->run = TAILQ_NEXT(run, link);
+			replay->walked = 0;
+		} else if (record_walk(buffer->chunks, &replay->place, &offset, record) == NULL) {
+			return -EBADMSG;
+		} else if (record->large_bytes > 0) {
+			return record_copy_value(buffer->chunks, offset, buffer->staging);
+		}
+	}
+	return replay->run != NULL ? STEP_AGAIN : -ENOENT;
 }

@@ -18,6 +18,8 @@
 struct replay_facts {
 	struct pm_mark mark;
 	uint64_t retired_records;
+	/* The manifest has the range tombstones up to this one. */
+	uint64_t committed_seq;
 	/* Of the runs below the horizon, only these are not retired. Copies count only if they are
 	 * here. */
 	uint64_t run_horizon;
@@ -63,6 +65,8 @@ struct replay {
 	struct record_place place;
 	struct run *run;
 	struct key previous;
+	bool walking;
+	uint64_t walked;
 
 	/* For each sequence number above the mark: a record has it; that record ends a batch. */
 	uint8_t *seen;
@@ -77,9 +81,13 @@ struct replay {
 int replay_init(struct replay *replay, struct buffer *buffer, const struct replay_facts *facts,
 		struct arena *arena);
 
-/* Steps, in this order. Only the last writes, and needs the chunk pool started. */
+/* Steps, in this order. Only the third writes, and needs the chunk pool started. */
 int replay_take_pmtables(struct replay *replay);
 int replay_survey(struct replay *replay);
 int replay_index(struct replay *replay);
+int replay_erasures(struct replay *replay, struct erasures *erasures);
+/* Then: gives each pointer in the buffer's `staging`. Returns 0, STEP_AGAIN, -EBADMSG, or -ENOENT
+ * at the end. */
+int replay_next_pointer(struct replay *replay, struct record *record);
 
 #endif

@@ -265,6 +265,17 @@ run_count(struct run *run, const struct record *record, uint64_t offset)
 	summary->bytes += record->key.len + record->value_bytes;
 	summary->newest_seq = spdk_max(summary->newest_seq, record->seq);
 	summary->last_offset = offset;
+	if (record->flags & RECORD_STAGED) {
+		summary->staged++;
+		summary->staged_bytes += record->value_bytes;
+	} else if (record->flags & RECORD_RANGE) {
+		summary->range_seq = record->seq;
+	} else if (record->kind == RECORD_POINTER) {
+		summary->large_bytes += record->large_bytes;
+		if (summary->pointer_seq == 0 || record->seq < summary->pointer_seq) {
+			summary->pointer_seq = record->seq;
+		}
+	}
 }
 
 int
@@ -300,25 +311,25 @@ run_freeze(struct run_pool *pool, struct run *run)
 }
 
 int
-run_find(const struct run_pool *pool, const struct run *run, struct key key, uint64_t hash,
+run_find(const struct run_pool *pool, const struct run *run, const struct query *query,
 	 uint64_t *offset, struct record *record)
 {
 	const struct pmtable *ahead = run->pmtables;
 	int rc = -ENOENT;
 
 	for (int i = 0; i < 8 && ahead != NULL; i++, ahead = ahead->next) {
-		pmtable_prefetch(ahead, hash);
+		pmtable_prefetch(ahead, query->hash);
 	}
 	if (run->leaf != NULL) {
-		rc = leaf_find(run->leaf, pool->chunks, key, hash, offset, record);
+		rc = leaf_find(run->leaf, pool->chunks, query, offset, record);
 	}
 	for (const struct pmtable *table = run->pmtables; table != NULL && rc == -ENOENT;
 	     table = table->next) {
 		if (ahead != NULL) {
-			pmtable_prefetch(ahead, hash);
+			pmtable_prefetch(ahead, query->hash);
 			ahead = ahead->next;
 		}
-		rc = pmtable_find(table, pool->chunks, key, hash, offset, record);
+		rc = pmtable_find(table, pool->chunks, query, offset, record);
 	}
 	return rc;
 }

@@ -18,6 +18,10 @@ struct run {
 	uint64_t dead;
 	/* It was recovered, so that is too low. */
 	bool unsure;
+	/* For a copy: the range tombstones up to this one cover nothing in it. */
+	uint64_t erased_seq;
+	/* It is a copy that has kept versions for readers. */
+	bool keeps_old;
 	/* The index of the records since the last seal. NULL once the run is frozen. */
 	struct leaf *leaf;
 	/* Newest first; and those that were merged away, but that a reader may still have. */
@@ -106,7 +110,7 @@ void run_add_index_chunk(struct run_pool *pool, struct run *run, uint32_t chunk,
 			 const uint8_t *taken);
 
 /* Like leaf_find(). */
-int run_find(const struct run_pool *pool, const struct run *run, struct key key, uint64_t hash,
+int run_find(const struct run_pool *pool, const struct run *run, const struct query *query,
 	     uint64_t *offset, struct record *record);
 
 /* Adds the PMTables to the merge, each with the next of the cursors. Returns how many. */

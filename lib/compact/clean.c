@@ -153,8 +153,8 @@ clean_zone(struct flow *flow)
 	struct job *job = job_of(flow);
 	int rc = compactor_check(job->compactor);
 
-	if (rc != 0) {
-		return rc;
+	if (rc != 0 || job_is_throttled(job)) {
+		return rc != 0 ? rc : STEP_BLOCKED;
 	}
 	return job->segment == NULL ? clean_find_segment(job) : clean_copy(job);
 }

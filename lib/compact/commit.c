@@ -7,6 +7,9 @@
 SPDK_STATIC_ASSERT(BUFFER_PARTITIONS_MAX *BUFFER_RUNS_PER_PARTITION <= MANIFEST_RUNS_MAX,
 		   "the manifest lists every run");
 
+/* What a commit adds to its jobs' edits. */
+#define COMMIT_OWN_BYTES (ERASURES_BYTES + EDIT_STATE_BYTES_MAX)
+
 static struct compactor *
 compactor_of(struct flow *flow)
 {
@@ -46,6 +49,9 @@ commit_write(struct flow *flow)
 	const struct run *run;
 	const struct job *job;
 
+	/* A journal has no earlier commits. */
+	edit_erasures(&commit->edit, compactor->shape->erasures,
+		      pm_is_alone(buffer->pm) ? 0 : state->durable_seq, buffer->durable.seq);
 	state->commit++;
 	state->flags = commit->flags;
 	state->durable_seq = buffer->durable.seq;
@@ -60,6 +66,9 @@ commit_write(struct flow *flow)
 		}
 	}
 	STAILQ_FOREACH(job, &commit->jobs, link) {
+		if (job->plan.kind == JOB_PURGE) {
+			state->purged_seq = compactor->walks[WALK_PURGE].purge_seq;
+		}
 		TAILQ_FOREACH(run, &job->copies, link) {
 			state->retired_records -= run->summary.records;
 			state->runs[state->run_count++] = run->tail.run_id;
@@ -154,7 +163,7 @@ static void
 commit_start(struct compactor *compactor)
 {
 	struct commit *commit = &compactor->commit;
-	size_t room = commit->edit.capacity - EDIT_STATE_BYTES_MAX;
+	size_t room = commit->edit.capacity - COMMIT_OWN_BYTES;
 	struct job *job;
 
 	commit->running = true;
@@ -175,9 +184,12 @@ commit_job(struct flow *flow)
 {
 	struct job *job = job_of(flow);
 	struct commit *commit = &job->compactor->commit;
-	int rc = manifest_reserve(job->compactor->manifest, (int64_t)job->edit.len);
 
-	if (rc != 0) {
+	ledger_edit(&job->ledger, &job->edit);
+
+	int rc = job->idle ? 0 : manifest_reserve(job->compactor->manifest, (int64_t)job->edit.len);
+
+	if (rc != 0 || job->idle) {
 		return rc;
 	}
 	job->manifest_bytes = (int64_t)job->edit.len;
@@ -191,6 +203,7 @@ commit_poll(struct compactor *compactor)
 {
 	struct commit *commit = &compactor->commit;
 	uint32_t waiting = 0;
+	bool awaited = false;
 	const struct job *job;
 
 	if (commit->running || STAILQ_EMPTY(&commit->waiting)) {
@@ -198,10 +211,11 @@ commit_poll(struct compactor *compactor)
 	}
 	STAILQ_FOREACH(job, &commit->waiting, link) {
 		waiting++;
+		awaited |= job->plan.kind == JOB_DIRECT;
 	}
 	/* A commit flushes the device twice. Flush jobs are short, so half of them share one. */
-	if (2 * waiting >=
-	    compactor->inputs.running[JOB_FLUSH] + compactor->inputs.running[JOB_LAZY_COPY]) {
+	if (awaited || 2 * waiting >= compactor->inputs.running[JOB_FLUSH] +
+					      compactor->inputs.running[JOB_LAZY_COPY]) {
 		commit_start(compactor);
 	}
 }
@@ -257,6 +271,6 @@ commit_init(struct compactor *compactor, struct arena *arena)
 
 	STAILQ_INIT(&commit->waiting);
 	STAILQ_INIT(&commit->jobs);
-	edit_init(&commit->edit,
-		  geometry_edit_bytes(compactor->shape->geometry) + EDIT_STATE_BYTES_MAX, arena);
+	edit_init(&commit->edit, geometry_edit_bytes(compactor->shape->geometry) + COMMIT_OWN_BYTES,
+		  arena);
 }

@@ -2,275 +2,11 @@
 
 #include "compact/job.h"
 
-#define JOB_STREAM_RANGES_MAX (STREAM_OWN_MIN / (LEVELS_MAX + 2))
+#include "spdk/env.h"
+
+/* Of a second: how far the background may run ahead of its limit. */
+#define COMPACTOR_BURST_SHARE 50
 #define COMPACTOR_CRAMPED_MAX (2 * COMPACTOR_JOBS_MAX)
-
-static int
-job_join(struct flow *flow)
-{
-	struct job *job = job_of(flow);
-
-	edit_select(&job->edit, job->plan.target->level, job->plan.target->lower);
-	edit_join(&job->edit);
-	return STEP_NEXT;
-}
-
-static const struct step g_merge_steps[] = {
-	{"open the inputs", pipeline_open},
-	{"merge them into segments", pipeline_merge},
-	{"keep copies of the hot records", pipeline_keep_hot},
-	{"balance the emptied table", balance_source},
-	{"commit", commit_job},
-	{},
-};
-
-static const struct step g_join_steps[] = {
-	{"join the tables", job_join},
-	{"commit", commit_job},
-	{},
-};
-
-static const struct step g_clean_steps[] = {
-	{"copy the live segments", clean_zone},
-	{"commit", commit_job},
-	{},
-};
-
-static const struct step g_zero_copy_steps[] = {
-	{"open the PMTables, and OR their filters", zero_copy_open},
-	{"merge their entries", zero_copy_merge},
-	{"store the result in their place", zero_copy_store},
-	{},
-};
-
-static const struct step g_lazy_copy_steps[] = {
-	{"open the runs", lazy_copy_open},
-	{"copy their live records", lazy_copy_merge},
-	{"make the copies durable", lazy_copy_sync},
-	{"commit", commit_job},
-	{},
-};
-
-static const struct step *const g_job_steps[JOB_KINDS] = {
-	[JOB_FLUSH] = g_merge_steps,	     [JOB_PUSH_DOWN] = g_merge_steps,
-	[JOB_REWRITE] = g_merge_steps,	     [JOB_WEIGHT_MERGE] = g_merge_steps,
-	[JOB_JOIN] = g_join_steps,	     [JOB_CLEAN] = g_clean_steps,
-	[JOB_ZERO_COPY] = g_zero_copy_steps, [JOB_LAZY_COPY] = g_lazy_copy_steps,
-};
-
-/*
- * Flushes come in any order. Where they go straight to the last level, each part of the key space
- * gets a stream, whose zones die together when the sweep has passed.
- */
-static uint64_t
-job_stream_range(const struct job *job)
-{
-	const struct shape *shape = job->compactor->shape;
-	const struct zones *zones = job->writer.zones;
-	uint64_t ranges =
-		clamp(spdk_min(zones->active_max - 3, zones->count / 48), 1, JOB_STREAM_RANGES_MAX);
-
-	if (shape->geometry->levels > 1) {
-		return 0;
-	}
-	return level_find(shape->levels, job->table->lower) * ranges / shape->levels->count;
-}
-
-uint64_t
-job_shared_stream(const struct job *job)
-{
-	/* Data of like lifetime: what is appended to each level, what is rewritten, what is
-	 * cleaned. */
-	switch (job->plan.kind) {
-	case JOB_REWRITE:
-	case JOB_WEIGHT_MERGE:
-		return LEVELS_MAX + 1;
-	case JOB_CLEAN:
-		return LEVELS_MAX + 2;
-	default:
-		return job->table->level + 1 + job_stream_range(job) * (LEVELS_MAX + 2);
-	}
-}
-
-void
-job_keep_extents(struct job *job)
-{
-	struct stream_writer *writer = &job->writer;
-
-	stream_end(writer);
-	for (uint32_t i = 0; i < writer->extent_count; i++) {
-		job->extents[job->extent_count++] = writer->extents[i];
-		job->compactor->counters.written_bytes[job->plan.kind] +=
-			(uint64_t)writer->extents[i].pages * PAGE_BYTES;
-	}
-	writer->extent_count = 0;
-}
-
-static void
-job_mark_tables(struct job *job, bool busy)
-{
-	struct table *others[] = {job->plan.source, job->borrowed[0], job->borrowed[1]};
-	struct table *table = job->plan.target;
-
-	for (uint32_t i = 0; i < job->plan.target_count; i++, table = table->next) {
-		table->busy = busy;
-	}
-	for (size_t i = 0; i < SPDK_COUNTOF(others); i++) {
-		if (others[i] != NULL) {
-			others[i]->busy = busy;
-		}
-	}
-	job->has_tables = busy;
-}
-
-void
-job_release_tables(struct job *job)
-{
-	if (job->has_tables) {
-		job_mark_tables(job, false);
-	}
-}
-
-void
-job_unreserve_shape(struct job *job)
-{
-	job->compactor->inputs.tables_reserved -= job->plan.cuts;
-	job->compactor->inputs.segments_reserved -= job->plan.segments;
-	job->compactor->loss_bytes_pending -= job->losses->used_bytes;
-	manifest_reserve(job->compactor->manifest, -job->manifest_bytes);
-	job->manifest_bytes = 0;
-	job->plan.cuts = job->plan.segments = job->losses->count = job->losses->used_bytes = 0;
-}
-
-static void
-job_hold_runs(struct job *job)
-{
-	struct compactor *compactor = job->compactor;
-	struct run_pool *pool = &compactor->buffer->pool;
-	const struct plan *plan = &job->plan;
-
-	job->chunks = job->dead_before = 0;
-	for (uint32_t i = 0; i < plan->run_count; i++) {
-		struct run *run = plan->runs[i];
-
-		compactor_fail(compactor, buffer_freeze(compactor->buffer, run));
-		run->busy = true;
-		run->refs++;
-		run_review(pool, run);
-		job->chunks += run_chunks(run);
-		job->dead_before += run->dead;
-	}
-	job->freed_chunks = job->chunks;
-	job->chunks -= spdk_min(job->chunks, plan->chunks);
-	if (plan->merging != NULL) {
-		for (uint32_t i = 0; i < PMTABLE_FAN_IN; i++) {
-			plan->pmtables[i]->busy = true;
-		}
-		plan->merging->refs++;
-		run_review(pool, plan->merging);
-	}
-}
-
-/* PMTables that could not be merged stay busy, so that it is not tried again. */
-static void
-job_release_runs(struct job *job)
-{
-	struct run_pool *pool = &job->compactor->buffer->pool;
-	struct run *run;
-
-	for (uint32_t i = 0; i < job->plan.run_count; i++) {
-		job->plan.runs[i]->busy = job->plan.runs[i]->retired;
-		run_unref(pool, job->plan.runs[i]);
-	}
-	while ((run = TAILQ_FIRST(&job->copies)) != NULL) {
-		TAILQ_REMOVE(&job->copies, run, link);
-		run_unref(pool, run);
-	}
-	if (job->plan.merging != NULL) {
-		run_review(pool, job->plan.merging);
-		run_unref(pool, job->plan.merging);
-	}
-}
-
-static void
-job_count(struct job *job, int rc)
-{
-	struct compactor *compactor = job->compactor;
-	bool optional = job->plan.kind == JOB_ZERO_COPY;
-
-	/*
-	 * Reserving cannot be exact, and the drive may take a zone away. A job that ran out has
-	 * lost nothing, and its inputs stay.
-	 */
-	if ((rc == -ENOSPC || device_zone_changed(rc)) && compactor->rc == 0) {
-		compactor->cramped += !optional;
-	} else if (rc != 0) {
-		compactor_fail(compactor, rc);
-	} else {
-		compactor->cramped = optional ? compactor->cramped : 0;
-		compactor->counters.jobs[job->plan.kind]++;
-		compactor->counters.retired_chunks += (uint64_t)spdk_max(job->freed_chunks, 0);
-		compactor->counters.divisions += job->divisions;
-		compactor->counters.balances += job->balanced;
-	}
-}
-
-static void
-job_done(struct flow *flow, int rc)
-{
-	struct job *job = job_of(flow);
-	struct compactor *compactor = job->compactor;
-
-	job_count(job, rc);
-	pipeline_close(job);
-	if (job->segment != NULL) {
-		segment_unref(compactor->shape, job->segment);
-	}
-	job_keep_extents(job);
-	stream_fini(&job->writer);
-	for (uint32_t i = 0; i < job->extent_count; i++) {
-		zones_release(compactor->shape->zones, &job->extents[i]);
-	}
-	job_release_runs(job);
-	job_release_tables(job);
-	job_unreserve_shape(job);
-	compactor->inputs.running[job->plan.kind]--;
-	compactor->inputs.chunks_flushing -= job->chunks;
-	compactor->inputs.chunks_reserved -= job->plan.chunks;
-	compactor->events++;
-	pool_put(&compactor->jobs, job);
-}
-
-static void
-job_start(struct compactor *compactor, const struct plan *plan)
-{
-	struct job *job = pool_take(&compactor->jobs);
-	struct zones *zones = &compactor->shape->zones[plan->device];
-
-	job->plan = *plan;
-	job->edit.len = 0;
-	job->extent_count = job->divisions = job->next_segment = job->hot_count = 0;
-	job->borrowed[0] = job->borrowed[1] = NULL;
-	job->segment = NULL;
-	job->balanced = false;
-	job_hold_runs(job);
-	if (plan->kind == JOB_CLEAN) {
-		zones_set_state(zones, &zones->zones[plan->zone], ZONE_CLOSED);
-	}
-	if (plan->swept != NULL) {
-		compactor->inputs.sweeps[plan->swept->level] = level_find(
-			&compactor->shape->levels[plan->swept->level], plan->swept->lower);
-	}
-	job_mark_tables(job, true);
-	compactor->inputs.running[plan->kind]++;
-	compactor->inputs.chunks_flushing += job->chunks;
-	compactor->inputs.chunks_reserved += plan->chunks;
-	compactor->inputs.tables_reserved += plan->cuts;
-	compactor->inputs.segments_reserved += plan->segments;
-	/* The last empty zone is for cleaning, which always gives one back. */
-	stream_init(&job->writer, zones, &job->flow, plan->zones, plan->kind != JOB_CLEAN);
-	flow_start(&job->flow, &compactor->queue, g_job_steps[plan->kind], job_done);
-}
 
 static void
 compactor_start(struct compactor *compactor, const struct plan *plan)
@@ -282,6 +18,8 @@ compactor_start(struct compactor *compactor, const struct plan *plan)
 		compactor_fail(compactor, buffer_split(buffer, plan->partition, plan->cuts + 1));
 	} else if (plan->kind == JOB_JOIN_PARTITIONS) {
 		compactor_fail(compactor, buffer_join(buffer, plan->partition));
+	} else if (plan->kind == JOB_DRAIN) {
+		compactor->inputs.drain_horizon = buffer_run_horizon(buffer);
 	} else {
 		job_start(compactor, plan);
 	}
@@ -289,43 +27,27 @@ compactor_start(struct compactor *compactor, const struct plan *plan)
 	compactor->events++;
 }
 
-static void
-job_init(struct job *job, struct compactor *compactor, struct arena *arena)
-{
-	const struct geometry *geometry = compactor->shape->geometry;
-	const struct run_pool *pool = &compactor->buffer->pool;
-	uint32_t pmtables = spdk_min(pool->pmtables.count, PLAN_PMTABLES_MAX);
-
-	job->compactor = compactor;
-	TAILQ_INIT(&job->copies);
-	ARENA_ARRAY(arena, job->pmtable_cursors, pmtables);
-	job->sources = arena_take(arena, pmtables + TABLE_SEGMENTS_MAX, sizeof(void *));
-	job->losses = arena_take_sparse(arena, 1, sizeof(*job->losses));
-	pmtable_builder_init(&job->pmtable, pool->page_shift, PMTABLE_WEIGHT_MAX, arena);
-	if (geometry->levels > 0) {
-		edit_init(&job->edit, geometry_edit_bytes(geometry), arena);
-		job->extents = arena_take_sparse(
-			arena, (geometry_outputs_max(geometry) + 1UL) * STREAM_EXTENTS_MAX,
-			sizeof(*job->extents));
-		builder_init(&job->builder, &job->writer, &compactor->dtables->metadata,
-			     geometry->table_bytes, arena);
-	}
-}
-
 void
 compactor_init(struct compactor *compactor, struct manifest *manifest, struct buffer *buffer,
-	       struct dtables *dtables, uint32_t jobs, struct arena *arena)
+	       struct dtables *dtables, struct fetcher *fetcher, uint32_t jobs, struct arena *arena)
 {
 	*compactor = (struct compactor){
 		.manifest = manifest,
 		.shape = &manifest->shape,
 		.buffer = buffer,
 		.dtables = dtables,
-		.inputs = {.shape = &manifest->shape, .buffer = buffer},
+		.inputs = {.shape = &manifest->shape,
+			   .buffer = buffer,
+			   .orders = &compactor->orders,
+			   .collection = &compactor->collection,
+			   .walks = compactor->walks},
 		.paused = true,
 	};
 	flow_queue_init(&compactor->queue);
 	commit_init(compactor, arena);
+	trie_init(&compactor->trie, manifest->shape.values.zones, arena);
+	orders_init(&compactor->orders, manifest->shape.geometry, arena);
+	collection_init(&compactor->collection, &manifest->shape, fetcher, arena);
 	pool_init(&compactor->jobs, arena, jobs, sizeof(struct job));
 	for (uint32_t i = 0; i < jobs && arena->rc == 0; i++) {
 		job_init(pool_object(&compactor->jobs, i), compactor, arena);
@@ -370,17 +92,23 @@ compactor_is_awaited(const struct compactor *compactor)
 	const struct plan_inputs *inputs = &compactor->inputs;
 
 	return compactor_is_idle(compactor) && !compactor->stuck &&
-	       (inputs->chunks_wanted > 0 ||
+	       (inputs->chunks_wanted > 0 || inputs->auditing ||
+		compactor->orders.queued_bytes > 0 ||
 		buffer_has_runs_before(compactor->buffer, inputs->drain_horizon));
 }
 
 bool
 compactor_poll(struct compactor *compactor)
 {
-	uint64_t situation = compactor_situation(compactor);
 	struct plan plan;
 
 	commit_poll(compactor);
+	if (!compactor->paused && compactor->rc == 0) {
+		walk_poll(compactor);
+	}
+
+	uint64_t situation = compactor_situation(compactor);
+
 	if (compactor->paused || compactor->rc != 0 || compactor->jobs.free == 0 ||
 	    (situation == compactor->planned_for && !compactor_is_awaited(compactor)) ||
 	    (compactor->cramped && !compactor_is_idle(compactor))) {
@@ -413,7 +141,7 @@ compactor_note_scan(struct compactor *compactor, struct table *table)
 	}
 }
 
-static void
+void
 compactor_reconsider(struct compactor *compactor)
 {
 	compactor->stuck = false;
@@ -451,20 +179,38 @@ compactor_fail(struct compactor *compactor, int rc)
 }
 
 void
-views_add(struct views *views, uint64_t seq)
+compactor_add_view(struct compactor *compactor, uint64_t seq)
 {
-	assert(views->count < VIEWS_MAX && seq >= views_newest(views));
-	views->seqs[views->count++] = seq;
+	views_add(&compactor->views, seq);
+	compactor->shape->oldest_view = views_oldest(&compactor->views);
 }
 
 void
-views_remove(struct views *views, uint64_t seq)
+compactor_remove_view(struct compactor *compactor, uint64_t seq)
 {
-	uint32_t at = 0;
+	views_remove(&compactor->views, seq);
+	compactor->shape->oldest_view = views_oldest(&compactor->views);
+	compactor->events += compactor->shape->kept > 0 && compactor->shape->oldest_view > seq;
+}
 
-	while (views->seqs[at] != seq) {
-		at++;
+bool
+compactor_throttle(struct compactor *compactor, uint64_t bytes)
+{
+	double rate = (double)compactor->bytes_per_second;
+
+	/* A close waits for the jobs. */
+	if (spdk_likely(rate == 0) || compactor->paused) {
+		return false;
 	}
-	views->count--;
-	memmove(&views->seqs[at], &views->seqs[at + 1], (views->count - at) * sizeof(seq));
+
+	uint64_t now = spdk_get_ticks();
+	double earned =
+		rate * (double)(now - compactor->credit_ticks) / (double)spdk_get_ticks_hz();
+
+	compactor->credit_bytes =
+		spdk_min(compactor->credit_bytes + earned, rate / COMPACTOR_BURST_SHARE) -
+		(double)bytes;
+	compactor->credit_ticks = now;
+	compactor->counters.throttled_polls += compactor->credit_bytes < 0;
+	return compactor->credit_bytes < 0;
 }

@@ -5,21 +5,16 @@
 #ifndef LWCKV_COMPACT_COMPACTOR_H
 #define LWCKV_COMPACT_COMPACTOR_H
 
+#include "compact/collect.h"
+#include "compact/direct.h"
 #include "compact/plan.h"
+#include "compact/views.h"
+#include "value/trie.h"
 #include "util/workers.h"
 #include "dtable/seek.h"
 #include "manifest/log.h"
 
 #define COMPACTOR_JOBS_MAX 16U
-#define VIEWS_MAX 8U
-
-/* The sequence numbers that scans in progress read at. The versions that they see are kept. */
-struct views {
-	uint32_t count;
-	/* Ascending. */
-	uint64_t seqs[VIEWS_MAX];
-};
-
 struct compactor_counters {
 	uint64_t jobs[JOB_KINDS];
 	uint64_t written_bytes[JOB_KINDS];
@@ -32,6 +27,9 @@ struct compactor_counters {
 	uint64_t filters_ored;
 	uint64_t hot_kept;
 	uint64_t worker_slices;
+	uint64_t collected_values;
+	uint64_t lent_bytes;
+	uint64_t throttled_polls;
 };
 
 struct job;
@@ -61,6 +59,21 @@ struct compactor {
 	struct buffer *buffer;
 	struct dtables *dtables;
 	struct views views;
+	struct trie trie;
+	struct orders orders;
+	struct collection collection;
+	struct walk walks[WALKS];
+	/* The count of events that the walks have seen. */
+	uint64_t walked_at;
+	/* No purge starts before then, unless a writer wants one; nor while this is all that it
+	 * could be for. */
+	uint64_t purge_ticks;
+	uint64_t purge_refused;
+	/* A limit on the background, or 0; the bytes that it may move now, and when that was worked
+	 * out. */
+	uint64_t bytes_per_second;
+	double credit_bytes;
+	uint64_t credit_ticks;
 
 	struct plan_inputs inputs;
 	struct pool jobs;
@@ -90,7 +103,8 @@ struct compactor {
 
 /* It starts paused. */
 void compactor_init(struct compactor *compactor, struct manifest *manifest, struct buffer *buffer,
-		    struct dtables *dtables, uint32_t jobs, struct arena *arena);
+		    struct dtables *dtables, struct fetcher *fetcher, uint32_t jobs,
+		    struct arena *arena);
 
 /* Gives the jobs their turns, until one has had a slice. */
 bool compactor_run(struct compactor *compactor);
@@ -106,6 +120,24 @@ void compactor_want(struct compactor *compactor, uint32_t chunks, bool audit);
 
 /* Has all runs that exist now flushed. They are gone when none is before the returned horizon. */
 uint64_t compactor_drain(struct compactor *compactor);
+
+/* What has failed or found nothing to do is tried again. */
+void compactor_reconsider(struct compactor *compactor);
+
+/* A reader begins, or ends. */
+void compactor_add_view(struct compactor *compactor, uint64_t seq);
+void compactor_remove_view(struct compactor *compactor, uint64_t seq);
+
+/* Takes a range tombstone, which is in the buffer. There must be room. */
+void compactor_erase(struct compactor *compactor, struct key lower, struct key upper, uint64_t seq);
+
+/* Starts an idle walk. An empty key is no bound. It is idle again at its end. */
+void compactor_walk(struct compactor *compactor, enum walk_kind kind, struct key start,
+		    struct key end);
+void compactor_end_walk(struct compactor *compactor, enum walk_kind kind);
+
+/* Counts what the background has moved. Returns whether it must pause. */
+bool compactor_throttle(struct compactor *compactor, uint64_t bytes);
 
 /* Keeps the first error, with the current cause. Nothing is committed after it. */
 void compactor_fail(struct compactor *compactor, int rc);
@@ -129,14 +161,5 @@ void compactor_commit_state(struct compactor *compactor, uint32_t flags, struct 
 /* Gives the buffer's partitions the bounds of the level-1 tables, as far as there are partitions.
  */
 int compactor_repartition(struct compactor *compactor);
-
-void views_add(struct views *views, uint64_t seq);
-void views_remove(struct views *views, uint64_t seq);
-
-static inline uint64_t
-views_newest(const struct views *views)
-{
-	return views->count > 0 ? views->seqs[views->count - 1] : 0;
-}
 
 #endif

@@ -59,11 +59,26 @@ estimate_is_covered(struct builder *builder, uint64_t hash, const struct older *
 	return false;
 }
 
+/* A sample stands for a unit at least. Of a large value's, only a little is in the segment. */
+static void
+estimate_count(struct builder *builder, bool below, struct key key, uint32_t sample)
+{
+	uint64_t charge = sample & ~SAMPLE_LARGE;
+	uint64_t all = spdk_max(charge, builder->index.sample_unit);
+	uint64_t own =
+		sample & SAMPLE_LARGE
+			? all * spdk_min(key.len + RECORD_CHARGE_BYTES, charge) / (charge + 1)
+			: all;
+
+	*(below ? &builder->info.covers_below : &builder->info.covers) += own;
+	builder->info.value_covers += all - own;
+}
+
 static void
 estimate_probe(struct job *job, struct key key, uint64_t hash)
 {
 	struct builder *builder = &job->builder;
-	uint32_t unit = builder->index.sample_unit;
+	uint64_t erased = erasures_around(job->compactor->shape->erasures, key, UINT64_MAX).latest;
 	struct older list[LEVELS_MAX * TABLE_SEGMENTS_MAX];
 	uint32_t count = estimate_list(job, key, hash, list);
 
@@ -81,9 +96,10 @@ estimate_probe(struct job *job, struct key key, uint64_t hash)
 		if (!filter_line_holds(older->line,
 				       block_seed(older->segment->seed, older->offset))) {
 			builder->info.flags |= SEGMENT_UNSURE;
-		} else if (!estimate_is_covered(builder, hash, list, older)) {
-			*(older->below ? &builder->info.covers_below : &builder->info.covers) +=
-				spdk_max(charge, unit);
+		} else if (older->segment->info.erased_seq >= erased &&
+			   !estimate_is_covered(builder, hash, list, older)) {
+			/* What a range tombstone covers stops counting when it is purged. */
+			estimate_count(builder, older->below, key, charge);
 		}
 		return;
 	}

@@ -8,6 +8,7 @@
 #include "compact/compactor.h"
 #include "dtable/builder.h"
 #include "dtable/cursor.h"
+#include "value/writer.h"
 
 /* Keys at a quarter, a half and three quarters of a push-down. */
 #define JOB_QUARTILES 3U
@@ -35,6 +36,11 @@ struct job {
 	struct extent *extents;
 	uint32_t extent_count;
 	struct stream_writer writer;
+	/* The same for value tables. */
+	struct ledger ledger;
+	struct value_writer values;
+	/* It found nothing to do, and has no commit. */
+	bool idle;
 	/* Tables that it has besides the plan's. */
 	struct table *borrowed[2];
 	bool has_tables;
@@ -50,6 +56,17 @@ struct job {
 
 	/* Merging. */
 	struct views views;
+	/* The range tombstones that are durable. Up to `erased_seq`, no reader is older than they.
+	 */
+	struct erasures *erasures;
+	uint64_t erased_seq;
+	/* New pointers: a flush's own, with the one in the making, or the collection's. */
+	struct notes *notes;
+	struct notes own_notes;
+	struct note *note;
+	/* On the direct path: its orders, and the one in hand. */
+	struct order_list orders;
+	struct order *order;
 	struct merge merge;
 	struct source **sources;
 	struct pmtable_cursor *pmtable_cursors;
@@ -128,16 +145,41 @@ void job_unreserve_shape(struct job *job);
 int job_run_here(struct job *job, job_slice_fn slice);
 int job_run_anywhere(struct job *job, job_slice_fn slice);
 
-/* Starts the merge with the plan's runs, and takes note of the readers. */
+/* Whether the limit on the background holds it up now. */
+bool job_is_throttled(struct job *job);
+
+/* Starts the merge with the plan's runs. */
 void job_open_runs(struct job *job);
 
-/* Whether the merge's record is the newest of its key, or one that a reader sees. */
+/* Whether anybody sees the record, given its key's next version or UINT64_MAX. */
+bool job_sees(const struct job *job, const struct record *record, uint64_t newer_seq);
+
+/* The same for the merge's record. */
 bool job_sees_version(const struct job *job, const struct record *record);
 
 /* At the commit: puts the copies into the buffer. */
 int lazy_copy_adopt(struct job *job);
 
+void job_init(struct job *job, struct compactor *compactor, struct arena *arena);
+void job_start(struct compactor *compactor, const struct plan *plan);
+
+/* As a job starts, and as it ends. */
+void direct_take_orders(struct job *job);
+void direct_return_orders(struct job *job, bool done);
+void collect_close(struct job *job, int rc);
+
+/* Starts a purge if one is due, and moves the walks on. */
+void walk_poll(struct compactor *compactor);
+
 /* Steps. */
+int separate_open(struct flow *flow);
+int separate_values(struct flow *flow);
+int direct_write(struct flow *flow);
+int collect_survey(struct flow *flow);
+int collect_open(struct flow *flow);
+int collect_ask_tree(struct flow *flow);
+int collect_move(struct flow *flow);
+int collect_drop(struct flow *flow);
 int pipeline_open(struct flow *flow);
 int pipeline_merge(struct flow *flow);
 int pipeline_keep_hot(struct flow *flow);

@@ -69,7 +69,7 @@ static int
 lazy_copy_record(struct job *job, struct source *source)
 {
 	struct buffer *buffer = job->compactor->buffer;
-	const struct record *record = &source->record;
+	struct record copy = source->record, *record = &copy;
 	struct iovec value = {buffer->hot.value, record->value_bytes};
 
 	if (buffer->chunks->free < buffer_chunks_for(buffer, 1, record->key.len + value.iov_len) ||
@@ -81,6 +81,8 @@ lazy_copy_record(struct job *job, struct source *source)
 		job->copy = run_create(&buffer->pool);
 		record_tail_init(&job->copy->tail, buffer->chunks, CHUNK_COPIES,
 				 job->plan.runs[job->plan.run_count - 1]->tail.rank);
+		job->copy->erased_seq = job->erased_seq;
+		job->copy->keeps_old = job->views.count > 0;
 		TAILQ_INSERT_TAIL(&job->copies, job->copy, link);
 	}
 	if (job->pmtable.facts.count == 0) {
@@ -88,9 +90,14 @@ lazy_copy_record(struct job *job, struct source *source)
 	}
 
 	/* A damaged value is copied as one, so that its key stays an error. */
-	bool damaged = source->copy_value(source, value.iov_base) != 0;
-	uint64_t offset = record_append(&job->copy->tail, buffer->chunks, buffer->staging, record,
-					damaged ? RECORD_DAMAGED : 0, &value, 1);
+	copy.flags = (copy.flags & RECORD_STAGED) |
+		     (source->copy_value(source, value.iov_base) != 0 ? RECORD_DAMAGED : 0);
+	if (copy.kind == RECORD_POINTER) {
+		store_u32(value.iov_base, copy.large_bytes);
+	}
+
+	uint64_t offset =
+		record_append(&job->copy->tail, buffer->chunks, buffer->staging, record, &value, 1);
 
 	run_count(job->copy, record, offset);
 	pmtable_add(&job->pmtable, record->key, offset);
@@ -106,7 +113,7 @@ lazy_copy_keeps(const struct job *job, const struct record *record)
 		return false;
 	}
 	return record->kind != RECORD_DELETE || !job->plan.drops_tombstones ||
-	       (job->views.count > 0 && job->views.seqs[0] < record->seq);
+	       views_oldest(&job->views) < record->seq;
 }
 
 static int
@@ -172,7 +179,9 @@ lazy_copy_adopt(struct job *job)
 	while ((run = TAILQ_FIRST(&job->copies)) != NULL) {
 		TAILQ_REMOVE(&job->copies, run, link);
 		run->dead = (uint64_t)((double)dead * (double)run_charge(run) / (double)copied);
-		run->unsure = unsure;
+		/* Whoever it has kept versions for may have gone meanwhile. */
+		run->unsure =
+			unsure || views_oldest(&job->compactor->views) > views_oldest(&job->views);
 		job->freed_chunks -= run_chunks(run);
 		rc = buffer_adopt(buffer, run) != 0 ? -EBADMSG : rc;
 	}

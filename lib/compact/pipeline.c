@@ -49,6 +49,31 @@ pipeline_lose_record(struct job *job, const struct record *record)
 	return pipeline_lose(job, record->key, key_of(&upper), record->seq);
 }
 
+/* A range tombstone covers all of it, and no value table has to hear of that. */
+static bool
+pipeline_can_skip(const struct job *job, const struct segment_info *info)
+{
+	const struct table *source = job->plan.source;
+
+	return !(info->flags & SEGMENT_POINTS) &&
+	       erasures_over(job->erasures, source->lower, table_upper(source), job->erased_seq) >
+		       info->newest_seq;
+}
+
+static void
+pipeline_open_segment(struct job *job, uint32_t index)
+{
+	struct segment_cursor *cursor = &job->segment_cursors[job->segment_cursor_count++];
+
+	segment_cursor_open(cursor, job->compactor->dtables, &job->flow,
+			    job->plan.source->segments[index], KEY_LOWEST, WINDOW_DATA_BYTES);
+	cursor->on_loss = pipeline_lose_blocks;
+	cursor->on_loss_arg = job;
+	cursor->codec = &job->builder.codec;
+	cursor->source.rank = table_segment_rank(job->plan.source, index);
+	merge_add(&job->merge, &cursor->source);
+}
+
 int
 pipeline_open(struct flow *flow)
 {
@@ -61,19 +86,21 @@ pipeline_open(struct flow *flow)
 		return STEP_BLOCKED;
 	}
 	job_open_runs(job);
-	for (uint32_t i = 0; i < segments; i++) {
-		struct segment_cursor *cursor = &job->segment_cursors[job->segment_cursor_count++];
-
-		segment_cursor_open(cursor, compactor->dtables, flow,
-				    source->segments[job->plan.kept_segments + i], KEY_LOWEST,
-				    WINDOW_DATA_BYTES);
-		cursor->on_loss = pipeline_lose_blocks;
-		cursor->on_loss_arg = job;
-		merge_add(&job->merge, &cursor->source);
+	for (uint32_t i = job->plan.kept_segments; i < job->plan.kept_segments + segments; i++) {
+		if (!pipeline_can_skip(job, &source->segments[i]->info)) {
+			pipeline_open_segment(job, i);
+		}
+	}
+	if (job->plan.kind == JOB_COLLECT) {
+		job->idle = job->notes->len == 0;
+		merge_add(&job->merge, &job->notes->source);
+	} else {
+		job->notes->source.advance(&job->notes->source);
 	}
 	job->building = job->finishing = false;
 	job->output_weight = job->quartile_count = job->probe_bytes = 0;
-	job->keeps_hot = source == NULL && compactor->buffer->hot.budget_chunks > 0;
+	job->keeps_hot = source == NULL && job->plan.kind == JOB_FLUSH &&
+			 compactor->buffer->hot.budget_chunks > 0;
 	job->live_weight = source != NULL ? plan_live_weight(compactor->shape, source) : 0;
 	route_begin(job);
 	return STEP_NEXT;
@@ -100,8 +127,7 @@ pipeline_keeps(const struct job *job, const struct record *record)
 	/* A tombstone goes when nothing older can remain: below it, for a view, or in a lost range.
 	 */
 	return !shape_is_last(job->compactor->shape, job->table->level) || !route_is_blank(job) ||
-	       (views->count > 0 && views->seqs[0] < record->seq) ||
-	       losses_hide(job->losses, record->key, 0) ||
+	       views_oldest(views) < record->seq || losses_hide(job->losses, record->key, 0) ||
 	       (!job->flow.away && losses_hide(job->compactor->shape->losses, record->key, 0));
 }
 
@@ -128,6 +154,7 @@ pipeline_begin_segment(struct job *job)
 		job->plan.source == job->table && job->plan.kind != JOB_FLUSH && route_is_blank(job)
 			? SEGMENT_REWRITTEN
 			: 0;
+	job->builder.info.erased_seq = job->erased_seq;
 	job->building = true;
 	return 0;
 }
@@ -149,6 +176,10 @@ pipeline_end_segment(struct job *job)
 	int rc = builder_finish(&job->builder);
 
 	if (rc == 0) {
+		/* Each moved value makes its old self dead, whose table is about to go. */
+		if (job->plan.kind == JOB_COLLECT) {
+			job->builder.info.value_bytes = job->builder.info.value_covers = 0;
+		}
 		edit_add(&job->edit, &job->builder.info);
 		job_keep_extents(job);
 		job->segments_left--;
@@ -170,6 +201,38 @@ pipeline_note_quartile(struct job *job, struct key key)
 	}
 }
 
+static void
+pipeline_count_pointer(struct job *job, const struct record *record, const uint8_t *pointer,
+		       int64_t sign)
+{
+	ledger_count(&job->ledger, pointer_read(job->compactor->shape->geometry, record, pointer),
+		     sign);
+}
+
+/* A staged value that has gone to a value table is added as its pointer. */
+static int
+pipeline_add(struct job *job, struct source *source)
+{
+	struct source *noted = &job->notes->source;
+	bool separated =
+		source->record.flags & RECORD_STAGED && noted->record.seq == source->record.seq;
+
+	if (separated) {
+		noted->record.key = source->record.key;
+		source = noted;
+	}
+
+	int rc = builder_add(&job->builder, source);
+
+	if (rc == 0 && source->record.kind == RECORD_POINTER && source->rank == 0) {
+		pipeline_count_pointer(job, &source->record, job->builder.value, 1);
+	}
+	if (rc == 0 && separated) {
+		noted->advance(noted);
+	}
+	return rc;
+}
+
 /* Returns 0 once the record is dealt with. */
 static int
 pipeline_record(struct job *job, struct source *source)
@@ -187,12 +250,17 @@ pipeline_record(struct job *job, struct source *source)
 		}
 	}
 	if (!pipeline_keeps(job, record)) {
+		if (record->kind == RECORD_POINTER && source->rank > 0) {
+			pipeline_count_pointer(
+				job, record,
+				SPDK_CONTAINEROF(source, struct segment_cursor, source)->value, -1);
+		}
 		return 0;
 	}
 	if (!job->building && (rc = pipeline_begin_segment(job)) != 0) {
 		return rc;
 	}
-	rc = builder_add(&job->builder, source);
+	rc = pipeline_add(job, source);
 	if (rc == -EBADMSG) {
 		return pipeline_lose_record(job, record);
 	}
@@ -224,7 +292,8 @@ pipeline_slice(struct job *job, uint32_t bytes)
 		if (rc != 0 || (rc = pipeline_record(job, source)) != 0) {
 			break;
 		}
-		work += source->record.value_bytes + JOB_RECORD_BYTES;
+		work += JOB_RECORD_BYTES +
+			(source->record.flags & RECORD_STAGED ? 0 : source->record.value_bytes);
 		merge_consume(&job->merge);
 	}
 	if (rc == 0) {
@@ -260,20 +329,21 @@ pipeline_keep_hot(struct flow *flow)
 	struct buffer *buffer = job->compactor->buffer;
 
 	for (uint32_t i = 0; i < PIPELINE_HOT_PER_STEP && job->hot_count > 0; i++) {
-		uint64_t offset = job->hot[--job->hot_count], newest;
+		uint64_t offset = job->hot[--job->hot_count];
+		struct finding newest;
 		struct record record;
 
 		if (record_load(buffer->chunks, offset, &record) != 0) {
 			continue;
 		}
 
-		uint64_t hash = key_hash(record.key);
+		struct query query = query_newest(record.key);
 
-		if (buffer_find(buffer, record.key, hash, &newest, &record) == 0 &&
-		    newest == offset &&
+		if (buffer_find(buffer, &query, &newest) == 0 && newest.offset == offset &&
+		    !erasures_hide(job->compactor->shape->erasures, &record) &&
 		    record_copy_value(buffer->chunks, offset, buffer->hot.value) == 0) {
 			job->compactor->counters.hot_kept +=
-				hot_insert(&buffer->hot, &record, hash, buffer->hot.value);
+				hot_insert(&buffer->hot, &record, query.hash, buffer->hot.value);
 		}
 		job->compactor->sliced = true;
 	}

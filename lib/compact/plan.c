@@ -10,6 +10,8 @@
 /* Space is reclaimed ahead of need, by two zones or one in this many. */
 #define PLAN_AHEAD_SHARE 200U
 #define PLAN_SPILL_PERMILLE 100U
+/* A table that has too many segments has its light ones merged, if they are this many. */
+#define PLAN_GROUP_MIN 12U
 
 static uint32_t
 plan_zones_for(const struct zones *zones, uint64_t bytes)
@@ -126,13 +128,29 @@ plan_reserve(const struct plan_inputs *inputs, struct plan *plan)
 	    shape->segments.free) {
 		return ATTEMPT_NO_SEGMENTS;
 	}
+	plan->value_zones = plan_value_zones(shape, plan->value_bytes);
 	if (inputs->desperate && zones_free(zones) >= zones->kept + PLAN_ZONES_AFTER_MERGE) {
 		return ATTEMPT_READY;
 	}
-	return zones_available(zones) >= plan->zones + (adds ? plan_zones_kept(shape, zones)
-							     : PLAN_ZONES_AFTER_MERGE)
-		       ? ATTEMPT_READY
-		       : ATTEMPT_NO_ZONES;
+
+	const struct zones *values = shape->values.zones;
+	uint32_t left = adds ? plan_zones_kept(shape, zones) : PLAN_ZONES_AFTER_MERGE;
+
+	/* A collection that has begun must be able to end, and its segments are small. */
+	if (plan->kind == JOB_COLLECT) {
+		plan->zones = 0;
+		left = PLAN_ZONES_AFTER_MERGE;
+	}
+	if (zones_available(zones) <
+	    plan->zones + left + (zones == values ? plan->value_zones : 0)) {
+		return ATTEMPT_NO_ZONES;
+	}
+	if (plan->value_zones > 0 &&
+	    zones_available(values) < plan->value_zones + plan_zones_kept(shape, values)) {
+		plan->device = values->index;
+		return ATTEMPT_NO_ZONES;
+	}
+	return ATTEMPT_READY;
 }
 
 enum plan_attempt
@@ -153,7 +171,8 @@ plan_admit(const struct plan_inputs *inputs, struct plan *plan, struct table **f
 			return ATTEMPT_WAIT;
 		}
 	}
-	if (plan->kind != JOB_FLUSH && plan_merging(inputs) >= PLAN_MERGES_MAX) {
+	if (plan->kind != JOB_FLUSH && plan->kind != JOB_COLLECT &&
+	    plan_merging(inputs) >= PLAN_MERGES_MAX) {
 		return ATTEMPT_WAIT;
 	}
 	return plan_reserve(inputs, plan);
@@ -224,20 +243,36 @@ plan_push_down(const struct plan_inputs *inputs, struct table *table, struct pla
 	}
 }
 
+static enum plan_attempt
+plan_for_room(const struct plan_inputs *inputs, struct table *table, bool blocking,
+	      struct plan *plan)
+{
+	const struct shape *shape = inputs->shape;
+	enum plan_attempt attempt = ATTEMPT_NOTHING;
+
+	for (; table != NULL; blocking = true) {
+		bool grouped = blocking && plan_group(shape, table, plan) >= PLAN_GROUP_MIN &&
+			       plan->weight < shape->geometry->table_bytes / 8;
+
+		if (!grouped) {
+			(shape_is_last(shape, table->level) ? plan_rewrite
+							    : plan_push_down)(inputs, table, plan);
+		}
+		attempt = plan_admit(inputs, plan, &table);
+	}
+	return attempt;
+}
+
 enum plan_attempt
 plan_relieve(const struct plan_inputs *inputs, struct table *table, struct plan *plan)
 {
-	enum plan_attempt attempt;
+	return plan_for_room(inputs, table, false, plan);
+}
 
-	do {
-		if (shape_is_last(inputs->shape, table->level)) {
-			plan_rewrite(inputs, table, plan);
-		} else {
-			plan_push_down(inputs, table, plan);
-		}
-		attempt = plan_admit(inputs, plan, &table);
-	} while (table != NULL);
-	return attempt;
+enum plan_attempt
+plan_unblock(const struct plan_inputs *inputs, struct table *table, struct plan *plan)
+{
+	return plan_for_room(inputs, table, true, plan);
 }
 
 struct table *
@@ -338,6 +373,53 @@ plan_make_room(const struct plan_inputs *inputs, struct plan *plan)
 	return attempt;
 }
 
+/* A walk runs one job at a time. */
+static enum plan_attempt
+plan_walk(const struct plan_inputs *inputs, struct plan *plan)
+{
+	for (const struct walk *walk = inputs->walks; walk < inputs->walks + WALKS; walk++) {
+		if (walk->waiting && walk->stage == WALK_VALUES) {
+			return plan_start_collection(inputs, walk->index, plan);
+		}
+		if (walk->waiting && walk->stage == WALK_TABLES) {
+			return plan_merging(inputs) > 0
+				       ? ATTEMPT_WAIT
+				       : plan_relieve(inputs,
+						      shape_table(inputs->shape, walk->level,
+								  key_of(&walk->position)),
+						      plan);
+		}
+	}
+	return ATTEMPT_NOTHING;
+}
+
+/* Returns the first that is ready, or else the one that lacks the most. */
+static enum plan_attempt
+plan_work(const struct plan_inputs *inputs, bool copying, struct plan *plan)
+{
+	static enum plan_attempt (*const planners[])(const struct plan_inputs *, struct plan *) = {
+		plan_collect, plan_direct, plan_walk};
+	enum plan_attempt worst = ATTEMPT_NOTHING;
+	uint32_t device = 0;
+
+	for (size_t i = 0; i <= SPDK_COUNTOF(planners); i++) {
+		enum plan_attempt attempt = i < SPDK_COUNTOF(planners)
+						    ? planners[i](inputs, plan)
+						    : plan_flush(inputs, copying, plan);
+
+		if (attempt == ATTEMPT_READY) {
+			return attempt;
+		}
+		if (attempt > worst ||
+		    (attempt == ATTEMPT_NO_ZONES && worst == attempt && plan->device < device)) {
+			worst = attempt;
+			device = plan->device;
+		}
+	}
+	plan->device = device;
+	return worst;
+}
+
 static enum plan_attempt
 plan_device(const struct plan_inputs *inputs, bool copying, struct plan *plan)
 {
@@ -347,7 +429,7 @@ plan_device(const struct plan_inputs *inputs, bool copying, struct plan *plan)
 		attempt = plan_stagger(inputs, plan);
 	}
 	if (attempt != ATTEMPT_READY) {
-		attempt = plan_flush(inputs, copying, plan);
+		attempt = plan_work(inputs, copying, plan);
 	}
 	if (attempt == ATTEMPT_NOTHING && inputs->auditing) {
 		attempt = plan_audit(inputs, plan);
@@ -373,9 +455,29 @@ plan_lacks_pm(const struct plan_inputs *inputs)
 	       (inputs->chunks_wanted > 0 && buffer->pool.runs.free < buffer->radix.count);
 }
 
+/* A job, a walk, or a reader that still has what was dropped, may yet make room. */
+static bool
+plan_has_hope(const struct plan_inputs *inputs)
+{
+	const struct shape *shape = inputs->shape;
+	const struct walk *purge = &inputs->walks[WALK_PURGE];
+
+	return plan_running(inputs) > 0 || shape->unlisted_segments > 0 ||
+	       inputs->buffer->pool.unlisted_runs > 0 || !TAILQ_EMPTY(&shape->values.lingering) ||
+	       (purge->stage == WALK_IDLE ? shape->erasures->count > 0 && inputs->snapshots == 0
+					  : !purge->waiting);
+}
+
 enum plan_result
 plan_next(const struct plan_inputs *inputs, struct plan *plan)
 {
+	const struct walk *purge = &inputs->walks[WALK_PURGE];
+
+	if (purge->stage == WALK_COMMIT && purge->waiting && inputs->running[JOB_PURGE] == 0) {
+		*plan = (struct plan){.kind = JOB_PURGE};
+		return PLAN_READY;
+	}
+
 	enum plan_attempt attempt = plan_zero_copy(inputs, plan);
 
 	if (attempt != ATTEMPT_READY) {
@@ -384,15 +486,14 @@ plan_next(const struct plan_inputs *inputs, struct plan *plan)
 	if (attempt != ATTEMPT_READY && inputs->shape->geometry->levels > 0) {
 		attempt = plan_device(inputs, attempt == ATTEMPT_WAIT && plan_keeps_all(inputs),
 				      plan);
-	} else if (attempt == ATTEMPT_NOTHING && plan_lacks_pm(inputs)) {
+	} else if (attempt == ATTEMPT_NOTHING && (plan_lacks_pm(inputs) || purge->waiting ||
+						  inputs->walks[WALK_MANUAL].waiting)) {
 		attempt = ATTEMPT_WAIT;
 	}
 	if (attempt == ATTEMPT_READY) {
 		return PLAN_READY;
 	}
-	/* A job, or a reader that still has dropped segments, may yet make room. */
-	if (plan_running(inputs) > 0 || inputs->shape->unlisted_segments > 0 ||
-	    inputs->buffer->pool.unlisted_runs > 0) {
+	if (plan_has_hope(inputs)) {
 		return PLAN_NOTHING;
 	}
 	return attempt != ATTEMPT_NOTHING || inputs->auditing ? PLAN_FULL : PLAN_NOTHING;

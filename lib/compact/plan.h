@@ -6,6 +6,7 @@
 #define LWCKV_COMPACT_PLAN_H
 
 #include "buffer/buffer.h"
+#include "compact/walk.h"
 #include "manifest/shape.h"
 
 #define PLAN_RUNS_MAX 64U
@@ -28,6 +29,14 @@ enum job_kind {
 	JOB_CLEAN,
 	/* A table's newest segments become one. */
 	JOB_WEIGHT_MERGE,
+	/* Large values go straight to value tables. */
+	JOB_DIRECT,
+	/* The three steps of a value table's collection. */
+	JOB_SURVEY,
+	JOB_COLLECT,
+	JOB_DROP_VALUES,
+	/* Range tombstones that cover nothing any more are forgotten. */
+	JOB_PURGE,
 	/* The rest stay within PM. A run's PMTables of equal weight become one. */
 	JOB_ZERO_COPY,
 	/* The live records of some runs are copied to new ones. */
@@ -35,6 +44,8 @@ enum job_kind {
 	/* These two only change bounds, at once. */
 	JOB_SPLIT_PARTITION,
 	JOB_JOIN_PARTITIONS,
+	/* All runs are to be flushed, since their pointers hold up collection. */
+	JOB_DRAIN,
 	JOB_KINDS,
 };
 
@@ -54,7 +65,7 @@ struct plan {
 	uint32_t cuts;
 	/* The table that a sweep of its level has come to, if that is why the job runs. */
 	const struct table *swept;
-	/* The device that takes the output, and the zone to clean on it. */
+	/* The device that takes the output, and the zone to clean or collect. */
 	uint32_t device;
 	uint32_t zone;
 
@@ -63,6 +74,9 @@ struct plan {
 	uint32_t zones;
 	uint32_t segments;
 	uint32_t chunks;
+	/* The same for what goes to value tables. */
+	uint64_t value_bytes;
+	uint32_t value_zones;
 	/* The runs' PMTables. */
 	uint32_t sources;
 	/* For a copy: it has all of a partition's runs; nothing older lies beneath them. */
@@ -75,9 +89,17 @@ struct plan {
 	uint32_t partition;
 };
 
+struct collection;
+struct orders;
+
 struct plan_inputs {
 	const struct shape *shape;
 	const struct buffer *buffer;
+	const struct orders *orders;
+	const struct collection *collection;
+	/* WALKS of them. */
+	const struct walk *walks;
+	uint32_t snapshots;
 	/* Runs below this id must go to the device. */
 	uint64_t drain_horizon;
 	/* A waiting writer needs this many free chunks. */
@@ -127,6 +149,15 @@ uint32_t plan_windows(const struct shape *shape);
 /* From 0, while the sweeps of the levels keep up, to 1. */
 double plan_debt(const struct shape *shape);
 
+/* About how many staged values one flush can move. Each takes a note of PLAN_NOTE_BYTES. */
+#define PLAN_NOTE_BYTES 56U
+
+static inline uint32_t
+plan_flush_values_max(const struct geometry *geometry)
+{
+	return (uint32_t)(geometry->table_bytes / 1024) + 1024;
+}
+
 /* A table is full at this many segments. */
 #define PLAN_SEGMENTS_FULL (TABLE_SEGMENTS_MAX - 8)
 
@@ -151,11 +182,18 @@ enum plan_attempt {
 /* The empty zones that a merge leaves for cleaning. */
 #define PLAN_ZONES_AFTER_MERGE 2U
 
+/* With fewer, streams of values are not worth a zone each. */
+#define PLAN_ZONES_FEW 100U
+
 /* Those that a job leaves if it adds data to the device: enough to merge any table. */
 uint32_t plan_zones_kept(const struct shape *shape, const struct zones *zones);
 
 /* Plans the job that empties or shrinks the table, or else one that must come before it. */
 enum plan_attempt plan_relieve(const struct plan_inputs *inputs, struct table *table,
+			       struct plan *plan);
+
+/* The same for a table that is too full to take a segment. */
+enum plan_attempt plan_unblock(const struct plan_inputs *inputs, struct table *table,
 			       struct plan *plan);
 
 /* Sets the plan's targets to the level's tables that overlap the range; `upper` may be NULL. */
@@ -210,6 +248,25 @@ struct table *plan_best_table(const struct plan_inputs *inputs, uint32_t first_l
 enum plan_attempt plan_pm(const struct plan_inputs *inputs, struct plan *plan);
 enum plan_attempt plan_zero_copy(const struct plan_inputs *inputs, struct plan *plan);
 enum plan_attempt plan_weight_merge(const struct plan_inputs *inputs, struct plan *plan);
+
+/* Plans the merge of the table's newest segments of like weight, and returns how many they are. */
+uint32_t plan_group(const struct shape *shape, struct table *table, struct plan *plan);
+
+enum plan_attempt plan_direct(const struct plan_inputs *inputs, struct plan *plan);
+
+/* Goes on with the collection in progress, or drops a table that needs none. */
+enum plan_attempt plan_collect(const struct plan_inputs *inputs, struct plan *plan);
+enum plan_attempt plan_start_collection(const struct plan_inputs *inputs, uint32_t zone,
+					struct plan *plan);
+
+/* The share of its zone that collecting the table now would free, in thousandths. */
+uint32_t plan_value_gain(const struct plan_inputs *inputs, const struct value_table *table,
+			 uint64_t oldest_pointer);
+
+/* The zone of the table with the most of that. */
+uint32_t plan_deadest_values(const struct plan_inputs *inputs, uint32_t *gain);
+
+uint32_t plan_value_zones(const struct shape *shape, uint64_t bytes);
 
 /* Relieves tables in turn before they fill, since an even load would fill them all at once. */
 enum plan_attempt plan_stagger(const struct plan_inputs *inputs, struct plan *plan);

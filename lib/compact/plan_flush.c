@@ -15,6 +15,12 @@
 /* The most tables' worth that one flush takes, since all of it might belong to one table. */
 #define FLUSH_TABLES_MAX 8U
 
+/* About what a pointer takes. */
+#define SEGMENT_POINTER_BYTES 24U
+/* However few bytes stay with the keys, so that some flushes can run together. */
+#define SPREAD_TABLES_MIN 16U
+
+/* Of all its output, in value tables too. */
 static uint64_t
 flush_weight(const struct run *run)
 {
@@ -36,11 +42,29 @@ flush_is_next(const struct buffer *buffer, const struct run *run, uint32_t place
 	return !run->busy;
 }
 
+/* Takes what goes to value tables out of the plan's weight. */
+static void
+flush_separate(const struct geometry *geometry, struct plan *plan)
+{
+	uint64_t staged = 0;
+
+	plan->value_bytes = 0;
+	for (uint32_t i = 0; i < plan->run_count; i++) {
+		staged += plan->runs[i]->summary.staged;
+		plan->value_bytes += plan->runs[i]->summary.staged_bytes;
+	}
+	/* Values that it has no room to note stay with their keys. */
+	if (staged + plan->value_bytes / PAGE_BYTES / 2 <= plan_flush_values_max(geometry)) {
+		plan->weight += staged * SEGMENT_POINTER_BYTES - plan->value_bytes;
+	}
+}
+
 /* Takes the partition's oldest runs, as long as they span the same partitions. */
 static void
-flush_take_runs(const struct buffer *buffer, const struct partition *partition, uint64_t weight_max,
-		struct plan *plan)
+flush_take_runs(const struct plan_inputs *inputs, const struct partition *partition,
+		uint64_t weight_max, struct plan *plan)
 {
+	const struct buffer *buffer = inputs->buffer;
 	const struct run *first = partition->runs[0];
 
 	plan->run_count = plan->sources = 0;
@@ -59,6 +83,7 @@ flush_take_runs(const struct buffer *buffer, const struct partition *partition, 
 		plan->sources += run->pmtable_count + 1;
 		plan->weight += flush_weight(run);
 	}
+	flush_separate(inputs->shape->geometry, plan);
 }
 
 /*
@@ -76,7 +101,7 @@ flush_spread(const struct plan_inputs *inputs, const struct partition *partition
 	if (plan->target_count > 1 || plan->target->weight > geometry->table_bytes / 4) {
 		return false;
 	}
-	flush_take_runs(buffer, partition, FLUSH_TABLES_MAX * geometry->table_bytes, plan);
+	flush_take_runs(inputs, partition, FLUSH_TABLES_MAX * geometry->table_bytes, plan);
 	for (uint32_t i = 0; i < plan->run_count; i++) {
 		records += plan->runs[i]->summary.records;
 	}
@@ -85,7 +110,10 @@ flush_spread(const struct plan_inputs *inputs, const struct partition *partition
 	}
 
 	/* What was overwritten in a leaf never reaches the output, so a part may come out short. */
-	uint64_t earned = (geometry->level1_tables * charge + buffer->charge / 2) / buffer->charge;
+	uint64_t tables = spdk_max(geometry->level1_tables * (plan->weight + 1) /
+					   (plan->weight + plan->value_bytes + 1),
+				   spdk_min(geometry->level1_tables, SPREAD_TABLES_MIN));
+	uint64_t earned = (tables * charge + buffer->charge / 2) / buffer->charge;
 	uint64_t parts = spdk_min(spdk_min(earned, records / SPREAD_RECORDS_MIN),
 				  plan_level_room(inputs, 0) + 1);
 
@@ -146,11 +174,11 @@ flush_partition(const struct plan_inputs *inputs, const struct partition *partit
 
 		plan->source = NULL;
 		plan->cuts = 0;
-		flush_take_runs(buffer, partition, zones * inputs->shape->geometry->table_bytes / 2,
+		flush_take_runs(inputs, partition, zones * inputs->shape->geometry->table_bytes / 2,
 				plan);
 		attempt = plan_admit(inputs, plan, &full);
 	}
-	return full != NULL ? plan_relieve(inputs, full, plan) : attempt;
+	return full != NULL ? plan_unblock(inputs, full, plan) : attempt;
 }
 
 /* How much the partition should be flushed: 0 for not at all. */

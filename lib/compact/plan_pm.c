@@ -215,9 +215,24 @@ copy_fresh_charge(const struct partition *partition)
 	for (uint32_t i = 0; i < partition->run_count; i++) {
 		const struct run *run = partition->runs[i];
 
-		charge += i > 0 || run->tail.kind != CHUNK_COPIES ? run_charge(run) : 0;
+		charge += i > 0 || run->tail.kind != CHUNK_COPIES || run->unsure ? run_charge(run)
+										 : 0;
 	}
 	return charge;
+}
+
+static bool
+copy_is_walked(const struct plan_inputs *inputs, const struct partition *partition)
+{
+	for (const struct walk *walk = inputs->walks; walk < inputs->walks + WALKS; walk++) {
+		for (uint32_t i = 0; walk->stage == WALK_RUNS && i < partition->run_count; i++) {
+			if (walk_wants_run(walk, inputs->shape, inputs->buffer,
+					   partition->runs[i])) {
+				return true;
+			}
+		}
+	}
+	return false;
 }
 
 /* What copying the partition would gain, in bytes, or 0 if it is not due. */
@@ -241,7 +256,8 @@ copy_urge(const struct plan_inputs *inputs, const struct partition *partition, b
 	     partition->run_count > PM_RUNS_MAX)) {
 		return load.charge + 1;
 	}
-	if (alone && partition->run_count > 1 && copy_lacks_runs(buffer)) {
+	if (alone && ((partition->run_count > 1 && copy_lacks_runs(buffer)) ||
+		      copy_is_walked(inputs, partition))) {
 		return load.charge + 1;
 	}
 	/* The sample may have missed a hot key, so no put is refused before all is counted. */

@@ -15,6 +15,13 @@
 #define RECLAIM_UPPER_PERCENT 12U
 #define RECLAIM_CLEAN_PERCENT 3U
 
+/* Less than this may be no more than the padding and the pointers that collection adds. */
+#define RECLAIM_COLLECT_PERMILLE_MIN 30U
+/* A rewrite only finds dead values. They count for this part of what it frees itself. */
+#define RECLAIM_FINDING_SHARE 4U
+/* PM is flushed once its pointers stand for this part of the spare space. */
+#define RECLAIM_POINTERS_SHARE 8U
+
 /* Bytes copied for each byte freed, in thousandths. */
 static uint64_t
 reclaim_cost(uint32_t dead_permille)
@@ -34,7 +41,9 @@ reclaim_deadest_zone(const struct plan_inputs *inputs, const struct zones *zones
 		const struct zone *zone = &zones->zones[i];
 
 		if ((zone->state != ZONE_CLOSED && zone->state != ZONE_OPEN) || zone->busy ||
-		    zone->unlisted_pages > 0 || zone->live_pages == 0) {
+		    zone->unlisted_pages > 0 || zone->live_pages == 0 ||
+		    (zones == inputs->shape->values.zones &&
+		     inputs->shape->values.tables[i].sum.pages > 0)) {
 			continue;
 		}
 
@@ -104,20 +113,22 @@ static uint64_t
 reclaim_rewrite_gain(const struct shape *shape, const struct table *table)
 {
 	/* One that was just rewritten keeps what it has for a reader's sake. */
-	if (table_is_rewritten(table)) {
+	if (table_is_settled(shape, table)) {
 		return 0;
 	}
 
+	uint64_t found =
+		(table->value_covers + table_released(shape, table)) / RECLAIM_FINDING_SHARE;
 	uint64_t dead = table->weight - plan_live_weight(shape, table) +
 			(table->segment_count - 1UL) * PAGE_BYTES / 2;
 
-	return spdk_min(dead * 1000 / (table->weight + 4UL * PAGE_BYTES), 999U);
+	return spdk_min((dead + found) * 1000 / (table->weight + found + 4UL * PAGE_BYTES), 999U);
 }
 
 static uint64_t
 reclaim_waste(const struct shape *shape, const struct table *table)
 {
-	return table_waste(table);
+	return table_waste(table) + table->value_covers;
 }
 
 static uint64_t
@@ -130,12 +141,14 @@ reclaim_weight(const struct shape *shape, const struct table *table)
 static uint64_t
 reclaim_doubt(const struct shape *shape, const struct table *table)
 {
-	uint64_t doubt = 0;
+	uint64_t doubt = table_released(shape, table);
 
 	for (uint32_t i = 0; i < table->segment_count; i++) {
 		const struct segment_info *info = &table->segments[i]->info;
 
-		doubt += info->flags & SEGMENT_UNSURE ? info->charge + info->tombstones : 0;
+		doubt += info->flags & SEGMENT_UNSURE
+				 ? info->charge + info->value_bytes + info->tombstones
+				 : 0;
 	}
 	return doubt;
 }
@@ -144,10 +157,10 @@ reclaim_doubt(const struct shape *shape, const struct table *table)
 static uint64_t
 reclaim_hope(const struct shape *shape, const struct table *table)
 {
-	if (shape_is_last(shape, table->level) && table_is_rewritten(table)) {
+	if (shape_is_last(shape, table->level) && table_is_settled(shape, table)) {
 		return 0;
 	}
-	return table_waste(table) + reclaim_doubt(shape, table) +
+	return reclaim_waste(shape, table) + reclaim_doubt(shape, table) +
 	       (table->segment_count > 1 || !shape_is_last(shape, table->level)
 			? table->segment_count
 			: 0);
@@ -253,6 +266,34 @@ reclaim_upper_device(const struct plan_inputs *inputs, uint32_t worthwhile, stru
 	return zone_dead >= worthwhile && reclaim_clean(shape->zones, zone, plan);
 }
 
+/* Records in upper levels make others dead without freeing them. */
+static bool
+reclaim_upper_levels(const struct plan_inputs *inputs, struct plan *plan)
+{
+	const struct shape *shape = inputs->shape;
+	uint64_t waste = 0, most = 0;
+	uint32_t upper = 0;
+
+	for (uint32_t level = 0; level + 1 < shape->geometry->levels; level++) {
+		uint64_t own = shape->levels[level].waste + shape->levels[level].value_waste;
+
+		upper = own > most ? level : upper;
+		most = spdk_max(most, own);
+		waste += own;
+	}
+	return waste > reclaim_spare_bytes(shape) * RECLAIM_UPPER_PERCENT / 100 &&
+	       reclaim_relieve(inputs, reclaim_sweep(inputs, upper, reclaim_waste), plan);
+}
+
+/* Pointers in PM keep their tables from being collected, and hide what they have made dead. */
+static bool
+reclaim_drain(const struct plan_inputs *inputs, uint64_t bytes, struct plan *plan)
+{
+	*plan = (struct plan){.kind = JOB_DRAIN};
+	return inputs->buffer->large_bytes > bytes &&
+	       !buffer_has_runs_before(inputs->buffer, inputs->drain_horizon);
+}
+
 static bool
 reclaim_last_device(const struct plan_inputs *inputs, uint32_t worthwhile, struct plan *plan)
 {
@@ -260,28 +301,28 @@ reclaim_last_device(const struct plan_inputs *inputs, uint32_t worthwhile, struc
 	uint32_t last = shape->geometry->levels - 1;
 	const struct zones *zones = shape_level_zones(shape, last);
 	uint32_t zone_dead, zone = reclaim_deadest_zone(inputs, zones, &zone_dead);
+	uint32_t value_dead, value_zone = plan_deadest_values(inputs, &value_dead);
 	struct table *table = reclaim_sweep(inputs, last, reclaim_rewrite_gain);
 	uint32_t table_dead = table != NULL ? (uint32_t)reclaim_rewrite_gain(shape, table) : 0;
-	uint64_t upper_waste = 0;
-	uint32_t upper = 0;
+	bool collects = value_dead >= spdk_max(worthwhile, RECLAIM_COLLECT_PERMILLE_MIN);
 
-	for (uint32_t level = 0; level < last; level++) {
-		upper_waste += shape->levels[level].waste;
-		upper = shape->levels[level].waste > shape->levels[upper].waste ? level : upper;
+	if (reclaim_drain(inputs, reclaim_spare_bytes(shape) / RECLAIM_POINTERS_SHARE, plan) ||
+	    reclaim_upper_levels(inputs, plan)) {
+		return true;
 	}
-	/* Records in upper levels make others dead without freeing them. */
-	if (upper_waste > reclaim_spare_bytes(shape) * RECLAIM_UPPER_PERCENT / 100 &&
-	    reclaim_relieve(inputs, reclaim_sweep(inputs, upper, reclaim_waste), plan)) {
+	if (collects && value_dead >= spdk_max(table_dead, zone_dead) &&
+	    plan_start_collection(inputs, value_zone, plan) == ATTEMPT_READY) {
 		return true;
 	}
 	/* A rewrite also leaves fewer segments, and frees zones by itself, so cleaning must be
 	 * cheap. */
-	if (table_dead >= worthwhile &&
+	if (table_dead >= spdk_max(worthwhile, value_dead) &&
 	    reclaim_cost(zone_dead) * 100 >= reclaim_cost(table_dead) * RECLAIM_CLEAN_PERCENT &&
 	    reclaim_relieve(inputs, table, plan)) {
 		return true;
 	}
-	return zone_dead >= worthwhile && reclaim_clean(zones, zone, plan);
+	return (zone_dead >= worthwhile && reclaim_clean(zones, zone, plan)) ||
+	       (collects && plan_start_collection(inputs, value_zone, plan) == ATTEMPT_READY);
 }
 
 enum plan_attempt
@@ -294,6 +335,12 @@ plan_reclaim(const struct plan_inputs *inputs, uint32_t device, bool urgent, str
 	if (plan_merging(inputs) + inputs->running[JOB_JOIN] + inputs->running[JOB_CLEAN] > 0) {
 		return ATTEMPT_WAIT;
 	}
+
+	enum plan_attempt collecting = plan_collect(inputs, plan);
+
+	if (collecting == ATTEMPT_READY || collecting == ATTEMPT_WAIT) {
+		return collecting;
+	}
 	if (device + 1 < geometry_device_count(geometry)) {
 		return reclaim_upper_device(inputs, worthwhile, plan) ? ATTEMPT_READY
 								      : ATTEMPT_NO_ZONES;
@@ -303,7 +350,8 @@ plan_reclaim(const struct plan_inputs *inputs, uint32_t device, bool urgent, str
 				reclaim_relieve(
 					inputs,
 					plan_best_table(inputs, 0, geometry->levels, reclaim_hope),
-					plan))
+					plan)) ||
+			       (urgent && reclaim_drain(inputs, 0, plan))
 		       ? ATTEMPT_READY
 		       : ATTEMPT_NO_ZONES;
 }

@@ -57,6 +57,15 @@ plan_note_scan(const struct shape *shape, struct table *table)
 	return !table->busy && scan_debt(shape, table) > 0;
 }
 
+uint32_t
+plan_group(const struct shape *shape, struct table *table, struct plan *plan)
+{
+	*plan = (struct plan){
+		.kind = JOB_WEIGHT_MERGE, .source = table, .target = table, .target_count = 1};
+	plan->kept_segments = table->segment_count - scan_group(shape, table, &plan->weight);
+	return table->segment_count - plan->kept_segments;
+}
+
 enum plan_attempt
 plan_weight_merge(const struct plan_inputs *inputs, struct plan *plan)
 {
@@ -66,8 +75,6 @@ plan_weight_merge(const struct plan_inputs *inputs, struct plan *plan)
 	if (table == NULL) {
 		return ATTEMPT_NOTHING;
 	}
-	*plan = (struct plan){
-		.kind = JOB_WEIGHT_MERGE, .source = table, .target = table, .target_count = 1};
-	plan->kept_segments = table->segment_count - scan_group(shape, table, &plan->weight);
+	plan_group(shape, table, plan);
 	return plan_admit(inputs, plan, &full) == ATTEMPT_READY ? ATTEMPT_READY : ATTEMPT_NOTHING;
 }

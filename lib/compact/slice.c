@@ -31,11 +31,26 @@ slice_come_home(struct work *work)
 	flow_io_end(&job->flow, failed ? fail(job->slice_rc, "%s", job->slice_cause) : 0);
 }
 
+bool
+job_is_throttled(struct job *job)
+{
+	uint64_t bytes = job->writer.sent_bytes + job->values.stream.sent_bytes;
+	enum job_kind kind = job->plan.kind;
+
+	job->writer.sent_bytes = job->values.stream.sent_bytes = 0;
+	/* Writers wait for these. */
+	return kind != JOB_FLUSH && kind != JOB_DIRECT && kind < JOB_ZERO_COPY &&
+	       job->compactor->rc == 0 && compactor_throttle(job->compactor, bytes);
+}
+
 int
 job_run_here(struct job *job, job_slice_fn slice)
 {
 	int rc = compactor_check(job->compactor);
 
+	if (job_is_throttled(job)) {
+		return STEP_BLOCKED;
+	}
 	job->compactor->sliced = true;
 	return rc != 0 ? rc : slice(job, SLICE_BYTES);
 }
@@ -45,7 +60,7 @@ job_run_anywhere(struct job *job, job_slice_fn slice)
 {
 	struct compactor *compactor = job->compactor;
 
-	if (job->flow.away) {
+	if (job->flow.away || job_is_throttled(job)) {
 		return STEP_BLOCKED;
 	}
 	/* Lost ranges change under a worker. */
@@ -74,15 +89,17 @@ job_run_anywhere(struct job *job, job_slice_fn slice)
 }
 
 bool
+job_sees(const struct job *job, const struct record *record, uint64_t newer_seq)
+{
+	newer_seq =
+		spdk_min(newer_seq, erasures_around(job->erasures, record->key, record->seq).next);
+	return newer_seq == UINT64_MAX || views_before(&job->views, newer_seq) >= record->seq;
+}
+
+bool
 job_sees_version(const struct job *job, const struct record *record)
 {
-	const struct views *views = &job->views;
-	bool seen = job->merge.first_of_key;
-
-	for (uint32_t i = 0; i < views->count && !seen; i++) {
-		seen = record->seq <= views->seqs[i] && views->seqs[i] < job->merge.newer_seq;
-	}
-	return seen;
+	return job_sees(job, record, job->merge.first_of_key ? UINT64_MAX : job->merge.newer_seq);
 }
 
 void
@@ -90,8 +107,6 @@ job_open_runs(struct job *job)
 {
 	struct pmtable_cursor *cursors = job->pmtable_cursors;
 
-	/* A later view sees only the newest of the versions here, which is kept anyway. */
-	job->views = job->compactor->views;
 	merge_init(&job->merge, job->sources);
 	for (uint32_t i = 0; i < job->plan.run_count; i++) {
 		cursors += run_add_sources(&job->compactor->buffer->pool, job->plan.runs[i],

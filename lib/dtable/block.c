@@ -20,6 +20,14 @@ block_order(const struct block_entry *entry, struct key key, uint32_t *matched)
 	return key_order(entry->rest, rest, shared);
 }
 
+static inline bool
+block_get_child(struct decoder *in, struct block_entry *entry, uint64_t end)
+{
+	block_get_entry(in, entry);
+	return !in->bad && entry->first <= INT32_MAX && entry->second <= INT32_MAX &&
+	       end <= INT32_MAX;
+}
+
 int
 block_find_child(const uint8_t *block, struct key key, struct block_span *child)
 {
@@ -31,9 +39,7 @@ block_find_child(const uint8_t *block, struct key key, struct block_span *child)
 	while (in.at < in.end) {
 		struct block_entry entry;
 
-		block_get_entry(&in, &entry);
-		if (in.bad || entry.first > INT32_MAX || entry.second > INT32_MAX ||
-		    end > INT32_MAX) {
+		if (!block_get_child(&in, &entry, end)) {
 			return -EBADMSG;
 		}
 		if (block_order(&entry, key, &matched) > 0) {
@@ -47,10 +53,71 @@ block_find_child(const uint8_t *block, struct key key, struct block_span *child)
 }
 
 int
-block_find_record(const uint8_t *block, struct key key, struct record *record,
-		  const uint8_t **value)
+block_find_child_below(const uint8_t *block, struct key key, struct block_span *child,
+		       struct key_buf *floor)
 {
 	struct decoder in = block_entries(block);
+	uint32_t matched = 0;
+	uint64_t end = 0;
+	int rc = -ENOENT;
+
+	for (floor->len = 0; in.at < in.end; rc = 0) {
+		struct block_entry entry;
+
+		if (!block_get_child(&in, &entry, end) || entry.shared > floor->len) {
+			return -EBADMSG;
+		}
+		if (key.len > 0 && block_order(&entry, key, &matched) >= 0) {
+			break;
+		}
+		memcpy(floor->bytes + entry.shared, entry.rest.bytes, entry.rest.len);
+		floor->len = entry.shared + entry.rest.len;
+		*child = (struct block_span){(uint32_t)(end + entry.second), (uint32_t)entry.first};
+		end += entry.second + entry.first;
+	}
+	return rc;
+}
+
+uint32_t
+block_close(uint8_t *block, uint32_t bytes, struct codec *codec)
+{
+	uint32_t plain = bytes - BLOCK_HEADER_BYTES, packed = 0;
+	uint8_t *entries = block + BLOCK_HEADER_BYTES;
+
+	if (codec->kind != CODEC_NONE && plain > 64) {
+		packed = codec_compress(codec, entries, plain, plain * 7 / 8);
+	}
+	if (packed == 0) {
+		block_set_size(block, bytes);
+		return bytes;
+	}
+	memcpy(mempcpy(entries, &plain, sizeof(plain)), codec->scratch, packed);
+	bytes = BLOCK_HEADER_BYTES + sizeof(plain) + packed;
+	block_set_size(block, bytes | BLOCK_COMPRESSED);
+	return bytes;
+}
+
+bool
+block_open(const uint8_t *block, struct codec *codec, uint8_t *scratch, struct decoder *entries)
+{
+	*entries = block_entries(block);
+	if (spdk_likely(!(load_u32(block + 4) & BLOCK_COMPRESSED))) {
+		return true;
+	}
+
+	const uint8_t *size = decode_bytes(entries, sizeof(uint32_t));
+	uint32_t plain = entries->bad ? 0 : load_u32(size);
+	bool whole = plain > 0 && plain <= BLOCK_DATA_BYTES_MAX &&
+		     codec_expand(codec, entries->at, (uint32_t)(entries->end - entries->at),
+				  scratch, plain);
+
+	*entries = whole ? (struct decoder){scratch, scratch + plain} : (struct decoder){};
+	return whole;
+}
+
+int
+block_find_record(struct decoder in, struct key key, struct record *record, const uint8_t **value)
+{
 	uint32_t matched = 0;
 
 	while (in.at < in.end) {

@@ -9,18 +9,23 @@
 #ifndef LWCKV_DTABLE_BLOCK_H
 #define LWCKV_DTABLE_BLOCK_H
 
+#include "util/codec.h"
 #include "util/crc.h"
 #include "util/key.h"
 
 #define BLOCK_HEADER_BYTES 8U
 #define BLOCK_ENTRY_HEAD_BYTES_MAX (4 * VARINT_BYTES_MAX)
 #define BLOCK_KIND_BITS 3
+/* In the size of a data block: it holds the size of its entries, and then those compressed. */
+#define BLOCK_COMPRESSED (1U << 31)
+/* In a store with compression, a block ends at this size. */
+#define BLOCK_COMPRESSED_BYTES (16U << 10)
 /* A data block is at least this many times its key in the index, which bounds the index's size. */
 #define BLOCK_SEPARATOR_FACTOR 8U
 #define BLOCK_KEY_BYTES_MAX (KEY_BYTES_MAX + 1)
 #define BLOCK_DATA_BYTES_MAX \
 	((BLOCK_SEPARATOR_FACTOR + 1) * BLOCK_KEY_BYTES_MAX + BLOCK_ENTRY_HEAD_BYTES_MAX + \
-	 VALUE_BYTES_MAX)
+	 INLINE_BYTES_MAX)
 /* An index block ends once it has this many bytes besides its first key. */
 #define BLOCK_INDEX_BYTES 384U
 #define BLOCK_INDEX_BYTES_MAX \
@@ -59,7 +64,7 @@ block_put_entry(uint8_t *to, struct key key, uint32_t shared, uint64_t first, ui
 static inline uint32_t
 block_size(const uint8_t *block)
 {
-	return load_u32(block + 4);
+	return load_u32(block + 4) & ~BLOCK_COMPRESSED;
 }
 
 static inline void
@@ -99,18 +104,33 @@ block_get_record(struct decoder *in, struct block_entry *entry, struct record *r
 	record->seq = entry->second;
 	record->kind = entry->first & ((1U << BLOCK_KIND_BITS) - 1);
 	record->value_bytes = (uint32_t)(entry->first >> BLOCK_KIND_BITS);
-	in->bad |=
-		record->kind >= RECORD_KINDS || entry->first >> BLOCK_KIND_BITS > VALUE_BYTES_MAX;
-	return decode_bytes(in, record->value_bytes);
+	record->flags = 0;
+
+	const uint8_t *value = decode_bytes(in, record->value_bytes);
+
+	in->bad = in->bad || entry->first >> BLOCK_KIND_BITS > INLINE_BYTES_MAX ||
+		  !record_read_size(record, value);
+	return value;
 }
+
+/* Compresses a data block in its place, if that gains enough. Sets its size, and returns it. */
+uint32_t block_close(uint8_t *block, uint32_t bytes, struct codec *codec);
+
+/* Gives the entries of a checked data block, in `scratch` if it is compressed. False for damage. */
+bool block_open(const uint8_t *block, struct codec *codec, uint8_t *scratch,
+		struct decoder *entries);
 
 /* These search a checked block. They return 0, -ENOENT or -EBADMSG, and set no cause. */
 
 /* The last child whose key is not above `key`. */
 int block_find_child(const uint8_t *block, struct key key, struct block_span *child);
 
+/* The last child whose key is below `key`, or the last of all for the empty key; and its key. */
+int block_find_child_below(const uint8_t *block, struct key key, struct block_span *child,
+			   struct key_buf *floor);
+
 /* The newest version of the key. */
-int block_find_record(const uint8_t *block, struct key key, struct record *record,
+int block_find_record(struct decoder in, struct key key, struct record *record,
 		      const uint8_t **value);
 
 #endif

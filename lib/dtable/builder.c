@@ -9,13 +9,14 @@ SPDK_STATIC_ASSERT(BUILDER_WRITE_BYTES + BLOCK_DATA_BYTES_MAX + PAGE_BYTES <= BU
 
 void
 builder_init(struct builder *builder, struct stream_writer *writer, struct metadata *metadata,
-	     uint64_t table_bytes, struct arena *arena)
+	     const struct geometry *geometry, struct arena *arena)
 {
 	builder->writer = writer;
 	builder->metadata = metadata;
 	builder->buffers[0] = arena_take_dma(arena, BUILDER_BUFFER_BYTES);
 	builder->buffers[1] = arena_take_dma(arena, BUILDER_BUFFER_BYTES);
-	index_init(&builder->index, table_bytes, arena);
+	index_init(&builder->index, geometry->table_bytes, arena);
+	codec_init(&builder->codec, geometry->codec, BLOCK_DATA_BYTES_MAX, true, arena);
 }
 
 void
@@ -68,10 +69,10 @@ builder_end_block(struct builder *builder)
 	struct block_span span = {builder->block_offset, builder->offset - builder->block_offset};
 	uint8_t *block = builder_at(builder, span.offset);
 
-	block_set_size(block, span.bytes);
+	span.bytes = block_close(block, span.bytes, &builder->codec);
 	crc_seal(block_seed(builder->seed, span.offset), block, span.bytes);
 	index_add_child(&builder->index, key_of(&builder->block_key), span);
-	builder->block_offset = builder->offset;
+	builder->block_offset = builder->offset = span.offset + span.bytes;
 }
 
 /*
@@ -81,7 +82,9 @@ builder_end_block(struct builder *builder)
 static void
 builder_end_block_before(struct builder *builder, const struct record *record, uint32_t shared)
 {
-	uint32_t page_end = round_down(builder->block_offset, PAGE_BYTES) + PAGE_BYTES;
+	uint32_t page_end = builder->codec.kind != CODEC_NONE
+				    ? builder->block_offset + BLOCK_COMPRESSED_BYTES
+				    : round_down(builder->block_offset, PAGE_BYTES) + PAGE_BYTES;
 	uint32_t entry_bytes = 8 + record->key.len - shared + record->value_bytes;
 
 	if (builder->offset + entry_bytes <= page_end ||
@@ -96,6 +99,31 @@ builder_end_block_before(struct builder *builder, const struct record *record, u
 	if (shared == record->key.len) {
 		builder->block_key.bytes[builder->block_key.len++] = 0;
 	}
+}
+
+static void
+builder_count(struct builder *builder, const struct record *record, bool new_key)
+{
+	struct segment_info *info = &builder->info;
+	bool large = record->kind == RECORD_POINTER;
+	uint32_t charge = record->kind == RECORD_DELETE
+				  ? 0
+				  : record->key.len + record_size(record) + RECORD_CHARGE_BYTES;
+
+	info->records++;
+	info->tombstones += record->kind == RECORD_DELETE;
+	info->flags |= large ? SEGMENT_POINTS : 0;
+	info->newest_seq = spdk_max(info->newest_seq, record->seq);
+	if (!new_key) {
+		info->kept += charge;
+		return;
+	}
+	key_copy(&builder->last_key, record->key);
+	builder->last_hash = key_hash(record->key);
+	index_add_key(&builder->index, builder->last_hash, charge | (large ? SAMPLE_LARGE : 0));
+	info->charge += charge - record->large_bytes;
+	info->value_bytes += record->large_bytes;
+	info->charge_max = spdk_max(info->charge_max, charge);
 }
 
 int
@@ -116,28 +144,20 @@ builder_add(struct builder *builder, struct source *source)
 		return rc;
 	}
 
+	/* The end of a range tombstone, which PM has as a value, stays behind. */
+	uint32_t value_bytes = record->kind == RECORD_DELETE ? 0 : record->value_bytes;
 	uint8_t *start = builder_at(builder, builder->offset);
 	uint8_t *value = block_put_entry(
 		start + (new_block ? BLOCK_HEADER_BYTES : 0), record->key, new_block ? 0 : shared,
-		(uint64_t)record->value_bytes << BLOCK_KIND_BITS | record->kind, record->seq);
+		(uint64_t)value_bytes << BLOCK_KIND_BITS | record->kind, record->seq);
 
-	rc = source->copy_value(source, value);
+	rc = record->kind == RECORD_DELETE ? 0 : source->copy_value(source, value);
 	if (rc != 0) {
 		return rc;
 	}
-	builder->offset += (uint32_t)(value - start) + record->value_bytes;
-	builder->info.records++;
-	builder->info.tombstones += record->kind == RECORD_DELETE;
-	builder->info.newest_seq = spdk_max(builder->info.newest_seq, record->seq);
-	if (new_key) {
-		uint32_t charge = record->kind == RECORD_PUT ? (uint32_t)record_charge(record) : 0;
-
-		key_copy(&builder->last_key, record->key);
-		builder->last_hash = key_hash(record->key);
-		index_add_key(&builder->index, builder->last_hash, charge);
-		builder->info.charge += charge;
-		builder->info.charge_max = spdk_max(builder->info.charge_max, charge);
-	}
+	builder->value = value;
+	builder->offset += (uint32_t)(value - start) + value_bytes;
+	builder_count(builder, record, new_key);
 	return 0;
 }
 

@@ -21,6 +21,7 @@ struct builder {
 	struct segment_info info;
 	uint32_t seed;
 	struct index_builder index;
+	struct codec codec;
 
 	uint8_t *buffers[2];
 	/* Offsets in the segment: the first in buffers[0], the open block's, and the end. */
@@ -31,11 +32,13 @@ struct builder {
 	struct key_buf block_key;
 	struct key_buf last_key;
 	uint64_t last_hash;
+	/* Of the record that was just added. */
+	const uint8_t *value;
 	bool indexed;
 };
 
 void builder_init(struct builder *builder, struct stream_writer *writer, struct metadata *metadata,
-		  uint64_t table_bytes, struct arena *arena);
+		  const struct geometry *geometry, struct arena *arena);
 
 /* The caller begins the stream. */
 void builder_begin(struct builder *builder, uint64_t id, uint32_t salt);

@@ -2,19 +2,8 @@
 
 #include "dtable/cursor.h"
 
-/* After the window's data. */
-struct cursor_keys {
-	uint8_t record[KEY_BYTES_MAX];
-	struct key_buf lost_lower;
-	struct key_buf child;
-};
-SPDK_STATIC_ASSERT(WINDOW_DATA_BYTES + sizeof(struct cursor_keys) <= WINDOW_BYTES, "too small");
-
-static struct cursor_keys *
-cursor_keys(const struct segment_cursor *cursor)
-{
-	return (struct cursor_keys *)(cursor->seek.buffer + WINDOW_DATA_BYTES);
-}
+/* A reverse cursor looks at the first key of the next block too. */
+#define CURSOR_BEYOND_BYTES (2 * PAGE_BYTES)
 
 static uint32_t
 cursor_index_end(const struct segment_cursor *cursor)
@@ -27,6 +16,41 @@ cursor_jump(struct segment_cursor *cursor, uint32_t offset)
 {
 	cursor->next_block = offset;
 	cursor->window_offset = cursor->window_bytes = 0;
+	cursor->block = UINT32_MAX;
+}
+
+/* Going backwards, it reads what lies before the block, and as much of that as it can tell. */
+static void
+cursor_read_behind(struct segment_cursor *cursor, uint32_t limit)
+{
+	struct seek *seek = &cursor->seek;
+	uint32_t first = round_down(cursor->next_block, PAGE_BYTES);
+	uint32_t end = spdk_min(round_up(cursor->next_block + seek->span.bytes, PAGE_BYTES) +
+					CURSOR_BEYOND_BYTES,
+				spdk_min(first + WINDOW_DATA_BYTES, round_up(limit, PAGE_BYTES)));
+	uint32_t behind = spdk_min(spdk_min(first, cursor->read_ahead_bytes),
+				   first + WINDOW_DATA_BYTES - end);
+
+	cursor->window_offset = first - behind;
+	cursor->window_bytes = end - cursor->window_offset;
+	cursor->read_ahead_bytes = spdk_min(2 * cursor->read_ahead_bytes, WINDOW_DATA_BYTES);
+	cursor->reading = true;
+	cursor->block = UINT32_MAX;
+	segment_read(&seek->read, seek->dtables->zones, seek->flow, cursor->segment,
+		     cursor->window_offset, cursor->window_bytes, cursor->window);
+}
+
+void
+segment_cursor_rewind(struct segment_cursor *cursor, uint32_t block)
+{
+	bool at_hand = cursor->block == block;
+
+	cursor->source.record.key.len = 0;
+	cursor->entries = at_hand ? cursor->block_entries : (struct decoder){};
+	cursor->next_block = at_hand ? cursor->block_end : block;
+	if (!at_hand && (block < cursor->window_offset || cursor->window_bytes == 0)) {
+		cursor_read_behind(cursor, cursor->segment->info.data_bytes);
+	}
 }
 
 /* Makes the window hold this many bytes from the next block on, and reads no further than `limit`.
@@ -40,7 +64,15 @@ cursor_fill(struct segment_cursor *cursor, uint32_t bytes, uint32_t limit)
 	if (seek->flow->away && (cursor->next_block + bytes > window_end || cursor->reading)) {
 		return STEP_BLOCKED;
 	}
-	if (cursor->next_block + bytes > window_end && !cursor->reading) {
+	if (cursor->reading) {
+		int rc = segment_read_result(&seek->read);
+
+		cursor->reading = rc == STEP_BLOCKED;
+		if (rc != 0) {
+			return rc;
+		}
+	}
+	if (cursor->next_block + bytes > window_end) {
 		uint32_t start = round_down(cursor->next_block, PAGE_BYTES);
 		uint32_t kept = window_end - spdk_min(window_end, start);
 		uint32_t end = spdk_max(
@@ -49,30 +81,28 @@ cursor_fill(struct segment_cursor *cursor, uint32_t bytes, uint32_t limit)
 
 		end = spdk_min(end, start + WINDOW_DATA_BYTES);
 		end = spdk_min(end, round_up(limit, PAGE_BYTES));
-		memmove(seek->buffer, seek->buffer + cursor->window_bytes - kept, kept);
+		memmove(cursor->window, cursor->window + cursor->window_bytes - kept, kept);
+		cursor->block = UINT32_MAX;
 		cursor->window_offset = start;
 		cursor->window_bytes = end - start;
 		cursor->read_ahead_bytes =
 			spdk_min(2 * cursor->read_ahead_bytes, WINDOW_DATA_BYTES);
 		cursor->reading = true;
 		segment_read(&seek->read, seek->dtables->zones, seek->flow, cursor->segment,
-			     start + kept, end - start - kept, seek->buffer + kept);
+			     start + kept, end - start - kept, cursor->window + kept);
+		return STEP_BLOCKED;
 	}
-
-	int rc = cursor->reading ? segment_read_result(&seek->read) : 0;
-
-	cursor->reading = rc == STEP_BLOCKED;
-	return rc;
+	return 0;
 }
 
 static const uint8_t *
 cursor_block(const struct segment_cursor *cursor)
 {
-	return cursor->seek.buffer + (cursor->next_block - cursor->window_offset);
+	return cursor->window + (cursor->next_block - cursor->window_offset);
 }
 
 static int
-cursor_check_block(struct segment_cursor *cursor, uint32_t limit)
+cursor_check_block(struct segment_cursor *cursor, uint32_t limit, struct decoder *entries)
 {
 	const struct segment *segment = cursor->segment;
 	uint32_t left = limit - cursor->next_block;
@@ -89,7 +119,9 @@ cursor_check_block(struct segment_cursor *cursor, uint32_t limit)
 		return segment_damaged(segment, span.offset);
 	}
 	rc = cursor_fill(cursor, span.bytes, limit);
-	if (rc == 0 && !block_holds(cursor_block(cursor), span, segment->seed)) {
+	if (rc == 0 && !(block_holds(cursor_block(cursor), span, segment->seed) &&
+			 block_open(cursor_block(cursor), cursor->codec,
+				    cursor->window + WINDOW_BYTES, entries))) {
 		return segment_damaged(segment, span.offset);
 	}
 	return rc;
@@ -101,15 +133,16 @@ cursor_take_block(struct segment_cursor *cursor, uint32_t limit, struct decoder 
 {
 	int rc;
 
-	while ((rc = cursor_check_block(cursor, limit)) != 0 && rc != STEP_BLOCKED) {
+	while ((rc = cursor_check_block(cursor, limit, entries)) != 0 && rc != STEP_BLOCKED) {
 		cursor_jump(cursor, cursor->next_block);
 		if (++cursor->attempts == SEGMENT_READ_ATTEMPTS) {
 			break;
 		}
 	}
 	if (rc == 0) {
-		*entries = block_entries(cursor_block(cursor));
-		cursor->next_block += block_size(cursor_block(cursor));
+		cursor->block = cursor->next_block;
+		cursor->block_entries = *entries;
+		cursor->block_end = cursor->next_block += block_size(cursor_block(cursor));
 	}
 	if (rc != STEP_BLOCKED) {
 		cursor->attempts = 0;
@@ -285,19 +318,22 @@ segment_cursor_open(struct segment_cursor *cursor, struct dtables *dtables, stru
 {
 	*cursor = (struct segment_cursor){
 		.source = {.advance = cursor_advance, .copy_value = cursor_copy_value},
+		.window = pool_take(&dtables->windows),
 		.segment = segment,
+		.codec = &dtables->codec,
+		.block = UINT32_MAX,
 		.seeking = start.len > 0,
 		.skipping = start.len > 0,
 		.read_ahead_bytes = read_ahead_bytes,
 	};
 	segment_ref(segment);
-	seek_init(&cursor->seek, dtables, flow, segment, start, pool_take(&dtables->windows));
+	seek_init(&cursor->seek, dtables, flow, segment, start, cursor->window + WINDOW_DATA_BYTES);
 	cursor->source.record.key.bytes = cursor_keys(cursor)->record;
 }
 
 void
 segment_cursor_close(struct segment_cursor *cursor, struct shape *shape)
 {
-	pool_put(&cursor->seek.dtables->windows, cursor->seek.buffer);
+	pool_put(&cursor->seek.dtables->windows, cursor->window);
 	segment_unref(shape, cursor->segment);
 }

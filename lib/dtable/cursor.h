@@ -19,12 +19,15 @@ typedef int (*cursor_loss_fn)(void *arg, const struct segment_cursor *cursor, st
 
 struct segment_cursor {
 	struct source source;
-	/* Has the flow, the segment, the first key, the window and the read. */
+	/* Has the flow, the segment, the first key and the read. */
 	struct seek seek;
+	uint8_t *window;
 	struct segment *segment;
 	/* The opener may set these. Without the first, damage is an error. */
 	cursor_loss_fn on_loss;
 	void *on_loss_arg;
+	/* Its own, if it leaves the store's thread. */
+	struct codec *codec;
 	/* After the last record, the index is read and checked too. */
 	bool checks_index;
 
@@ -42,6 +45,10 @@ struct segment_cursor {
 	uint32_t window_bytes;
 	uint32_t read_ahead_bytes;
 	uint32_t next_block;
+	/* The block that was taken last, or UINT32_MAX once the window has moved. */
+	uint32_t block;
+	uint32_t block_end;
+	struct decoder block_entries;
 	struct decoder entries;
 	const uint8_t *value;
 };
@@ -55,5 +62,54 @@ void segment_cursor_open(struct segment_cursor *cursor, struct dtables *dtables,
 
 /* The flow must have no I/O in flight. */
 void segment_cursor_close(struct segment_cursor *cursor, struct shape *shape);
+
+/* The same segment from its end, with each key's version at the view alone. Damage is an error. */
+struct reverse_cursor {
+	struct source source;
+	struct segment_cursor forward;
+	uint64_t view;
+	enum {
+		REVERSE_SEEKING,
+		REVERSE_MARKING,
+		REVERSE_CHOOSING,
+		REVERSE_STEPPING
+	} phase;
+	/* The block's offset, its records that are still to come, and the steps to the next. */
+	uint32_t block;
+	uint32_t count;
+	uint32_t steps;
+	bool decided;
+};
+
+/* Once `forward` is open at the start. It gives the keys below `end`; the empty key is no end. */
+void reverse_cursor_init(struct reverse_cursor *cursor, struct key end, uint64_t view);
+
+/* The rest is shared by the two cursors' files. */
+
+struct cursor_keys {
+	uint8_t record[KEY_BYTES_MAX];
+	union {
+		struct {
+			struct key_buf lost_lower;
+			struct key_buf child;
+		};
+		struct {
+			struct key_buf bound;
+			struct key_buf floor;
+			struct key_buf decided;
+			uint8_t marks[PAGE_BYTES];
+		};
+	};
+};
+SPDK_STATIC_ASSERT(sizeof(struct cursor_keys) <= WINDOW_KEYS_BYTES, "too small");
+
+static inline struct cursor_keys *
+cursor_keys(const struct segment_cursor *cursor)
+{
+	return (struct cursor_keys *)(cursor->window + WINDOW_DATA_BYTES + SEEK_BUFFER_BYTES);
+}
+
+/* Its next record is the first of the block at this offset. */
+void segment_cursor_rewind(struct segment_cursor *cursor, uint32_t block);
 
 #endif

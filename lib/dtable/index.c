@@ -16,12 +16,11 @@ index_init(struct index_builder *index, uint64_t table_bytes, struct arena *aren
 	 * blocks. */
 	ARENA_ARRAY(arena, index->bytes,
 		    2UL * index->bytes_max + 32UL * BLOCK_INDEX_BYTES_MAX +
-			    (filter_lines(index->keys_max) + sample_lines(16 * SAMPLES_PER_TABLE) +
-			     1UL) * FILTER_LINE_BYTES);
+			    (filter_lines(index->keys_max) + sample_lines(index->keys_max) + 1UL) *
+				    FILTER_LINE_BYTES);
 	ARENA_ARRAY(arena, index->hashes, index->keys_max);
 	index->sample_unit = sample_unit(table_bytes);
-	index->sampled_max = 16 * SAMPLES_PER_TABLE;
-	ARENA_ARRAY(arena, index->sampled, index->sampled_max);
+	ARENA_ARRAY(arena, index->charges, index->keys_max);
 }
 
 void
@@ -102,10 +101,6 @@ index_start_filter(struct index_builder *index, struct segment_info *info)
 	uint32_t end = segment_end(info) - info->data_bytes;
 
 	memset(index->bytes + index->len, 0, end - index->len);
-	for (uint32_t i = 0; i < index->sampled_count; i++) {
-		sample_add(index->bytes + (segment_sample_offset(info) - info->data_bytes),
-			   info->sample_lines, &index->sampled[i]);
-	}
 	index->sealed = start;
 	index->len = end;
 }
@@ -129,7 +124,15 @@ index_finish(struct index_builder *index, struct segment_info *info, uint32_t se
 		if (i == INDEX_KEYS_PER_STEP) {
 			return false;
 		}
-		filter_add(filter, info->filter_lines, index->hashes[index->hashed++]);
+
+		uint32_t charge = index->charges[index->hashed];
+		uint64_t hash = index->hashes[index->hashed++];
+
+		filter_add(filter, info->filter_lines, hash);
+		if (charge != 0) {
+			sample_add(filter + (size_t)info->filter_lines * FILTER_LINE_BYTES,
+				   info->sample_lines, hash, charge);
+		}
 	}
 	for (uint32_t i = 0; index->sealed < index->len; i++) {
 		if (i == INDEX_KEYS_PER_STEP) {

@@ -17,9 +17,9 @@ struct index_builder {
 	uint32_t hash_count;
 	uint32_t keys_max;
 	uint32_t bytes_max;
-	struct sampled *sampled;
+	/* For each key: its charge if it is in the sample, or 0. */
+	uint32_t *charges;
 	uint32_t sampled_count;
-	uint32_t sampled_max;
 	uint32_t sample_unit;
 
 	/* The open block. */
@@ -45,11 +45,11 @@ void index_add_child(struct index_builder *index, struct key key, struct block_s
 static inline void
 index_add_key(struct index_builder *index, uint64_t hash, uint32_t charge)
 {
+	bool sampled = sample_point(hash, index->sample_unit) < (charge & ~SAMPLE_LARGE);
+
+	index->charges[index->hash_count] = sampled ? charge : 0;
 	index->hashes[index->hash_count++] = hash;
-	if (sample_point(hash, index->sample_unit) < charge &&
-	    index->sampled_count < index->sampled_max) {
-		index->sampled[index->sampled_count++] = (struct sampled){hash, charge};
-	}
+	index->sampled_count += sampled;
 }
 
 /* Then it takes no more keys. */

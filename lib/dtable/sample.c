@@ -2,11 +2,13 @@
 
 #include "dtable/sample.h"
 
-/* After its checksum a line has ten entries: 24 bits of the hash, and half the charge in 24 more.
+/* After its checksum a line has ten entries: 24 bits of the hash, a quarter of the charge in 23
+ * more, and SAMPLE_LARGE.
  */
 #define SAMPLE_ENTRY_BYTES 6U
 #define SAMPLE_FIELD_BITS 24
 #define SAMPLE_FIELD_MASK ((1U << SAMPLE_FIELD_BITS) - 1)
+#define SAMPLE_FIELD_LARGE (1U << (SAMPLE_FIELD_BITS - 1))
 /* About one key in a thousand then finds its line full, and is left out. */
 #define SAMPLE_KEYS_PER_LINE 4U
 
@@ -26,11 +28,12 @@ sample_lines(uint32_t keys)
 }
 
 void
-sample_add(uint8_t *sample, uint32_t lines, const struct sampled *key)
+sample_add(uint8_t *sample, uint32_t lines, uint64_t hash, uint32_t charge)
 {
-	uint8_t *line = sample + filter_offset(key->hash, lines);
-	uint64_t entry = (key->hash & SAMPLE_FIELD_MASK) | (uint64_t)(key->charge / 2)
-								   << SAMPLE_FIELD_BITS;
+	uint8_t *line = sample + filter_offset(hash, lines);
+	uint64_t field = ((charge & ~SAMPLE_LARGE) + 2) / 4 |
+			 (charge & SAMPLE_LARGE ? SAMPLE_FIELD_LARGE : 0);
+	uint64_t entry = (hash & SAMPLE_FIELD_MASK) | field << SAMPLE_FIELD_BITS;
 
 	for (uint32_t at = 4; at < FILTER_LINE_BYTES; at += SAMPLE_ENTRY_BYTES) {
 		if (sample_entry(line, at) == 0) {
@@ -47,7 +50,10 @@ sample_find(const uint8_t *line, uint64_t hash)
 		uint64_t entry = sample_entry(line, at);
 
 		if (((entry ^ hash) & SAMPLE_FIELD_MASK) == 0) {
-			return (uint32_t)(entry >> SAMPLE_FIELD_BITS) * 2;
+			uint32_t field = (uint32_t)(entry >> SAMPLE_FIELD_BITS);
+
+			return (field & ~SAMPLE_FIELD_LARGE) * 4 |
+			       (field & SAMPLE_FIELD_LARGE ? SAMPLE_LARGE : 0);
 		}
 	}
 	return 0;

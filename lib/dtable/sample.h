@@ -13,10 +13,8 @@
 
 #define SAMPLES_PER_TABLE 256U
 
-struct sampled {
-	uint64_t hash;
-	uint32_t charge;
-};
+/* In a charge: the value is in value tables. */
+#define SAMPLE_LARGE (1U << 31)
 
 static inline uint32_t
 sample_unit(uint64_t table_bytes)
@@ -27,7 +25,7 @@ sample_unit(uint64_t table_bytes)
 uint32_t sample_lines(uint32_t keys);
 
 /* Lines are found and sealed like a filter's, and start as zeros. */
-void sample_add(uint8_t *sample, uint32_t lines, const struct sampled *key);
+void sample_add(uint8_t *sample, uint32_t lines, uint64_t hash, uint32_t charge);
 
 /* Gives the key's charge, or 0, from a checked line. */
 uint32_t sample_find(const uint8_t *line, uint64_t hash);

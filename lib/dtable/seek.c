@@ -12,6 +12,7 @@ seek_init(struct seek *seek, struct dtables *dtables, struct flow *flow,
 	seek->key = key;
 	seek->buffer = buffer;
 	seek->filter = false;
+	seek->floor = NULL;
 	seek->span = (struct block_span){segment->info.root_offset, segment->info.root_bytes};
 	seek->depth = segment->info.index_depth;
 	seek->reading = false;
@@ -104,7 +105,9 @@ seek_descend(struct seek *seek)
 		}
 	}
 	/* The first key of the index is the empty one, so there always is a child. */
-	if (block_find_child(block, seek->key, &seek->span) != 0) {
+	if ((seek->floor != NULL
+		     ? block_find_child_below(block, seek->key, &seek->span, seek->floor)
+		     : block_find_child(block, seek->key, &seek->span)) != 0) {
 		return segment_damaged(segment, span.offset);
 	}
 	seek->depth--;

@@ -13,8 +13,10 @@
 #define SEEK_BUFFER_BYTES (32U << 10)
 /* Holds any block and the pages around it, and is what a cursor reads ahead into. */
 #define WINDOW_DATA_BYTES (176U << 10)
-/* A cursor keeps its keys after the data. */
-#define WINDOW_BYTES (WINDOW_DATA_BYTES + 4 * PAGE_BYTES)
+/* After that a cursor has a seek's buffer, its keys, and in a store with compression a block. */
+#define WINDOW_KEYS_BYTES (6 * PAGE_BYTES)
+#define WINDOW_BYTES (WINDOW_DATA_BYTES + SEEK_BUFFER_BYTES + WINDOW_KEYS_BYTES)
+
 SPDK_STATIC_ASSERT(BLOCK_INDEX_BYTES_MAX + 4 * PAGE_BYTES <= SEEK_BUFFER_BYTES, "too small");
 SPDK_STATIC_ASSERT(BLOCK_DATA_BYTES_MAX + 2 * PAGE_BYTES <= WINDOW_DATA_BYTES, "too small");
 
@@ -25,6 +27,8 @@ struct dtables {
 	/* Of DMA memory. */
 	struct pool seek_buffers;
 	struct pool windows;
+	/* For the store's thread. */
+	struct codec codec;
 };
 
 struct seek {
@@ -35,6 +39,8 @@ struct seek {
 	uint64_t hash;
 	/* Of SEEK_BUFFER_BYTES at least. */
 	uint8_t *buffer;
+	/* If the caller sets it, it seeks like block_find_child_below(). */
+	struct key_buf *floor;
 	/* The filter is still to be asked. */
 	bool filter;
 	/* The next block: one of the index while `depth` is not 0, and then the result. */

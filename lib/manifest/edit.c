@@ -15,6 +15,9 @@ enum change {
 	CHANGE_MOVE = 7,
 	CHANGE_STATE = 8,
 	CHANGE_LOSE = 9,
+	CHANGE_ERASE = 10,
+	CHANGE_VALUES = 11,
+	CHANGE_DROP_VALUES = 12,
 };
 
 SPDK_STATIC_ASSERT(EDIT_SEGMENT_BYTES + STREAM_EXTENTS_MAX * EDIT_EXTENT_BYTES ==
@@ -23,7 +26,7 @@ SPDK_STATIC_ASSERT(EDIT_SEGMENT_BYTES + STREAM_EXTENTS_MAX * EDIT_EXTENT_BYTES =
 
 #define CHANGE_HEADER_BYTES 3U
 #define SEGMENT_BYTES_MAX (1U << 30)
-#define CHARGE_MAX (1ULL << 42)
+#define CHARGE_MAX (1ULL << 48)
 
 void
 edit_init(struct edit *edit, size_t capacity, struct arena *arena)
@@ -160,6 +163,10 @@ edit_add(struct edit *edit, const struct segment_info *info)
 	edit_number(edit, info->newest_seq);
 	edit_number(edit, info->sample_lines);
 	edit_number(edit, info->charge_max);
+	edit_number(edit, info->value_bytes);
+	edit_number(edit, info->value_covers);
+	edit_number(edit, info->kept);
+	edit_number(edit, info->erased_seq);
 	edit_end(edit, body);
 }
 
@@ -182,6 +189,10 @@ decode_segment(struct decoder *in, struct segment_info *info)
 	info->newest_seq = decode_varint(in);
 	info->sample_lines = (uint32_t)decode_bounded(in, SEGMENT_BYTES_MAX / FILTER_LINE_BYTES);
 	info->charge_max = (uint32_t)decode_bounded(in, UINT32_MAX);
+	info->value_bytes = decode_bounded(in, CHARGE_MAX);
+	info->value_covers = decode_bounded(in, CHARGE_MAX);
+	info->kept = decode_bounded(in, CHARGE_MAX);
+	info->erased_seq = decode_varint(in);
 
 	return !in->bad && info->records > 0 && info->index_depth > 0 && info->filter_lines > 0 &&
 	       info->data_bytes <= info->root_offset &&
@@ -199,18 +210,75 @@ edit_move(struct edit *edit, const struct segment_info *info)
 	edit_end(edit, body);
 }
 
+static void
+edit_range(struct edit *edit, enum change type, struct key lower, struct key upper, uint64_t seq)
+{
+	size_t body = edit_begin(edit, type);
+
+	edit_key(edit, lower);
+	edit_key(edit, upper);
+	edit_number(edit, seq);
+	edit_end(edit, body);
+}
+
 void
 edit_losses(struct edit *edit, const struct losses *losses)
 {
 	for (const struct loss *loss = losses->ranges; loss < losses->ranges + losses->count;
 	     loss++) {
-		size_t body = edit_begin(edit, CHANGE_LOSE);
-
-		edit_key(edit, loss->lower);
-		edit_key(edit, loss->upper);
-		edit_number(edit, loss->seq);
-		edit_end(edit, body);
+		edit_range(edit, CHANGE_LOSE, loss->lower, loss->upper, loss->seq);
 	}
+}
+
+void
+edit_erasures(struct edit *edit, const struct erasures *erasures, uint64_t after, uint64_t until)
+{
+	for (const struct erasure *range = erasures->ranges;
+	     range < erasures->ranges + erasures->count; range++) {
+		if (range->seq > after && range->seq <= until) {
+			edit_range(edit, CHANGE_ERASE, range->lower, range->upper, range->seq);
+		}
+	}
+}
+
+void
+edit_values(struct edit *edit, const struct value_change *change)
+{
+	size_t body = edit_begin(edit, CHANGE_VALUES);
+
+	edit_number(edit, change->zone);
+	edit_number(edit, change->id);
+	edit_number(edit, change->pages);
+	edit_number(edit, change->end_page);
+	edit_number(edit, change->slack_bytes);
+	edit_number(edit, zigzag(change->live_bytes));
+	edit_end(edit, body);
+}
+
+void
+edit_drop_values(struct edit *edit, const struct value_change *table)
+{
+	size_t body = edit_begin(edit, CHANGE_DROP_VALUES);
+
+	edit_number(edit, table->zone);
+	edit_number(edit, table->id);
+	edit_end(edit, body);
+}
+
+static bool
+edit_apply_values(enum change type, struct decoder *in, struct values *values)
+{
+	struct value_change change = {.zone = (uint32_t)decode_bounded(in, ZONE_COUNT_MAX)};
+
+	change.id = decode_varint(in);
+	if (type == CHANGE_DROP_VALUES) {
+		return !in->bad && values_drop(values, change.zone, change.id);
+	}
+	change.pages = (uint32_t)decode_bounded(in, INT32_MAX);
+	change.end_page = (uint32_t)decode_bounded(in, INT32_MAX);
+	change.slack_bytes = decode_bounded(in, CHARGE_MAX);
+	change.live_bytes = unzigzag(decode_bounded(in, CHARGE_MAX));
+	return !in->bad && values_change(values, &change);
 }
 
 void
@@ -225,6 +293,7 @@ edit_state(struct edit *edit, const struct manifest_state *state)
 	edit_number(edit, state->durable_seq);
 	edit_number(edit, state->durable_records);
 	edit_number(edit, state->retired_records);
+	edit_number(edit, state->purged_seq);
 	edit_number(edit, state->run_horizon);
 	edit_number(edit, state->run_count);
 	for (uint32_t i = 0; i < state->run_count; i++) {
@@ -243,6 +312,7 @@ decode_state(struct decoder *in, struct manifest_state *state)
 	state->durable_seq = decode_varint(in);
 	state->durable_records = decode_varint(in);
 	state->retired_records = decode_varint(in);
+	state->purged_seq = decode_varint(in);
 	state->run_horizon = decode_varint(in);
 	state->run_count = (uint32_t)decode_bounded(in, MANIFEST_RUNS_MAX);
 	for (uint32_t i = 0; i < state->run_count; i++) {
@@ -259,7 +329,7 @@ decode_key(struct decoder *in, struct key *key, uint32_t len_max)
 }
 
 static bool
-edit_apply_loss(struct decoder *body, struct shape *shape)
+edit_apply_range(enum change type, struct decoder *body, struct shape *shape)
 {
 	struct key lower, upper;
 
@@ -268,7 +338,11 @@ edit_apply_loss(struct decoder *body, struct shape *shape)
 
 	uint64_t seq = decode_varint(body);
 
-	return !body->bad && losses_add(shape->losses, lower, upper, seq);
+	if (body->bad || type == CHANGE_LOSE) {
+		return !body->bad && losses_add(shape->losses, lower, upper, seq);
+	}
+	return lower.len > 0 && key_compare(lower, upper) < 0 &&
+	       erasures_add(shape->erasures, lower, upper, seq);
 }
 
 static bool
@@ -327,9 +401,16 @@ edit_apply_one(struct edit_reader *reader, struct shape *shape, struct manifest_
 		decode_place(&body, &info);
 		return !body.bad && shape_move(shape, &info);
 	case CHANGE_LOSE:
-		return edit_apply_loss(&body, shape);
+	case CHANGE_ERASE:
+		return edit_apply_range(header[0], &body, shape);
+	case CHANGE_VALUES:
+	case CHANGE_DROP_VALUES:
+		return edit_apply_values(header[0], &body, &shape->values);
 	case CHANGE_STATE:
 		decode_state(&body, state);
+		if (state->purged_seq > shape->purged_seq) {
+			shape_purge(shape, state->purged_seq);
+		}
 		return !body.bad;
 	default:
 		return reader->table != NULL &&

@@ -26,6 +26,8 @@ struct manifest_state {
 	uint64_t durable_seq;
 	uint64_t durable_records;
 	uint64_t retired_records;
+	/* The range tombstones up to this one cover nothing any more. */
+	uint64_t purged_seq;
 	/* Of the runs below the horizon, only those listed are not retired. */
 	uint64_t run_horizon;
 	uint32_t run_count;
@@ -51,6 +53,11 @@ void edit_clear(struct edit *edit, uint32_t kept);
 void edit_add(struct edit *edit, const struct segment_info *info);
 void edit_move(struct edit *edit, const struct segment_info *info);
 void edit_losses(struct edit *edit, const struct losses *losses);
+/* Those that are later than `after`, and not than `until`. */
+void edit_erasures(struct edit *edit, const struct erasures *erasures, uint64_t after,
+		   uint64_t until);
+void edit_values(struct edit *edit, const struct value_change *change);
+void edit_drop_values(struct edit *edit, const struct value_change *table);
 void edit_state(struct edit *edit, const struct manifest_state *state);
 
 /* Appends bytes that are an edit, or a part of one. */

@@ -2,6 +2,9 @@
 
 #include "manifest/geometry.h"
 
+#include "manifest/erasure.h"
+#include "util/codec.h"
+
 #include "spdk/util.h"
 
 #include "util/key.h"
@@ -22,6 +25,10 @@
 #define PM_CAPACITY_PERCENT 60U
 /* In a checkpoint, with its segments, unless its key is very long. */
 #define MANIFEST_TABLE_BYTES 2048U
+/* A piece that does not fit leaves the end of its zone empty. */
+#define PIECES_PER_TABLE 32U
+/* An overwrite needs room for both values. */
+#define VALUES_PER_CAPACITY 10U
 #define OUTPUTS_MAX 4096U
 /* From this many zones on, the capacity is at least this share of all that they hold. */
 #define PROMISE_ZONES 200U
@@ -135,6 +142,9 @@ geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes)
 			    "zones of %" PRIu64 " bytes are too small for so large a store",
 			    geometry->table_bytes);
 	}
+	geometry->piece_bytes =
+		(uint32_t)clamp(1ULL << spdk_u64log2(geometry->table_bytes / PIECES_PER_TABLE),
+				PAGE_BYTES, PIECE_BYTES_MAX);
 	geometry->tables_max = (uint32_t)tables;
 	geometry->segments_max = geometry->tables_max * SEGMENTS_PER_TABLE;
 	geometry->capacity_bytes =
@@ -179,7 +189,9 @@ geometry_is_sane(const struct geometry *geometry)
 		}
 	}
 	return geometry->table_bytes >= TABLE_BYTES_MIN &&
-	       geometry->table_bytes <= TABLE_BYTES_MAX &&
+	       geometry->table_bytes <= TABLE_BYTES_MAX && geometry->codec < CODEC_KINDS &&
+	       spdk_u32_is_pow2(geometry->piece_bytes) && geometry->piece_bytes >= PAGE_BYTES &&
+	       geometry->piece_bytes <= PIECE_BYTES_MAX &&
 	       geometry->levels >= geometry_device_count(geometry) &&
 	       geometry->levels <= LEVELS_MAX && geometry->level1_tables >= 1 &&
 	       geometry->tables_max >= 32 && geometry->tables_max <= TABLES_MAX &&
@@ -199,6 +211,22 @@ geometry_level_tables(const struct geometry *geometry, uint32_t level)
 }
 
 uint32_t
+geometry_value_bytes_max(const struct geometry *geometry)
+{
+	uint64_t bytes = spdk_min(
+		round_down(geometry->capacity_bytes / VALUES_PER_CAPACITY, INLINE_BYTES_MAX),
+		(uint64_t)geometry->piece_bytes * VALUE_PIECES_MAX);
+
+	return (uint32_t)clamp(bytes, INLINE_BYTES_MAX, VALUE_BYTES_MAX);
+}
+
+uint32_t
+geometry_erasures_bytes(const struct geometry *geometry)
+{
+	return geometry->levels > 0 ? ERASURES_BYTES : ERASURES_BYTES_ALONE;
+}
+
+uint32_t
 geometry_outputs_max(const struct geometry *geometry)
 {
 	return spdk_min(geometry->tables_max, OUTPUTS_MAX) + 4 * TABLE_SEGMENTS_MAX;
@@ -207,16 +235,21 @@ geometry_outputs_max(const struct geometry *geometry)
 uint32_t
 geometry_edit_bytes(const struct geometry *geometry)
 {
-	/* A few keys that select tables, those of new tables, its segments, and a step over every
-	 * table. */
+	/* A few keys that select tables, those of new tables, its segments, a step over every
+	 * table, and a change to every value table. */
 	return 8 * KEY_BYTES_MAX + EDIT_KEYS_BYTES + EDIT_LOSSES_BYTES +
 	       (uint64_t)geometry_outputs_max(geometry) * (EDIT_SEGMENT_BYTES_MAX + 8) +
-	       3UL * geometry->tables_max;
+	       3UL * geometry->tables_max +
+	       (uint64_t)geometry->devices[geometry_last_device(geometry)].zone_count *
+		       EDIT_VALUES_BYTES;
 }
 
 uint64_t
 geometry_checkpoint_bytes(const struct geometry *geometry)
 {
 	return (uint64_t)geometry->tables_max * (KEY_BYTES_MAX + 8) +
-	       (uint64_t)geometry->segments_max * EDIT_SEGMENT_BYTES_MAX + EDIT_LOSSES_BYTES;
+	       (uint64_t)geometry->segments_max * EDIT_SEGMENT_BYTES_MAX + EDIT_LOSSES_BYTES +
+	       ERASURES_BYTES +
+	       (uint64_t)geometry->devices[geometry_last_device(geometry)].zone_count *
+		       EDIT_VALUES_BYTES;
 }

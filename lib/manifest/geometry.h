@@ -10,15 +10,18 @@
 #define LEVELS_MAX 6
 #define TABLE_SEGMENTS_MAX 40U
 #define LEVEL_FAN_OUT 10U
+#define PIECE_BYTES_MAX (64U << 10)
+#define VALUE_PIECES_MAX 1024U
 /* Two sides that alternate, in two copies. */
 #define MANIFEST_SIDES 2U
 #define MANIFEST_COPIES 2U
 #define MANIFEST_ANCHORS (MANIFEST_SIDES * MANIFEST_COPIES)
 /* The most that one segment, and the manifest's state, take in an edit. */
-#define EDIT_SEGMENT_BYTES 104U
+#define EDIT_SEGMENT_BYTES 140U
 #define EDIT_EXTENT_BYTES 13U
 #define EDIT_SEGMENT_BYTES_MAX (EDIT_SEGMENT_BYTES + 8 * EDIT_EXTENT_BYTES)
 #define EDIT_STATE_BYTES_MAX (22U << 10)
+#define EDIT_VALUES_BYTES 40U
 /* All lost ranges together. */
 #define EDIT_LOSSES_BYTES (256UL << 10)
 /* Room in one edit for the keys of new tables. */
@@ -42,9 +45,13 @@ struct geometry {
 	uint32_t level1_tables;
 	uint32_t tables_max;
 	uint32_t segments_max;
+	/* Large values are checksummed, placed and moved in pieces of this size. */
+	uint32_t piece_bytes;
+	/* Of data blocks: an enum codec_kind. */
+	uint32_t codec;
 };
 
-SPDK_STATIC_ASSERT(sizeof(struct geometry) == 64, "part of the format");
+SPDK_STATIC_ASSERT(sizeof(struct geometry) == 72, "part of the format");
 
 /* The zone size for an ordinary bdev. */
 uint64_t geometry_default_zone_bytes(uint64_t pm_bytes, uint64_t device_bytes);
@@ -62,6 +69,12 @@ uint64_t geometry_usable_bytes(const struct geometry *geometry, uint32_t device,
 /* Like level1_tables, for any level, counted from 0. */
 uint32_t geometry_level_tables(const struct geometry *geometry, uint32_t level);
 
+/* The longest value. */
+uint32_t geometry_value_bytes_max(const struct geometry *geometry);
+
+/* What all range tombstones together may count for. */
+uint32_t geometry_erasures_bytes(const struct geometry *geometry);
+
 /* The most segments that one job writes. */
 uint32_t geometry_outputs_max(const struct geometry *geometry);
 
@@ -73,6 +86,13 @@ static inline uint32_t
 geometry_device_count(const struct geometry *geometry)
 {
 	return (geometry->devices[0].zone_count > 0) + (geometry->devices[1].zone_count > 0);
+}
+
+/* It has the last level and the value tables. */
+static inline uint32_t
+geometry_last_device(const struct geometry *geometry)
+{
+	return geometry->devices[1].zone_count > 0;
 }
 
 static inline uint32_t

@@ -7,7 +7,8 @@
 /* A copy is its checksum, its length with these two, and the edit. */
 #define JOURNAL_HEADER_BYTES 8U
 
-SPDK_STATIC_ASSERT(JOURNAL_HEADER_BYTES + EDIT_STATE_BYTES_MAX <= PM_JOURNAL_BYTES,
+SPDK_STATIC_ASSERT(JOURNAL_HEADER_BYTES + ERASURES_BYTES_ALONE + EDIT_STATE_BYTES_MAX <=
+			   PM_JOURNAL_BYTES,
 		   "any state fits");
 
 static struct journal *
@@ -42,7 +43,10 @@ journal_read(const struct journal *journal, uint32_t copy, struct shape *shape,
 
 	struct edit_reader reader = {.in = {image + JOURNAL_HEADER_BYTES, image + bytes}};
 
-	return edit_apply(&reader, shape, state, 1) == STEP_NEXT;
+	/* Of the other copy. */
+	erasures_select(shape->erasures, shape->erasures, 0, 0);
+	shape->purged_seq = state->commit = 0;
+	return edit_apply(&reader, shape, state, UINT32_MAX) == STEP_NEXT && state->commit > 0;
 }
 
 int

@@ -22,7 +22,8 @@ struct journal {
 void journal_init(struct journal *journal, struct pm *pm, struct arena *arena);
 int journal_load(struct journal *journal, struct shape *shape, struct manifest_state *state);
 
-/* As I/O of the caller: makes all of PM durable, and then the edit, which is a state. */
+/* As I/O of the caller: makes all of PM durable, and then the edit: all range tombstones, and a
+ * state. */
 void journal_commit(struct journal *journal, const struct edit *edit, struct flow *caller);
 
 #endif

@@ -33,7 +33,7 @@ struct superblock {
 	uint32_t pm_kib;
 };
 
-SPDK_STATIC_ASSERT(sizeof(struct superblock) == 144, "part of the format");
+SPDK_STATIC_ASSERT(sizeof(struct superblock) == 152, "part of the format");
 
 /* The page ends a commit. */
 #define MANIFEST_PAGE_LAST 1U

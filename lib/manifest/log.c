@@ -69,6 +69,8 @@ manifest_reserve(struct manifest *manifest, int64_t more_bytes)
 
 	struct zones *zones = manifest->zones;
 	uint64_t bytes = manifest->shape.checkpoint_bytes + manifest->shape.losses->used_bytes +
+			 erasures_bytes(manifest->shape.erasures) +
+			 (uint64_t)manifest->shape.values.count * EDIT_VALUES_BYTES +
 			 manifest->pending_bytes + (uint64_t)more_bytes + EDIT_STATE_BYTES_MAX;
 	uint32_t held = manifest_growth(manifest, manifest->superblock.generation)->count;
 	uint32_t now = manifest_zones_for(manifest, bytes);
@@ -235,7 +237,25 @@ log_write_superblocks(struct flow *flow)
 	}
 	manifest->chain = manifest_chain_seed(superblock);
 	manifest->checkpoint_table = manifest->shape.levels[0].tables[0];
+	manifest->checkpoint_zone = 0;
 	return log_write_copies(manifest, 1, 1);
+}
+
+/* Returns false once the checkpoint has all the value tables. */
+static bool
+log_next_values(struct manifest *manifest)
+{
+	const struct values *values = &manifest->shape.values;
+	struct edit *edit = &manifest->table_edit;
+
+	while (manifest->checkpoint_zone < values->zone_count && edit->len < PAGE_BYTES) {
+		const struct value_change *sum = &values->tables[manifest->checkpoint_zone++].sum;
+
+		if (sum->pages > 0) {
+			edit_values(edit, sum);
+		}
+	}
+	return edit->len > 0;
 }
 
 static void
@@ -244,14 +264,15 @@ log_next_source(struct manifest *manifest)
 	const struct table *table = manifest->checkpoint_table;
 	struct edit *edit = &manifest->table_edit;
 
+	edit->len = 0;
 	if (table == NULL) {
-		manifest->source = edit_read(manifest->edit).in;
-		manifest->source_is_last = true;
+		manifest->source_is_last = !log_next_values(manifest);
+		manifest->source = edit_read(manifest->source_is_last ? manifest->edit : edit).in;
 		return;
 	}
-	edit->len = 0;
 	if (table == manifest->shape.levels[0].tables[0]) {
 		edit_losses(edit, manifest->shape.losses);
+		edit_erasures(edit, manifest->shape.erasures, 0, manifest->state.durable_seq);
 	}
 	if (table->lower.len == 0) {
 		edit_select(edit, table->level, table->lower);
@@ -397,6 +418,7 @@ log_start(struct manifest *manifest, bool switching)
 	manifest->switching = switching;
 	manifest->pages_written = 0;
 	manifest->checkpoint_table = NULL;
+	manifest->checkpoint_zone = UINT32_MAX;
 	manifest->source = (struct decoder){};
 	manifest->source_is_last = false;
 	flow_start(&manifest->flow, manifest->caller->queue, g_log_steps, log_done);
@@ -427,7 +449,8 @@ manifest_init(struct manifest *manifest, struct zones *zones, struct pm *pm, str
 		journal_init(&manifest->journal, pm, arena);
 	} else {
 		manifest->pages = arena_take_dma(arena, (size_t)MANIFEST_IO_PAGES * PAGE_BYTES);
-		edit_init(&manifest->table_edit, TABLE_EDIT_BYTES + EDIT_LOSSES_BYTES, arena);
+		edit_init(&manifest->table_edit,
+			  TABLE_EDIT_BYTES + EDIT_LOSSES_BYTES + ERASURES_BYTES, arena);
 	}
 	shape_init(&manifest->shape, &manifest->superblock.geometry, zones,
 		   format_salt(&manifest->superblock.head.uuid), arena);

@@ -40,10 +40,11 @@ struct manifest {
 	uint32_t attempts;
 	bool switching;
 	uint64_t pages_written;
-	/* The bytes that go into pages next: one table of the checkpoint, or at last the edit. */
+	/* The bytes that go into pages next: a part of the checkpoint, or at last the edit. */
 	struct decoder source;
 	bool source_is_last;
 	struct table *checkpoint_table;
+	uint32_t checkpoint_zone;
 	struct edit table_edit;
 	struct manifest_page *pages;
 	struct device_io ios[MANIFEST_COPIES];

@@ -19,10 +19,12 @@ RB_GENERATE_STATIC(segment_tree, segment, node, segment_order);
 static void
 shape_count_segment(struct shape *shape, const struct segment_info *info, int64_t sign)
 {
-	shape->live_charge += sign * (int64_t)(info->charge - info->covers - info->covers_below);
-	shape->stored_bytes += sign * segment_end(info);
-	shape->stored_charge +=
-		sign * (info->charge + (uint64_t)info->tombstones * RECORD_CHARGE_BYTES);
+	shape->live_charge += sign * (int64_t)(info->charge + info->value_bytes - info->covers -
+					       info->covers_below - info->value_covers);
+	shape->kept += sign * info->kept;
+	shape->stored_bytes += sign * (segment_end(info) + info->value_bytes);
+	shape->stored_charge += sign * (info->charge + info->value_bytes + info->kept +
+					(uint64_t)info->tombstones * RECORD_CHARGE_BYTES);
 	shape->checkpoint_bytes +=
 		sign * (EDIT_SEGMENT_BYTES + info->extent_count * EDIT_EXTENT_BYTES);
 	shape->charge_max = spdk_max(shape->charge_max, info->charge_max);
@@ -35,8 +37,10 @@ shape_count_table(struct shape *shape, const struct table *table, int64_t sign)
 	struct level *level = &shape->levels[table->level];
 	uint64_t over = table->weight / (shape->geometry->table_bytes + 1);
 
+	level->segments += sign * table->segment_count;
 	level->weight += sign * table->weight;
 	level->waste += sign * table_waste(table);
+	level->value_waste += sign * table->value_covers;
 	if (over > 0) {
 		shape->overweight[spdk_min(over, TABLE_OVERWEIGHT_MAX) - 1] += sign;
 	}
@@ -68,7 +72,7 @@ static void
 table_reset(struct shape *shape, struct table *table)
 {
 	table->segment_count = 0;
-	table->scan_reads = 0;
+	table->scan_reads = table->value_covers = table->kept = 0;
 	table->weight = table->charge = table->covers = table->covers_below = table->tombstones = 0;
 	table->stream = shape->next_stream++;
 	table->emptied_at = shape->levels[table->level].received;
@@ -108,10 +112,14 @@ shape_init(struct shape *shape, const struct geometry *geometry, struct zones *z
 		.zones = zones,
 		.salt = salt,
 		.next_stream = STREAM_OWN_MIN,
+		.oldest_view = UINT64_MAX,
 	};
 	pool_init(&shape->tables, arena, geometry->tables_max, sizeof(struct table));
 	pool_init(&shape->segments, arena, geometry->segments_max, sizeof(struct segment));
 	shape->losses = arena_take_sparse(arena, 1, sizeof(*shape->losses));
+	shape->erasures = arena_take_sparse(arena, 1, sizeof(*shape->erasures));
+	values_init(&shape->values, zones, geometry_last_device(geometry),
+		    geometry->devices[geometry_last_device(geometry)].zone_count, arena);
 	shape->long_keys = arena_take_sparse(arena, geometry->tables_max, KEY_BYTES_MAX);
 	for (uint32_t level = 0; level < geometry->levels; level++) {
 		shape->levels[level].tables =
@@ -142,17 +150,17 @@ int
 shape_start(struct shape *shape)
 {
 	const struct geometry *geometry = shape->geometry;
+	int rc = values_start(&shape->values);
 
 	for (struct level *level = shape->levels; level < &shape->levels[geometry->levels];
 	     level++) {
 		level->received = level->weight;
-		for (uint32_t i = 0; i < level->count; i++) {
-			int rc = table_start(shape, level->tables[i]);
-
-			if (rc != 0) {
-				return rc;
-			}
+		for (uint32_t i = 0; i < level->count && rc == 0; i++) {
+			rc = table_start(shape, level->tables[i]);
 		}
+	}
+	if (rc != 0) {
+		return rc;
 	}
 	for (uint32_t device = 0; device < geometry_device_count(geometry); device++) {
 		zones_start(&shape->zones[device], geometry_first_data_zone(device),
@@ -269,6 +277,8 @@ shape_join(struct shape *shape, struct table *table)
 	table->covers += next->covers;
 	table->tombstones += next->tombstones;
 	table->covers_below += next->covers_below;
+	table->value_covers += next->value_covers;
+	table->kept += next->kept;
 	table->next = next->next;
 	shape_count_table(shape, table, 1);
 	shape->checkpoint_bytes -= next->lower.len + TABLE_CUT_BYTES;
@@ -290,6 +300,8 @@ table_count_segment(struct table *table, const struct segment_info *info, int64_
 	table->charge += sign * info->charge;
 	table->covers += sign * info->covers;
 	table->covers_below += sign * info->covers_below;
+	table->value_covers += sign * info->value_covers;
+	table->kept += sign * info->kept;
 	table->tombstones += sign * info->tombstones;
 }
 
@@ -333,6 +345,7 @@ shape_add(struct shape *shape, struct table *table, const struct segment_info *i
 		.in_table = true,
 	};
 	RB_INSERT(segment_tree, &shape->by_id, segment);
+	shape_count_table(shape, table, -1);
 	table->segments[table->segment_count++] = segment;
 
 	/* A new table's first segment was written before the table was there to own its zone. */
@@ -341,12 +354,41 @@ shape_add(struct shape *shape, struct table *table, const struct segment_info *i
 	if (table->segment_count == 1 && stream >= STREAM_OWN_MIN) {
 		table->stream = stream;
 	}
-	shape_count_table(shape, table, -1);
 	table_count_segment(table, info, 1);
 	level->received += segment_weight(info);
 	shape_count_table(shape, table, 1);
 	shape_count_segment(shape, info, 1);
 	return true;
+}
+
+uint64_t
+table_released(const struct shape *shape, const struct table *table)
+{
+	uint64_t released = 0;
+
+	for (uint32_t i = 0; table->kept > 0 && i < table->segment_count; i++) {
+		const struct segment_info *info = &table->segments[i]->info;
+
+		released += info->newest_seq <= shape->oldest_view ? info->kept : 0;
+	}
+	return released;
+}
+
+void
+shape_purge(struct shape *shape, uint64_t seq)
+{
+	struct losses *losses = shape->losses;
+	uint32_t kept = 0;
+
+	for (const struct loss *loss = losses->ranges; loss < losses->ranges + losses->count;
+	     loss++) {
+		if (erasures_over(shape->erasures, loss->lower, loss->upper, seq) <= loss->seq) {
+			losses->ranges[kept++] = *loss;
+		}
+	}
+	losses->count = kept;
+	shape->purged_seq = seq;
+	erasures_select(shape->erasures, shape->erasures, seq, UINT64_MAX);
 }
 
 bool

@@ -7,8 +7,10 @@
 
 #include "spdk/tree.h"
 
+#include "manifest/erasure.h"
 #include "manifest/geometry.h"
 #include "manifest/loss.h"
+#include "manifest/values.h"
 #include "util/filter.h"
 #include "util/pool.h"
 #include "zone/stream.h"
@@ -23,6 +25,8 @@
 #define SEGMENT_REWRITTEN 1U
 /* Metadata that was not in PM left its `covers` too low. */
 #define SEGMENT_UNSURE 2U
+/* It points into value tables. */
+#define SEGMENT_POINTS 4U
 
 /* What the manifest says of a segment. Offsets count from the segment's start. */
 struct segment_info {
@@ -45,7 +49,15 @@ struct segment_info {
 	/* Estimates of the charge that it makes dead: in its own table, and in the levels below. */
 	uint64_t covers;
 	uint64_t covers_below;
+	/* Those leave out the values in value tables: its own, and those that it makes dead
+	 * anywhere. */
+	uint64_t value_bytes;
+	uint64_t value_covers;
+	/* What the older versions count for that it keeps for readers. */
+	uint64_t kept;
 	uint64_t newest_seq;
+	/* The range tombstones up to this one cover nothing in it. */
+	uint64_t erased_seq;
 	uint32_t extent_count;
 	struct extent extents[STREAM_EXTENTS_MAX];
 };
@@ -75,6 +87,8 @@ struct table {
 	uint64_t charge;
 	uint64_t covers;
 	uint64_t covers_below;
+	uint64_t value_covers;
+	uint64_t kept;
 	uint64_t tombstones;
 
 	/* Of its segments by scans, since it was last merged. */
@@ -91,9 +105,11 @@ struct level {
 	/* In key order. There is always one, and the first begins at the empty key. */
 	struct table **tables;
 	uint32_t count;
+	uint64_t segments;
 	uint64_t weight;
 	/* What its tables make dead, in them and below, with their tombstones. */
 	uint64_t waste;
+	uint64_t value_waste;
 	/* All the weight that was ever added. */
 	uint64_t received;
 	/* Grows when a boundary changes. */
@@ -110,12 +126,19 @@ struct shape {
 	struct pool segments;
 	uint8_t *long_keys;
 	struct losses *losses;
+	/* Writers add to these at once, and the next commit records that. */
+	struct erasures *erasures;
+	uint64_t purged_seq;
+	struct values values;
+	/* No reader is at an earlier sequence number. */
+	uint64_t oldest_view;
 	RB_HEAD(segment_tree, segment) by_id;
 	uint64_t next_stream;
 	/* Those that only readers still have. */
 	uint32_t unlisted_segments;
 	/* An estimate of the charge of all live records. */
 	int64_t live_charge;
+	uint64_t kept;
 	/* Of all segments: their size without padding, what their records count for, the largest.
 	 */
 	uint64_t stored_bytes;
@@ -143,6 +166,20 @@ static inline struct table *
 shape_table(const struct shape *shape, uint32_t level, struct key key)
 {
 	return shape->levels[level].tables[level_find(&shape->levels[level], key)];
+}
+
+/* Where its range ends. The empty key is no end. */
+static inline struct key
+table_upper(const struct table *table)
+{
+	return table->next != NULL ? table->next->lower : KEY_LOWEST;
+}
+
+/* Among the sources of a merge, which rank 0 is below. */
+static inline uint32_t
+table_segment_rank(const struct table *table, uint32_t index)
+{
+	return (LEVELS_MAX - table->level) * TABLE_SEGMENTS_MAX + index;
 }
 
 /* Narrows a range, in which an empty key is no bound, to the table's. */
@@ -227,6 +264,16 @@ table_is_rewritten(const struct table *table)
 	return true;
 }
 
+/* What it keeps for readers that have gone. */
+uint64_t table_released(const struct shape *shape, const struct table *table);
+
+/* A rewrite would change nothing. */
+static inline bool
+table_is_settled(const struct shape *shape, const struct table *table)
+{
+	return table_is_rewritten(table) && table_released(shape, table) == 0;
+}
+
 /* How full records make a table: by their bytes, or by their number where they are tiny. */
 static inline uint64_t
 weight_of(uint64_t bytes, uint64_t records)
@@ -271,6 +318,9 @@ struct table *shape_cut(struct shape *shape, struct table *table, struct key key
 bool shape_join(struct shape *shape, struct table *table);
 void shape_clear(struct shape *shape, struct table *table, uint32_t kept);
 bool shape_add(struct shape *shape, struct table *table, const struct segment_info *info);
+/* Forgets the range tombstones up to this one, and the lost ranges that they cover. */
+void shape_purge(struct shape *shape, uint64_t seq);
+
 /* `moved` gives a segment's id and new extents. One that no table has any more is ignored. */
 bool shape_move(struct shape *shape, const struct segment_info *moved);
 

@@ -219,6 +219,30 @@ pm_file_sync(struct pm_file *file)
 	return 0;
 }
 
+int
+pm_file_erase(struct pm_file *file, const char *path)
+{
+	static const uint8_t zeros[4096];
+	struct stat ours, named;
+
+	if (file->device) {
+		for (uint64_t offset = 0; offset < file->bytes; offset += sizeof(zeros)) {
+			pm_file_write(file, offset, zeros, sizeof(zeros));
+		}
+		pmem_drain();
+		return 0;
+	}
+	pm_file_unmap(file);
+	if (ftruncate(file->fd, 0) != 0 || fsync(file->fd) != 0) {
+		return fail_errno("erase the PM file", path);
+	}
+	if (fstat(file->fd, &ours) == 0 && lstat(path, &named) == 0 &&
+	    ours.st_dev == named.st_dev && ours.st_ino == named.st_ino) {
+		unlink(path);
+	}
+	return 0;
+}
+
 void
 pm_file_close(struct pm_file *file)
 {

@@ -37,7 +37,7 @@ struct pm_file {
 /* Fails if the file is open, and cannot be given this size. */
 int pm_file_check_size(const struct pm_file *file, const char *path, uint64_t bytes);
 
-/* These five block, and run off the reactor. */
+/* These six block, and run off the reactor. */
 
 /* Locks and maps a file that exists. An empty one has no `base`. */
 int pm_file_open(struct pm_file *file, const char *path);
@@ -47,6 +47,9 @@ int pm_file_create(struct pm_file *file, const char *path, uint64_t bytes);
 void pm_file_warm(struct pm_file *file, uint64_t offset, uint64_t bytes);
 /* Makes all earlier writes to an ordinary file durable. */
 int pm_file_sync(struct pm_file *file);
+/* Zeroes a device. A file is cut off, and removed if the path is still its name. */
+int pm_file_erase(struct pm_file *file, const char *path);
+
 void pm_file_close(struct pm_file *file);
 
 /* Writes whole lines. They may become durable at any time and in any order. */

@@ -79,6 +79,14 @@ pm_create_blocking(struct offload_call *call)
 }
 
 static int
+pm_erase_blocking(struct offload_call *call)
+{
+	struct pm *pm = SPDK_CONTAINEROF(call, struct pm, file_call);
+
+	return pm_file_erase(&pm->file, pm->path);
+}
+
+static int
 pm_close_blocking(struct offload_call *call)
 {
 	pm_file_close(&SPDK_CONTAINEROF(call, struct pm, file_call)->file);
@@ -120,6 +128,13 @@ pm_create(struct pm *pm, uint64_t bytes, bool alone, struct flow *flow)
 {
 	pm_layout_for(bytes, alone, &pm->superblock.layout);
 	pm_file_call(pm, pm_create_blocking, flow);
+}
+
+void
+pm_erase(struct pm *pm, struct flow *flow)
+{
+	pm->sync_wanted = pm->sync_started;
+	pm_file_call(pm, pm_erase_blocking, flow);
 }
 
 void

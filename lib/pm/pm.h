@@ -13,7 +13,7 @@
 /* Leaves address records in 40 bits, in units of 8 bytes. */
 #define PM_BYTES_MAX (1ULL << 41)
 
-#define PM_JOURNAL_BYTES (24U << 10)
+#define PM_JOURNAL_BYTES (48U << 10)
 
 struct pm_layout {
 	uint64_t bytes;
@@ -72,9 +72,10 @@ void pm_layout_for(uint64_t bytes, bool alone, struct pm_layout *layout);
 
 int pm_init(struct pm *pm, const char *path, bool read_only);
 
-/* These three are I/O of the flow. Opening an absent file succeeds: see pm_exists(). */
+/* These four are I/O of the flow. Opening an absent file succeeds: see pm_exists(). */
 void pm_open(struct pm *pm, struct flow *flow);
 void pm_create(struct pm *pm, uint64_t bytes, bool alone, struct flow *flow);
+void pm_erase(struct pm *pm, struct flow *flow);
 void pm_close(struct pm *pm, struct flow *flow);
 
 /* After pm_close(). */

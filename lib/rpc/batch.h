@@ -12,9 +12,10 @@ struct rpc_batch;
 struct rpc_batch *rpc_batch_create(const struct lwckv_store_info *info);
 void rpc_batch_free(struct rpc_batch *batch);
 
-/* `value` is NULL for a delete. */
-int rpc_batch_add(struct rpc_batch *batch, enum encoding encoding, const struct spdk_json_val *key,
-		  const struct spdk_json_val *value, struct rpc_error *error);
+/* `value` is NULL for a delete, and the end for a range. */
+int rpc_batch_add(struct rpc_batch *batch, enum encoding encoding, enum lwckv_batch_type type,
+		  const struct spdk_json_val *key, const struct spdk_json_val *value,
+		  struct rpc_error *error);
 
 /* In a staged batch an entry may also be "append", which lengthens the value of the put before it.
  */

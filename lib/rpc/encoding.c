@@ -116,6 +116,25 @@ utf8_prefix(const uint8_t *bytes, size_t len)
 	return at;
 }
 
+size_t
+encoding_text_bytes(enum encoding encoding, const void *bytes, size_t len)
+{
+	size_t text = encoding == ENCODING_UTF8	 ? 0
+		      : encoding == ENCODING_HEX ? 2 * len
+						 : spdk_base64_get_encoded_strlen(len);
+
+	/* SPDK escapes all but printable ASCII: a character of two bytes or more takes up to three
+	 * times that. */
+	for (const uint8_t *byte = bytes;
+	     encoding == ENCODING_UTF8 && byte < (const uint8_t *)bytes + len; byte++) {
+		text += *byte >= 0x80			? 3
+			: *byte < ' ' || *byte == 0x7f	? 6
+			: *byte == '"' || *byte == '\\' ? 2
+							: 1;
+	}
+	return text;
+}
+
 void
 encoding_write(struct spdk_json_write_ctx *w, const char *name, enum encoding encoding,
 	       const void *bytes, size_t len, char *scratch)

@@ -38,6 +38,9 @@ encoding_can_carry(enum encoding encoding, const void *bytes, size_t len)
 	return encoding != ENCODING_UTF8 || utf8_prefix(bytes, len) == len;
 }
 
+/* How long its JSON string is at most. */
+size_t encoding_text_bytes(enum encoding encoding, const void *bytes, size_t len);
+
 /* The scratch space that writing this many bytes needs. */
 static inline size_t
 encoding_scratch_bytes(size_t len)

@@ -62,19 +62,24 @@ rpc_send_true(void *request, int rc)
 }
 
 void
+rpc_send_number(struct spdk_jsonrpc_request *request, const char *name, uint64_t number)
+{
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
+
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_uint64(w, name, number);
+	spdk_json_write_object_end(w);
+	spdk_jsonrpc_end_result(request, w);
+}
+
+void
 rpc_send_version(void *request, int rc, const struct lwckv_result *result)
 {
 	if (rc != 0) {
 		rpc_send_error(request, rc, lwckv_last_error());
-		return;
+	} else {
+		rpc_send_number(request, "version", result->version);
 	}
-
-	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
-
-	spdk_json_write_object_begin(w);
-	spdk_json_write_named_uint64(w, "version", result->version);
-	spdk_json_write_object_end(w);
-	spdk_jsonrpc_end_result(request, w);
 }
 
 int
@@ -102,4 +107,32 @@ rpc_find_serving(const char *name, struct lwckv_store **store, struct lwckv_stor
 	return info->state == LWCKV_STATE_ONLINE
 		       ? 0
 		       : rpc_called(lwckv_get_stats(*store, &stats, sizeof(stats)), error);
+}
+
+int
+rpc_named_store(const struct spdk_json_val *json, struct lwckv_store **store,
+		struct rpc_error *error)
+{
+	struct name_params {
+		char name[PATH_MAX];
+	} params;
+	static const struct param table[] = {PARAM_REQUIRED(struct name_params, name, NAME), {}};
+	int rc = params_decode(json, table, &params, error);
+
+	return rc != 0 ? rc : rpc_find_store(params.name, store, error);
+}
+
+int
+rpc_choose(const char *what, const struct spdk_json_val *string, const char *const *names,
+	   unsigned *choice, struct rpc_error *error)
+{
+	for (unsigned i = 0; i < RPC_CHOICES && string != NULL; i++) {
+		if (spdk_json_strequal(string, names[i])) {
+			*choice = i;
+			return 0;
+		}
+	}
+	return string == NULL ? 0
+			      : rpc_fail(error, -EINVAL, "%s must be \"%s\", \"%s\" or \"%s\"",
+					 what, names[0], names[1], names[2]);
 }

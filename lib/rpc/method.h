@@ -27,6 +27,9 @@ void rpc_run(rpc_method_fn method, struct spdk_jsonrpc_request *request,
 
 void rpc_send_error(struct spdk_jsonrpc_request *request, int rc, const char *message);
 
+/* Answers with an object of one field. */
+void rpc_send_number(struct spdk_jsonrpc_request *request, const char *name, uint64_t number);
+
 /* The callback of an operation whose result is `true`, or its version. The argument is the request.
  */
 void rpc_send_true(void *request, int rc);
@@ -55,6 +58,29 @@ rpc_called(int rc, struct rpc_error *error)
 /* Finds a store that can read now. */
 int rpc_find_serving(const char *name, struct lwckv_store **store, struct lwckv_store_info *info,
 		     struct rpc_error *error);
+
+/* For the methods that take nothing but the store. */
+int rpc_named_store(const struct spdk_json_val *json, struct lwckv_store **store,
+		    struct rpc_error *error);
+
+/* Finds a string among so many names. If it is NULL, the choice stays. */
+#define RPC_CHOICES 3U
+int rpc_choose(const char *what, const struct spdk_json_val *string, const char *const *names,
+	       unsigned *choice, struct rpc_error *error);
+
+/* A size too large for bytes stays too large. */
+static inline uint64_t
+rpc_mib_to_bytes(uint64_t mib)
+{
+	return mib > UINT64_MAX >> 20 ? UINT64_MAX << 20 : mib << 20;
+}
+
+/* Writes the call that gives a store its options, unless they are the defaults. */
+void rpc_write_options_config(struct spdk_json_write_ctx *w, struct lwckv_store *store,
+			      const char *name);
+
+/* Forgets the jobs that have ended. */
+void rpc_jobs_fini(void);
 
 /* Forgets the staged batches. */
 void rpc_staging_fini(void);

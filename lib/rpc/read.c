@@ -1,119 +1,119 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The methods that read: get, scan and verify. */
+/* The methods that read: get and scan, and their snapshots. */
 
-#include "rpc/method.h"
+#include "rpc/range.h"
 
 #include "spdk/util.h"
 
 #define SCAN_LIMIT_DEFAULT 1000U
 #define SCAN_LIMIT_MAX 10000U
-/* Escaped as JSON, this is still within SPDK's 32 MiB for a response. */
+/* Escaped as JSON, this is still within the limit of a response. A longer record is a page alone.
+ */
 #define SCAN_PAGE_BYTES (4U << 20)
-
-#define VERIFY_RANGES_MAX 1000U
-
-_Static_assert(sizeof(struct lwckv_range) <= sizeof(struct lwckv_item), "they share an array");
-
-struct read_params {
-	char name[PATH_MAX];
-	enum encoding encoding;
-	const struct spdk_json_val *key;
-	uint64_t offset;
-	uint64_t length;
-	const struct spdk_json_val *start;
-	const struct spdk_json_val *end;
-	const struct spdk_json_val *prefix;
-	const struct spdk_json_val *cursor;
-	uint64_t limit;
-	bool keys_only;
-};
-
-enum {
-	KEY_START,
-	KEY_END,
-	KEY_PREFIX,
-	KEY_CURSOR,
-	KEYS
-};
+/* SPDK drops the connection on a response over 32 MiB. */
+#define VALUE_TEXT_BYTES_MAX (31U << 20)
 
 struct rpc_read {
 	struct spdk_jsonrpc_request *request;
+	struct lwckv_channel *channel;
 	enum encoding encoding;
 	uint64_t offset;
-	/* A get's key is the first. */
-	struct bytes keys[KEYS];
+	/* A get's key is the first of its keys. */
+	struct rpc_range range;
+	/* Scratch space follows. Only what is used of the two becomes resident. */
 	struct iovec data;
-	char *scratch;
-	union {
-		struct lwckv_item *items;
-		struct lwckv_range *ranges;
-	};
+	uint32_t limit;
+	struct lwckv_item items[];
 };
 
 static void
 rpc_read_free(struct rpc_read *read)
 {
-	for (int i = 0; read != NULL && i < KEYS; i++) {
-		free(read->keys[i].data);
+	if (read != NULL) {
+		rpc_range_fini(&read->range);
+		lwckv_put_channel(read->channel);
+		free(read->data.iov_base);
+		free(read);
 	}
-	free(read);
 }
 
-/* One allocation holds the items, the data and the scratch space. */
 static int
-rpc_read_create(struct spdk_jsonrpc_request *request, const struct read_params *params,
-		const struct lwckv_store_info *info, size_t items, size_t data_bytes,
-		struct rpc_read **result, struct rpc_error *error)
+rpc_read_take_buffer(struct rpc_read *read, size_t bytes, struct rpc_error *error)
 {
-	size_t scratch_bytes =
-		encoding_scratch_bytes(spdk_max(info->max_value_bytes, LWCKV_KEY_BYTES_MAX));
-	struct rpc_read *read = malloc(sizeof(*read) + items * sizeof(struct lwckv_item) +
-				       data_bytes + scratch_bytes);
+	free(read->data.iov_base);
+	read->data = (struct iovec){malloc(bytes + encoding_scratch_bytes(bytes)), bytes};
+	return read->data.iov_base != NULL
+		       ? 0
+		       : rpc_fail(error, -ENOMEM, "the daemon is out of memory");
+}
 
-	*result = read;
-	if (read == NULL) {
+static char *
+rpc_read_scratch(const struct rpc_read *read)
+{
+	return (char *)read->data.iov_base + read->data.iov_len;
+}
+
+static int
+rpc_read_create(struct spdk_jsonrpc_request *request, struct lwckv_store *store,
+		enum encoding encoding, uint32_t items, struct rpc_read **read,
+		struct rpc_error *error)
+{
+	*read = malloc(sizeof(**read) + items * sizeof(struct lwckv_item));
+	if (*read == NULL) {
 		return rpc_fail(error, -ENOMEM, "the daemon is out of memory");
 	}
-	*read = (struct rpc_read){
-		.request = request, .encoding = params->encoding, .offset = params->offset};
-	read->items = (struct lwckv_item *)(read + 1);
-	read->data = (struct iovec){read->items + items, data_bytes};
-	read->scratch = (char *)read->data.iov_base + data_bytes;
+	**read = (struct rpc_read){request, lwckv_get_channel(store), encoding, .limit = items};
 	return 0;
 }
 
-static void
-rpc_send_value(struct rpc_read *read, const struct lwckv_result *result)
+static int
+rpc_check_text(enum encoding encoding, const void *bytes, size_t len, struct rpc_error *error)
+{
+	if (!encoding_can_carry(encoding, bytes, len)) {
+		return rpc_fail(error, -EILSEQ, "a key or value is not UTF-8: use encoding base64");
+	}
+	if (len > SCAN_PAGE_BYTES &&
+	    encoding_text_bytes(encoding, bytes, len) > VALUE_TEXT_BYTES_MAX) {
+		return rpc_fail(error, -E2BIG,
+				"in this encoding the value is over SPDK's limit of 32 MiB for a "
+				"response: use encoding base64");
+	}
+	return 0;
+}
+
+static int
+rpc_send_value(struct rpc_read *read, const struct lwckv_result *result, struct rpc_error *error)
 {
 	size_t len =
 		spdk_min(result->size - spdk_min(result->size, read->offset), read->data.iov_len);
+	int rc = rpc_check_text(read->encoding, read->data.iov_base, len, error);
 
-	if (!encoding_can_carry(read->encoding, read->data.iov_base, len)) {
-		rpc_send_error(read->request, -EILSEQ,
-			       "the value is not UTF-8: use encoding base64");
-		return;
+	if (rc != 0) {
+		return rc;
 	}
 
 	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(read->request);
 
 	spdk_json_write_object_begin(w);
-	encoding_write(w, "value", read->encoding, read->data.iov_base, len, read->scratch);
+	encoding_write(w, "value", read->encoding, read->data.iov_base, len,
+		       rpc_read_scratch(read));
 	spdk_json_write_named_uint64(w, "size", result->size);
 	spdk_json_write_named_uint64(w, "version", result->version);
 	spdk_json_write_object_end(w);
 	spdk_jsonrpc_end_result(read->request, w);
+	return 0;
 }
 
 static void
 rpc_get_done(void *arg, int rc, const struct lwckv_result *result)
 {
 	struct rpc_read *read = arg;
+	struct rpc_error error;
 
-	if (rc != 0) {
-		rpc_send_error(read->request, rc, lwckv_last_error());
-	} else {
-		rpc_send_value(read, result);
+	if ((rc = rpc_called(rc, &error)) != 0 ||
+	    (rc = rpc_send_value(read, result, &error)) != 0) {
+		rpc_send_error(read->request, rc, error.message);
 	}
 	rpc_read_free(read);
 }
@@ -122,15 +122,23 @@ static int
 rpc_get(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 	struct rpc_error *error)
 {
+	struct get_params {
+		char name[PATH_MAX];
+		enum encoding encoding;
+		const struct spdk_json_val *key;
+		uint64_t offset;
+		uint64_t length;
+		uint64_t snapshot;
+	} params = {.length = UINT64_MAX};
 	static const struct param table[] = {
-		PARAM_REQUIRED(struct read_params, name, NAME),
-		PARAM_REQUIRED(struct read_params, key, STRING),
-		PARAM(struct read_params, encoding, ENCODING),
-		PARAM(struct read_params, offset, UINT64),
-		PARAM(struct read_params, length, UINT64),
+		PARAM_REQUIRED(struct get_params, name, NAME),
+		PARAM_REQUIRED(struct get_params, key, STRING),
+		PARAM(struct get_params, encoding, ENCODING),
+		PARAM(struct get_params, offset, UINT64),
+		PARAM(struct get_params, length, UINT64),
+		PARAM(struct get_params, snapshot, UINT64),
 		{},
 	};
-	struct read_params params = {.length = UINT64_MAX};
 	struct rpc_read *read = NULL;
 	struct lwckv_store_info info;
 	struct lwckv_read_opts opts;
@@ -138,19 +146,18 @@ rpc_get(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 	int rc = params_decode(json, table, &params, error);
 
 	if (rc == 0 && (rc = rpc_find_serving(params.name, &store, &info, error)) == 0 &&
-	    (rc = rpc_read_create(request, &params, &info, 0,
-				  spdk_min(params.length, info.max_value_bytes), &read, error)) ==
-		    0 &&
-	    (rc = encoding_decode(params.encoding, params.key, "key", &read->keys[0], error)) ==
+	    (rc = rpc_read_create(request, store, params.encoding, 0, &read, error)) == 0 &&
+	    (rc = rpc_read_take_buffer(read, spdk_min(params.length, info.max_value_bytes),
+				       error)) == 0 &&
+	    (rc = encoding_decode(params.encoding, params.key, "key", read->range.keys, error)) ==
 		    0) {
-		struct lwckv_channel *channel = lwckv_get_channel(store);
-
 		lwckv_read_opts_init(&opts, sizeof(opts));
-		opts.offset = params.offset;
-		rc = rpc_called(lwckv_get(channel, read->keys[0].data, read->keys[0].len,
-					  &read->data, 1, &opts, rpc_get_done, read),
+		read->offset = opts.offset = params.offset;
+		opts.snapshot = params.snapshot;
+		rc = rpc_called(lwckv_get(read->channel, read->range.keys->data,
+					  read->range.keys->len, &read->data, 1, &opts,
+					  rpc_get_done, read),
 				error);
-		lwckv_put_channel(channel);
 	}
 	if (rc != 0) {
 		rpc_read_free(read);
@@ -159,18 +166,19 @@ rpc_get(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 }
 RPC_METHOD(get)
 
-static void
-rpc_send_page(struct rpc_read *read, const struct lwckv_result *result)
+static int
+rpc_send_page(struct rpc_read *read, const struct lwckv_result *result, struct rpc_error *error)
 {
 	const struct lwckv_item *end = read->items + result->count;
+	char *scratch = rpc_read_scratch(read);
 
 	for (const struct lwckv_item *item = read->items; item < end; item++) {
-		if (!encoding_can_carry(read->encoding, item->key, item->key_len) ||
-		    (item->value != NULL &&
-		     !encoding_can_carry(read->encoding, item->value, item->value_len))) {
-			rpc_send_error(read->request, -EILSEQ,
-				       "a key or value is not UTF-8: use encoding base64");
-			return;
+		int rc = rpc_check_text(read->encoding, item->key, item->key_len, error);
+
+		if (rc != 0 ||
+		    (item->value != NULL && (rc = rpc_check_text(read->encoding, item->value,
+								 item->value_len, error)) != 0)) {
+			return rc;
 		}
 	}
 
@@ -180,154 +188,58 @@ rpc_send_page(struct rpc_read *read, const struct lwckv_result *result)
 	spdk_json_write_named_array_begin(w, "items");
 	for (const struct lwckv_item *item = read->items; item < end; item++) {
 		spdk_json_write_object_begin(w);
-		encoding_write(w, "key", read->encoding, item->key, item->key_len, read->scratch);
+		encoding_write(w, "key", read->encoding, item->key, item->key_len, scratch);
 		if (item->value != NULL) {
 			encoding_write(w, "value", read->encoding, item->value, item->value_len,
-				       read->scratch);
+				       scratch);
 		}
+		spdk_json_write_named_uint64(w, "size", item->value_len);
 		spdk_json_write_named_uint64(w, "version", item->version);
 		spdk_json_write_object_end(w);
 	}
 	spdk_json_write_array_end(w);
 	if (result->more) {
-		encoding_write(w, "cursor", ENCODING_BASE64, end[-1].key, end[-1].key_len,
-			       read->scratch);
+		encoding_write(w, "cursor", ENCODING_BASE64, end[-1].key, end[-1].key_len, scratch);
 	}
 	spdk_json_write_object_end(w);
 	spdk_jsonrpc_end_result(read->request, w);
+	return 0;
+}
+
+static void rpc_scan_done(void *arg, int rc, const struct lwckv_result *result);
+
+static int
+rpc_scan_page(struct rpc_read *read, size_t bytes, struct rpc_error *error)
+{
+	int rc = rpc_read_take_buffer(read, bytes, error);
+
+	return rc != 0 ? rc
+		       : rpc_called(lwckv_scan(read->channel, read->items, read->limit,
+					       read->data.iov_base, bytes, &read->range.opts,
+					       rpc_scan_done, read),
+				    error);
 }
 
 static void
 rpc_scan_done(void *arg, int rc, const struct lwckv_result *result)
 {
 	struct rpc_read *read = arg;
+	struct rpc_error error;
 
+	if (rc == -E2BIG) {
+		read->limit = 1;
+		rc = rpc_scan_page(read, result->size, &error);
+		if (rc == 0) {
+			return;
+		}
+	} else if ((rc = rpc_called(rc, &error)) == 0) {
+		rc = rpc_send_page(read, result, &error);
+	}
 	if (rc != 0) {
-		rpc_send_error(read->request, rc, lwckv_last_error());
-	} else {
-		rpc_send_page(read, result);
+		rpc_send_error(read->request, rc, error.message);
 	}
 	rpc_read_free(read);
 }
-
-static int
-rpc_scan_opts(struct rpc_read *read, const struct read_params *params, struct lwckv_scan_opts *opts,
-	      struct rpc_error *error)
-{
-	static const char *const names[KEYS] = {"start", "end", "prefix", "cursor"};
-	const struct spdk_json_val *strings[KEYS] = {params->start, params->end, params->prefix,
-						     params->cursor};
-	struct bytes *keys = read->keys;
-
-	for (int i = 0; i < KEYS; i++) {
-		int rc = strings[i] == NULL
-				 ? 0
-				 : encoding_decode(i == KEY_CURSOR ? ENCODING_BASE64
-								   : params->encoding,
-						   strings[i], names[i], &keys[i], error);
-
-		if (rc != 0) {
-			return rc;
-		}
-	}
-	lwckv_scan_opts_init(opts, sizeof(*opts));
-	opts->start = keys[KEY_START].data;
-	opts->start_len = keys[KEY_START].len;
-	opts->end = keys[KEY_END].data;
-	opts->end_len = keys[KEY_END].len;
-	opts->prefix = keys[KEY_PREFIX].data;
-	opts->prefix_len = keys[KEY_PREFIX].len;
-	opts->after = keys[KEY_CURSOR].data;
-	opts->after_len = keys[KEY_CURSOR].len;
-	opts->keys_only = params->keys_only;
-	return 0;
-}
-
-static void
-rpc_write_range(struct spdk_json_write_ctx *w, const struct rpc_read *read,
-		const struct lwckv_range *range)
-{
-	/* A bound is a piece of a key, so it may be no UTF-8 even where all keys are. */
-	bool carried = encoding_can_carry(read->encoding, range->start, range->start_len) &&
-		       encoding_can_carry(read->encoding, range->end, range->end_len);
-	enum encoding encoding = carried ? read->encoding : ENCODING_BASE64;
-
-	spdk_json_write_object_begin(w);
-	encoding_write(w, "start", encoding, range->start, range->start_len, read->scratch);
-	if (range->end_len > 0) {
-		encoding_write(w, "end", encoding, range->end, range->end_len, read->scratch);
-	}
-	if (!carried) {
-		spdk_json_write_named_string(w, "encoding", "base64");
-	}
-	spdk_json_write_object_end(w);
-}
-
-static void
-rpc_verify_done(void *arg, int rc, const struct lwckv_result *result)
-{
-	struct rpc_read *read = arg;
-
-	if (rc != 0) {
-		rpc_send_error(read->request, rc, lwckv_last_error());
-		rpc_read_free(read);
-		return;
-	}
-
-	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(read->request);
-
-	spdk_json_write_object_begin(w);
-	spdk_json_write_named_array_begin(w, "errors");
-	for (uint32_t i = 0; i < result->count; i++) {
-		rpc_write_range(w, read, &read->ranges[i]);
-	}
-	spdk_json_write_array_end(w);
-	if (result->more) {
-		spdk_json_write_named_bool(w, "more", true);
-	}
-	spdk_json_write_object_end(w);
-	spdk_jsonrpc_end_result(read->request, w);
-	rpc_read_free(read);
-}
-
-static int
-rpc_read_range(struct spdk_jsonrpc_request *request, const struct read_params *params, bool verify,
-	       struct rpc_error *error)
-{
-	uint32_t limit = (uint32_t)spdk_min(params->limit, SCAN_LIMIT_MAX);
-	struct rpc_read *read = NULL;
-	struct lwckv_store_info info;
-	struct lwckv_scan_opts opts;
-	struct lwckv_store *store;
-	int rc = rpc_find_serving(params->name, &store, &info, error);
-
-	if (rc == 0) {
-		rc = rpc_read_create(request, params, &info, limit, SCAN_PAGE_BYTES, &read, error);
-	}
-	if (rc == 0 && (rc = rpc_scan_opts(read, params, &opts, error)) == 0) {
-		struct lwckv_channel *channel = lwckv_get_channel(store);
-		void *buffer = read->data.iov_base;
-
-		if (verify) {
-			rc = lwckv_verify(channel, read->ranges, limit, buffer, SCAN_PAGE_BYTES,
-					  &opts, rpc_verify_done, read);
-		} else {
-			rc = lwckv_scan(channel, read->items, limit, buffer, SCAN_PAGE_BYTES, &opts,
-					rpc_scan_done, read);
-		}
-		rc = rpc_called(rc, error);
-		lwckv_put_channel(channel);
-	}
-	if (rc != 0) {
-		rpc_read_free(read);
-	}
-	return rc;
-}
-
-#define RANGE_PARAMS \
-	PARAM_REQUIRED(struct read_params, name, NAME), \
-		PARAM(struct read_params, encoding, ENCODING), \
-		PARAM(struct read_params, start, STRING), PARAM(struct read_params, end, STRING)
 
 static int
 rpc_scan(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
@@ -335,30 +247,110 @@ rpc_scan(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 {
 	static const struct param table[] = {
 		RANGE_PARAMS,
-		PARAM(struct read_params, prefix, STRING),
-		PARAM(struct read_params, cursor, STRING),
-		PARAM(struct read_params, limit, UINT64),
-		PARAM(struct read_params, keys_only, BOOL),
+		PARAM(struct range_params, cursor, STRING),
+		PARAM(struct range_params, limit, UINT64),
+		PARAM(struct range_params, snapshot, UINT64),
+		PARAM(struct range_params, keys_only, BOOL),
+		PARAM(struct range_params, reverse, BOOL),
 		{},
 	};
-	struct read_params params = {.limit = SCAN_LIMIT_DEFAULT};
+	struct range_params params = {.limit = SCAN_LIMIT_DEFAULT};
+	struct rpc_read *read = NULL;
+	struct lwckv_store *store;
 	int rc = params_decode(json, table, &params, error);
 
 	if (rc == 0 && params.limit == 0) {
 		return rpc_fail(error, -EINVAL, "limit must be 1 or more");
 	}
-	return rc != 0 ? rc : rpc_read_range(request, &params, false, error);
+	if (rc == 0 && (rc = rpc_find_store(params.name, &store, error)) == 0 &&
+	    (rc = rpc_read_create(request, store, params.encoding,
+				  (uint32_t)spdk_min(params.limit, SCAN_LIMIT_MAX), &read,
+				  error)) == 0 &&
+	    (rc = rpc_range_decode(&read->range, &params, error)) == 0) {
+		rc = rpc_scan_page(read, SCAN_PAGE_BYTES, error);
+	}
+	if (rc != 0) {
+		rpc_read_free(read);
+	}
+	return rc;
 }
 RPC_METHOD(scan)
 
-static int
-rpc_verify(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
-	   struct rpc_error *error)
-{
-	static const struct param table[] = {RANGE_PARAMS, {}};
-	struct read_params params = {.limit = VERIFY_RANGES_MAX};
-	int rc = params_decode(json, table, &params, error);
+struct snapshot_params {
+	char name[PATH_MAX];
+	uint64_t lease_sec;
+	uint64_t snapshot;
+};
 
-	return rc != 0 ? rc : rpc_read_range(request, &params, true, error);
+static void
+rpc_snapshot_created(void *request, int rc, const struct lwckv_result *result)
+{
+	if (rc != 0) {
+		rpc_send_error(request, rc, lwckv_last_error());
+		return;
+	}
+
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
+
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_uint64(w, "snapshot", result->snapshot);
+	spdk_json_write_named_uint64(w, "version", result->version);
+	spdk_json_write_object_end(w);
+	spdk_jsonrpc_end_result(request, w);
 }
-RPC_METHOD(verify)
+
+static void
+rpc_snapshot_released(void *request, int rc, const struct lwckv_result *result)
+{
+	rpc_send_true(request, rc);
+}
+
+static int
+rpc_snapshot(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json, bool create,
+	     struct rpc_error *error)
+{
+	static const struct param tables[][3] = {
+		{PARAM_REQUIRED(struct snapshot_params, name, NAME),
+		 PARAM_REQUIRED(struct snapshot_params, snapshot, UINT64)},
+		{PARAM_REQUIRED(struct snapshot_params, name, NAME),
+		 PARAM(struct snapshot_params, lease_sec, UINT64)},
+	};
+	struct lwckv_snapshot_opts opts;
+	struct lwckv_store *store;
+
+	lwckv_snapshot_opts_init(&opts, sizeof(opts));
+
+	struct snapshot_params params = {.lease_sec = opts.lease_sec};
+	int rc = params_decode(json, tables[create], &params, error);
+
+	if (rc != 0 || (rc = rpc_find_store(params.name, &store, error)) != 0) {
+		return rc;
+	}
+
+	struct lwckv_channel *channel = lwckv_get_channel(store);
+
+	opts.lease_sec = params.lease_sec;
+	rc = rpc_called(
+		create ? lwckv_create_snapshot(channel, &opts, rpc_snapshot_created, request)
+		       : lwckv_release_snapshot(channel, params.snapshot, rpc_snapshot_released,
+						request),
+		error);
+	lwckv_put_channel(channel);
+	return rc;
+}
+
+static int
+rpc_create_snapshot(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+		    struct rpc_error *error)
+{
+	return rpc_snapshot(request, json, true, error);
+}
+RPC_METHOD(create_snapshot)
+
+static int
+rpc_release_snapshot(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+		     struct rpc_error *error)
+{
+	return rpc_snapshot(request, json, false, error);
+}
+RPC_METHOD(release_snapshot)

@@ -9,6 +9,8 @@
 
 #define STAGED_MAX 64U
 #define STAGED_IDLE_SECONDS 60U
+/* When all are taken, one that is idle for this long makes way. */
+#define STAGED_YIELD_SECONDS 5U
 #define STAGED_SWEEP_US 1000000U
 
 struct staged {
@@ -47,15 +49,21 @@ staged_free(struct staged *staged)
 	*staged = (struct staged){};
 }
 
-static int
-staging_sweep(void *arg)
+static void
+staging_drop_idle(uint64_t seconds)
 {
 	for (struct staged *staged = g_staged; staged < g_staged + STAGED_MAX; staged++) {
-		if (staged->id != 0 && spdk_get_ticks() - staged->used_ticks >
-					       STAGED_IDLE_SECONDS * spdk_get_ticks_hz()) {
+		if (staged->id != 0 &&
+		    spdk_get_ticks() - staged->used_ticks > seconds * spdk_get_ticks_hz()) {
 			staged_free(staged);
 		}
 	}
+}
+
+static int
+staging_sweep(void *arg)
+{
+	staging_drop_idle(STAGED_IDLE_SECONDS);
 	return SPDK_POLLER_IDLE;
 }
 
@@ -125,6 +133,10 @@ rpc_open_batch(struct spdk_jsonrpc_request *request, const struct spdk_json_val 
 	if (rc != 0 || (rc = rpc_find_serving(params.name, &store, &info, error)) != 0) {
 		return rc;
 	}
+	if (staged == NULL) {
+		staging_drop_idle(STAGED_YIELD_SECONDS);
+		staged = staging_by_id(0);
+	}
 	if (staged == NULL || (staged->batch = rpc_batch_create(&info)) == NULL) {
 		return rpc_fail(error, -ENOMEM, "at most %u batches are staged at a time: retry",
 				STAGED_MAX);
@@ -137,13 +149,7 @@ rpc_open_batch(struct spdk_jsonrpc_request *request, const struct spdk_json_val 
 	staged->id = ++g_last_id;
 	staged->used_ticks = spdk_get_ticks();
 	snprintf(staged->store, sizeof(staged->store), "%s", info.name);
-
-	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
-
-	spdk_json_write_object_begin(w);
-	spdk_json_write_named_uint64(w, "batch", staged->id);
-	spdk_json_write_object_end(w);
-	spdk_jsonrpc_end_result(request, w);
+	rpc_send_number(request, "batch", staged->id);
 	return 0;
 }
 RPC_METHOD(open_batch)

@@ -7,8 +7,6 @@
 #include "spdk/env.h"
 #include "spdk/util.h"
 
-#define MIB_SHIFT 20
-
 struct open_params {
 	char name[PATH_MAX];
 	char bdev_name[PATH_MAX];
@@ -16,6 +14,7 @@ struct open_params {
 	char core_mask[PATH_MAX];
 	char pm_path[PATH_MAX];
 	char uuid[PATH_MAX];
+	const struct spdk_json_val *compression;
 	uint64_t memory_mb;
 	uint64_t pm_size_mb;
 	uint64_t zone_size_mb;
@@ -40,6 +39,7 @@ static const struct param g_create_params[] = {
 	PARAM(struct open_params, dry_run, BOOL),
 	PARAM_REQUIRED(struct open_params, pm_size_mb, UINT64),
 	PARAM(struct open_params, zone_size_mb, UINT64),
+	PARAM(struct open_params, compression, STRING),
 	PARAM(struct open_params, force, BOOL),
 	{},
 };
@@ -79,6 +79,9 @@ rpc_write_store(struct spdk_json_write_ctx *w, struct lwckv_store *store)
 	spdk_json_write_named_uint64(w, "used_bytes", info.used_bytes);
 	spdk_json_write_named_uint64(w, "max_value_bytes", info.max_value_bytes);
 	spdk_json_write_named_uint64(w, "max_batch_bytes", info.max_batch_bytes);
+	spdk_json_write_named_string(w, "compression", lwckv_compression_name(info.compression));
+	spdk_json_write_named_uint32(w, "snapshots", info.snapshots);
+	spdk_json_write_named_uint64(w, "pinned_bytes", info.pinned_bytes);
 	spdk_json_write_object_end(w);
 }
 
@@ -119,25 +122,22 @@ rpc_planned(void *request, const struct lwckv_plan *plan, int rc)
 	spdk_jsonrpc_end_result(request, w);
 }
 
-/* A size too large for bytes stays too large. */
-static uint64_t
-rpc_mib_to_bytes(uint64_t mib)
-{
-	return spdk_min(mib, UINT64_MAX >> MIB_SHIFT) << MIB_SHIFT;
-}
-
 static int
 rpc_open(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json, bool create,
 	 struct rpc_error *error)
 {
+	static const char *const compressions[RPC_CHOICES] = {"none", "lz4", "zstd"};
 	struct open_params params = {.wait = true};
+	unsigned compression = LWCKV_COMPRESSION_NONE;
 	struct lwckv_store_opts opts;
 	int rc = params_decode(json, create ? g_create_params : g_open_params, &params, error);
 
-	if (rc != 0) {
+	if (rc != 0 || (rc = rpc_choose("compression", params.compression, compressions,
+					&compression, error)) != 0) {
 		return rc;
 	}
 	lwckv_store_opts_init(&opts, sizeof(opts));
+	opts.compression = compression;
 	opts.name = params.name;
 	opts.bdev_name = params.bdev_name;
 	opts.capacity_bdev_name = params.capacity_bdev_name;
@@ -206,6 +206,56 @@ rpc_close_store(struct spdk_jsonrpc_request *request, const struct spdk_json_val
 RPC_METHOD(close_store)
 
 static int
+rpc_delete_store(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+		 struct rpc_error *error)
+{
+	struct lwckv_store *store;
+	int rc = rpc_named_store(json, &store, error);
+
+	return rc != 0 ? rc : rpc_called(lwckv_delete_store(store, rpc_send_true, request), error);
+}
+RPC_METHOD(delete_store)
+
+static void
+rpc_probed(void *request, const struct lwckv_probe *probe, int rc)
+{
+	static const char *const contents[] = {"blank", "store", "capacity", "other"};
+
+	if (rc != 0) {
+		rpc_send_error(request, rc, lwckv_last_error());
+		return;
+	}
+
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
+
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_string(w, "contents", contents[probe->contents]);
+	if (probe->uuid != NULL) {
+		spdk_json_write_named_string(w, "uuid", probe->uuid);
+		spdk_json_write_named_uint32(w, "format_version", probe->format_version);
+		spdk_json_write_named_uint64(w, "capacity_bytes", probe->capacity_bytes);
+		spdk_json_write_named_uint64(w, "zone_size_bytes", probe->zone_size_bytes);
+		spdk_json_write_named_uint64(w, "pm_size_bytes", probe->pm_size_bytes);
+		spdk_json_write_named_uint64(w, "devices", probe->devices);
+	}
+	spdk_json_write_object_end(w);
+	spdk_jsonrpc_end_result(request, w);
+}
+
+static int
+rpc_probe(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+	  struct rpc_error *error)
+{
+	static const struct param table[] = {PARAM_REQUIRED(struct open_params, bdev_name, NAME),
+					     {}};
+	struct open_params params;
+	int rc = params_decode(json, table, &params, error);
+
+	return rc != 0 ? rc : rpc_called(lwckv_probe(params.bdev_name, rpc_probed, request), error);
+}
+RPC_METHOD(probe)
+
+static int
 rpc_get_stores(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 	       struct rpc_error *error)
 {
@@ -232,145 +282,3 @@ rpc_get_stores(struct spdk_jsonrpc_request *request, const struct spdk_json_val 
 	return 0;
 }
 RPC_METHOD(get_stores)
-
-/* For the methods that take nothing but the store. */
-static int
-rpc_named_store(const struct spdk_json_val *json, struct lwckv_store **store,
-		struct rpc_error *error)
-{
-	static const struct param table[] = {PARAM_REQUIRED(struct store_params, name, NAME), {}};
-	struct store_params params;
-	int rc = params_decode(json, table, &params, error);
-
-	return rc != 0 ? rc : rpc_find_store(params.name, store, error);
-}
-
-static int
-rpc_await(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
-	  int (*call)(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg),
-	  struct rpc_error *error)
-{
-	struct lwckv_store *store;
-	int rc = rpc_named_store(json, &store, error);
-
-	if (rc == 0) {
-		struct lwckv_channel *channel = lwckv_get_channel(store);
-
-		rc = rpc_called(call(channel, rpc_send_version, request), error);
-		lwckv_put_channel(channel);
-	}
-	return rc;
-}
-
-static int
-rpc_sync(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
-	 struct rpc_error *error)
-{
-	return rpc_await(request, json, lwckv_sync, error);
-}
-RPC_METHOD(sync)
-
-static int
-rpc_flush(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
-	  struct rpc_error *error)
-{
-	return rpc_await(request, json, lwckv_flush, error);
-}
-RPC_METHOD(flush)
-
-#define STAT(field) \
-	{ \
-#field, offsetof(struct lwckv_stats, field) \
-	}
-
-static const struct {
-	const char *name;
-	size_t offset;
-} g_stats[] = {
-	STAT(puts),
-	STAT(deletes),
-	STAT(gets),
-	STAT(scans),
-	STAT(user_bytes),
-	STAT(pm_hits),
-	STAT(hot_hits),
-	STAT(hot_copies),
-	STAT(hot_kept),
-	STAT(write_waits),
-	STAT(device_reads),
-	STAT(device_read_bytes),
-	STAT(device_writes),
-	STAT(device_write_bytes),
-	STAT(device_appends),
-	STAT(capacity_write_bytes),
-	STAT(device_flushes),
-	STAT(device_errors),
-	STAT(pm_write_bytes),
-	STAT(metadata_misses),
-	STAT(seals),
-	STAT(pmtable_merges),
-	STAT(filters_ored),
-	STAT(pmtable_merge_entries),
-	STAT(lazy_copies),
-	STAT(pmtable_merge_bytes),
-	STAT(lazy_copy_bytes),
-	STAT(partition_splits),
-	STAT(partition_joins),
-	STAT(worker_slices),
-	STAT(replayed_records),
-	STAT(flushes),
-	STAT(push_downs),
-	STAT(rewrites),
-	STAT(divisions),
-	STAT(balances),
-	STAT(joins),
-	STAT(cleanings),
-	STAT(weight_merges),
-	STAT(commits),
-	STAT(flush_bytes),
-	STAT(push_down_bytes),
-	STAT(rewrite_bytes),
-	STAT(cleaning_bytes),
-	STAT(weight_merge_bytes),
-	STAT(jobs_running),
-	STAT(pm_used_bytes),
-	STAT(pm_metadata_bytes),
-	STAT(pm_hot_bytes),
-	STAT(partitions),
-	STAT(levels),
-	STAT(tables),
-	STAT(segments),
-	STAT(zones),
-	STAT(empty_zones),
-	STAT(manifest_zones),
-	STAT(broken_zones),
-	STAT(lost_ranges),
-};
-_Static_assert(SPDK_COUNTOF(g_stats) * sizeof(uint64_t) == sizeof(struct lwckv_stats),
-	       "list them all");
-
-static int
-rpc_get_stats(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
-	      struct rpc_error *error)
-{
-	struct lwckv_store *store;
-	struct lwckv_stats stats;
-	int rc = rpc_named_store(json, &store, error);
-
-	if (rc != 0 ||
-	    (rc = rpc_called(lwckv_get_stats(store, &stats, sizeof(stats)), error)) != 0) {
-		return rc;
-	}
-
-	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
-
-	spdk_json_write_object_begin(w);
-	for (size_t i = 0; i < SPDK_COUNTOF(g_stats); i++) {
-		spdk_json_write_named_uint64(w, g_stats[i].name,
-					     *(uint64_t *)((char *)&stats + g_stats[i].offset));
-	}
-	spdk_json_write_object_end(w);
-	spdk_jsonrpc_end_result(request, w);
-	return 0;
-}
-RPC_METHOD(get_stats)

@@ -39,6 +39,7 @@ subsystem_close_stores(void *arg)
 	if (store == NULL) {
 		spdk_poller_unregister(&g_closer);
 		rpc_staging_fini();
+		rpc_jobs_fini();
 		spdk_subsystem_fini_next();
 	}
 	for (; store != NULL; store = lwckv_next_store(store)) {
@@ -90,6 +91,7 @@ subsystem_write_config(struct spdk_json_write_ctx *w)
 		spdk_json_write_named_bool(w, "wait", false);
 		spdk_json_write_object_end(w);
 		spdk_json_write_object_end(w);
+		rpc_write_options_config(w, store, info.name);
 	}
 	spdk_json_write_array_end(w);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The methods that write in one request. */
+/* The methods that write in one request, and those that wait for writes. */
 
 #include "rpc/batch.h"
 
@@ -8,6 +8,8 @@ struct write_params {
 	char name[PATH_MAX];
 	const struct spdk_json_val *key;
 	const struct spdk_json_val *value;
+	const struct spdk_json_val *start;
+	const struct spdk_json_val *end;
 	const struct spdk_json_val *ops;
 	enum encoding encoding;
 	bool nosync;
@@ -38,9 +40,16 @@ rpc_write(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json
 	if (batch == NULL) {
 		return rpc_fail(error, -ENOMEM, "the daemon is out of memory");
 	}
-	rc = params.ops != NULL
-		     ? rpc_batch_add_ops(batch, params.encoding, params.ops, false, error)
-		     : rpc_batch_add(batch, params.encoding, params.key, params.value, error);
+	if (params.ops != NULL) {
+		rc = rpc_batch_add_ops(batch, params.encoding, params.ops, false, error);
+	} else if (params.start != NULL) {
+		rc = rpc_batch_add(batch, params.encoding, LWCKV_BATCH_DELETE_RANGE, params.start,
+				   params.end, error);
+	} else {
+		rc = rpc_batch_add(batch, params.encoding,
+				   params.value != NULL ? LWCKV_BATCH_PUT : LWCKV_BATCH_DELETE,
+				   params.key, params.value, error);
+	}
 	if (rc != 0) {
 		rpc_batch_free(batch);
 		return rc;
@@ -75,6 +84,21 @@ rpc_delete(struct spdk_jsonrpc_request *request, const struct spdk_json_val *jso
 RPC_METHOD(delete)
 
 static int
+rpc_delete_range(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+		 struct rpc_error *error)
+{
+	static const struct param table[] = {
+		WRITE_PARAMS,
+		PARAM_REQUIRED(struct write_params, start, STRING),
+		PARAM_REQUIRED(struct write_params, end, STRING),
+		{},
+	};
+
+	return rpc_write(request, json, table, error);
+}
+RPC_METHOD(delete_range)
+
+static int
 rpc_write_batch(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 		struct rpc_error *error)
 {
@@ -84,3 +108,36 @@ rpc_write_batch(struct spdk_jsonrpc_request *request, const struct spdk_json_val
 	return rpc_write(request, json, table, error);
 }
 RPC_METHOD(write_batch)
+
+static int
+rpc_await(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+	  int (*call)(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg),
+	  struct rpc_error *error)
+{
+	struct lwckv_store *store;
+	int rc = rpc_named_store(json, &store, error);
+
+	if (rc == 0) {
+		struct lwckv_channel *channel = lwckv_get_channel(store);
+
+		rc = rpc_called(call(channel, rpc_send_version, request), error);
+		lwckv_put_channel(channel);
+	}
+	return rc;
+}
+
+static int
+rpc_sync(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+	 struct rpc_error *error)
+{
+	return rpc_await(request, json, lwckv_sync, error);
+}
+RPC_METHOD(sync)
+
+static int
+rpc_flush(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+	  struct rpc_error *error)
+{
+	return rpc_await(request, json, lwckv_flush, error);
+}
+RPC_METHOD(flush)

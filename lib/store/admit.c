@@ -9,8 +9,13 @@
 /* Puts fail once the device's live data is over the first. With PM's it stays under the second. */
 #define ADMIT_FULL_PERCENT 102
 #define ADMIT_CEILING_PERCENT 104
+/* A large value may be too much for the ceiling alone. It is taken up to here. */
+#define ADMIT_LARGE_PERCENT 101
 #define ADMIT_RESERVE_PERCENT 108
 #define ADMIT_RESERVE_BYTES (64U << 10)
+/* Large values that are on their way are at most this much, or this part of the capacity. */
+#define ADMIT_ORDERS_BYTES (64U << 20)
+#define ADMIT_ORDERS_SHARE 32U
 /* Of the usable zones, what live data may take at the capacity. The rest lets deletes go on. */
 #define ADMIT_ZONES_SHARE 0.92
 /* Where pacing starts, writers may go this many times as fast as PM has been draining. */
@@ -47,78 +52,160 @@ admit_capacity(const struct lwckv_store *store)
 	return spdk_min(shape->geometry->capacity_bytes, (uint64_t)room);
 }
 
+/* What counts against the capacity. */
+static uint64_t
+admit_used(const struct lwckv_store *store)
+{
+	return store_live_charge(store) + store->compactor.orders.pending_bytes +
+	       (store->snapshots.count > 0 ? store->manifest.shape.kept : 0);
+}
+
+static bool
+admit_has_capacity(const struct op *op, uint64_t capacity)
+{
+	const struct lwckv_store *store = op->store;
+	const struct op_write *write = &op->write;
+	bool reserve = write->opts.use_reserve && write->bytes <= ADMIT_RESERVE_BYTES;
+	/* Without a device the estimate is of all there is, so nothing is left for a flush to tell.
+	 */
+	uint64_t percent = pm_is_alone(&store->pm) ? ADMIT_FULL_PERCENT + 1 : ADMIT_CEILING_PERCENT;
+
+	return write->puts == 0 ||
+	       admit_used(store) + write_charge(write) <=
+		       capacity / 100 * (reserve ? ADMIT_RESERVE_PERCENT : percent) ||
+	       (write->orders > 0 && admit_used(store) <= capacity / 100 * ADMIT_LARGE_PERCENT);
+}
+
+/* No job can make room for the write. What a snapshot keeps goes before the write does. */
+static int
+admit_refuse(struct lwckv_store *store)
+{
+	return snapshot_expire_oldest(store) ? STEP_BLOCKED : -ENOSPC;
+}
+
 static int
 admit_check_capacity(struct op *op)
 {
 	struct lwckv_store *store = op->store;
-	const struct op_write *write = &op->write;
 	const struct buffer *buffer = &store->buffer;
 	uint64_t capacity = admit_capacity(store);
-	uint64_t live = (uint64_t)spdk_max(store->manifest.shape.live_charge, 0);
-	bool reserve = write->opts.use_reserve && write->bytes <= ADMIT_RESERVE_BYTES;
-	/* Without a device the estimate is of all there is, so nothing is left for a flush to tell.
-	 */
-	uint64_t percent = pm_is_alone(buffer->pm) ? ADMIT_FULL_PERCENT + 1 : ADMIT_CEILING_PERCENT;
-	uint64_t ceiling = capacity / 100 * (reserve ? ADMIT_RESERVE_PERCENT : percent);
 
-	if (write->puts == 0 ||
-	    live + buffer_live_charge(buffer) + write_charge(write) <= ceiling) {
+	if (spdk_likely(admit_has_capacity(op, capacity))) {
 		return 0;
 	}
 	/* Only a flush tells how much of PM's data replaces what the device has. */
 	if (!pm_is_alone(buffer->pm) && !TAILQ_EMPTY(&buffer->runs) &&
-	    (buffer->tombstones > 0 || live <= capacity / 100 * ADMIT_FULL_PERCENT)) {
+	    (buffer->tombstones > 0 || op->write.orders > 0 ||
+	     store->manifest.shape.live_charge <= (int64_t)capacity / 100 * ADMIT_FULL_PERCENT)) {
 		compactor_want(&store->compactor, store->chunks.count, false);
 		return STEP_BLOCKED;
 	}
 	compactor_want(&store->compactor, 0, true);
-	if (!store->compactor.stuck) {
+	if (!store->compactor.stuck || admit_refuse(store) == STEP_BLOCKED) {
 		return STEP_BLOCKED;
 	}
 	return fail(-ENOSPC,
 		    "store '%s' is full, with %" PRIu64 " of %" PRIu64 " bytes%s: delete some keys",
-		    store->opts.name, live + buffer_live_charge(buffer), capacity,
+		    store->opts.name, admit_used(store), capacity,
 		    capacity < store->manifest.superblock.geometry.capacity_bytes
 			    ? " (broken zones, or the indexes of very long keys, take the rest)"
 			    : "");
+}
+
+static int
+admit_check_room(struct op *op)
+{
+	struct lwckv_store *store = op->store;
+	struct compactor *compactor = &store->compactor;
+	const struct op_write *write = &op->write;
+	/* Without a device, only deletes can make room, so puts leave some for them. */
+	uint32_t spare =
+		store_spare_chunks(store) +
+		(pm_is_alone(&store->pm) && write->puts > 0 ? store->chunks.count / 50 : 0);
+
+	if (write->erasure_bytes > 0 &&
+	    erasures_bytes(compactor->shape->erasures) + write->erasure_bytes >
+		    geometry_erasures_bytes(compactor->shape->geometry)) {
+		compactor_want(compactor, 0, true);
+		return STEP_BLOCKED;
+	}
+	if (buffer_has_room(&store->buffer, write->records, write->pm_bytes,
+			    spare + compactor->inputs.chunks_reserved)) {
+		return 0;
+	}
+	/* What jobs reserve is not asked for: each change of the wish makes failed jobs be tried
+	 * again. */
+	compactor_want(compactor,
+		       spare + buffer_chunks_for(&store->buffer, write->records, write->pm_bytes),
+		       false);
+	return STEP_BLOCKED;
+}
+
+/* Turns a wait that nothing will end into an error. */
+static int
+admit_conclude(struct lwckv_store *store, int rc)
+{
+	if (spdk_unlikely(store->compactor.rc != 0)) {
+		return fail(-EROFS, "store '%s' is read-only: %s", store->opts.name,
+			    store->compactor.cause);
+	}
+	if (rc == STEP_BLOCKED && store->compactor.stuck && admit_refuse(store) != STEP_BLOCKED) {
+		return fail(-ENOSPC, "store '%s' has no room left to compact in: delete some keys",
+			    store->opts.name);
+	}
+	return rc;
+}
+
+int
+admit_orders(struct op *op, bool first)
+{
+	struct lwckv_store *store = op->store;
+	const struct orders *orders = &store->compactor.orders;
+	uint64_t capacity = admit_capacity(store);
+
+	if (first) {
+		return admit_conclude(store, admit_check_capacity(op));
+	}
+	return orders->len + op->write.order_bytes <= orders->capacity &&
+			       admit_has_capacity(op, capacity) &&
+			       orders->pending_bytes + op->write.bytes <=
+				       spdk_min(capacity / ADMIT_ORDERS_SHARE, ADMIT_ORDERS_BYTES)
+		       ? 0
+		       : STEP_BLOCKED;
+}
+
+static bool
+admit_values_are_stored(const struct op_write *write)
+{
+	struct order *order = write->first_order;
+
+	for (uint32_t i = 0; i < write->orders; i++, order = order_next(order)) {
+		if (order->state != ORDER_DONE) {
+			return false;
+		}
+	}
+	return true;
 }
 
 int
 admit_write(struct op *op)
 {
 	struct lwckv_store *store = op->store;
-	struct compactor *compactor = &store->compactor;
 	const struct op_write *write = &op->write;
-	uint32_t count = (uint32_t)write->count;
-	/* Without a device, only deletes can make room, so puts leave some for them. */
-	uint32_t spare =
-		store_spare_chunks(store) +
-		(pm_is_alone(&store->pm) && write->puts > 0 ? store->chunks.count / 50 : 0);
+	int rc;
 
-	if (spdk_unlikely(compactor->rc != 0)) {
-		return fail(-EROFS, "store '%s' is read-only: %s", store->opts.name,
-			    compactor->cause);
-	}
-	if (store->pace.credit_bytes < 0) {
+	if (store->pace.credit_bytes < 0 && store->compactor.rc == 0) {
 		return STEP_BLOCKED;
 	}
-
-	int rc = admit_check_capacity(op);
-
-	/* What jobs reserve is not asked for: each change of the wish makes failed jobs be tried
-	 * again. */
-	if (rc == 0 && !buffer_has_room(&store->buffer, count, write->bytes,
-					spare + compactor->inputs.chunks_reserved)) {
-		compactor_want(compactor,
-			       spare + buffer_chunks_for(&store->buffer, count, write->bytes),
-			       false);
-		rc = STEP_BLOCKED;
+	if (write->orders == 0) {
+		rc = admit_check_capacity(op);
+	} else if ((rc = admit_values_are_stored(write) ? 0 : STEP_BLOCKED) != 0) {
+		compactor_want(&store->compactor, 0, false);
 	}
-	if (rc == STEP_BLOCKED && compactor->stuck) {
-		return fail(-ENOSPC, "store '%s' has no room left to compact in: delete some keys",
-			    store->opts.name);
-	}
-	store->pace.credit_bytes -= rc == 0 ? (double)write_charge(write) : 0;
+	rc = admit_conclude(store, rc != 0 ? rc : admit_check_room(op));
+	store->pace.credit_bytes -=
+		rc == 0 ? (double)(write->pm_bytes + (uint64_t)write->records * RECORD_CHARGE_BYTES)
+			: 0;
 	return rc;
 }
 
@@ -170,6 +257,7 @@ admit_keep_pace(struct lwckv_store *store)
 	uint64_t now = spdk_get_ticks();
 	double ticks = (double)(now - pace->ticks);
 
+	store->wait_ticks += STAILQ_EMPTY(&store->waiting) ? 0 : now - pace->ticks;
 	pace->ticks = now;
 	pace_measure(pace, store, draining ? ticks : 0);
 

@@ -10,6 +10,9 @@
 #define BUDGET_JOB_PM_BYTES (4U << 20)
 #define BUDGET_SEEK_PM_BYTES (256U << 10)
 #define BUDGET_HOT_PM_BYTES 512U
+#define BUDGET_SPANS 8U
+/* A read of a value table skips up to this much. */
+#define BUDGET_GAP_BYTES (32U << 10)
 /* Of one call on the helper, which syncs wait behind. */
 #define BUDGET_WARM_BYTES (4U << 20)
 
@@ -17,6 +20,32 @@ static void
 budget_forget_segment(void *metadata, const struct segment *segment)
 {
 	metadata_forget(metadata, &segment->info);
+}
+
+static void
+budget_take_buffers(struct lwckv_store *store, uint32_t thrift, struct arena *arena)
+{
+	const struct geometry *geometry = store->manifest.shape.geometry;
+	struct dtables *dtables = &store->dtables;
+	uint64_t pm_bytes = store->pm.superblock.layout.bytes;
+	/* Without a device, nothing is read from one. */
+	uint32_t reads = store_device_count(store) > 0;
+
+	pool_init_dma(
+		&dtables->seek_buffers, arena,
+		reads * ((uint32_t)clamp(pm_bytes / BUDGET_SEEK_PM_BYTES, 128, 256) >> thrift),
+		SEEK_BUFFER_BYTES);
+	/* Enough for a scan through every level, and a merge beside it. */
+	pool_init_dma(&dtables->windows, arena,
+		      reads * (geometry->levels + (thrift < 2)) * TABLE_SEGMENTS_MAX,
+		      WINDOW_BYTES + (geometry->codec != CODEC_NONE ? WINDOW_DATA_BYTES : 0));
+	codec_init(&dtables->codec, geometry->codec, BLOCK_DATA_BYTES_MAX, false, arena);
+	store->fetcher = (struct fetcher){
+		.zones = store->manifest.shape.values.zones,
+		.pools = {&dtables->seek_buffers, &dtables->windows, &store->fetcher.spans},
+		.gap_bytes = BUDGET_GAP_BYTES};
+	pool_init_dma(&store->fetcher.spans, arena, reads * spdk_max(BUDGET_SPANS >> thrift, 1U),
+		      FETCH_SPAN_BYTES);
 }
 
 /* Each degree of thrift halves what only buys speed. */
@@ -40,18 +69,11 @@ budget_take(struct lwckv_store *store, uint32_t thrift, struct arena *arena)
 	metadata_init(&dtables->metadata, &store->chunks,
 		      reads * (store->chunks.count * METADATA_PM_PERCENT / 100 >> thrift / 2),
 		      store_spare_chunks(store) / 2, arena);
-	pool_init_dma(
-		&dtables->seek_buffers, arena,
-		reads * ((uint32_t)clamp(pm_bytes / BUDGET_SEEK_PM_BYTES, 128, 256) >> thrift),
-		SEEK_BUFFER_BYTES);
-	/* Enough for a scan through every level, and a merge beside it. */
-	pool_init_dma(&dtables->windows, arena,
-		      reads * (shape->geometry->levels + (thrift < 2)) * TABLE_SEGMENTS_MAX,
-		      WINDOW_BYTES);
+	budget_take_buffers(store, thrift, arena);
 	compactor_init(&store->compactor, &store->manifest, &store->buffer, dtables,
-		       (uint32_t)spdk_max(jobs, 2U), arena);
-	pool_init(&store->ops, arena, LWCKV_QUEUE_DEPTH, sizeof(struct op));
-	scan_pool_init(store, spdk_max(VIEWS_MAX >> thrift, 1U), arena);
+		       &store->fetcher, (uint32_t)spdk_max(jobs, 2U), arena);
+	pool_init(&store->ops, arena, LWCKV_QUEUE_DEPTH + OP_SPARE, sizeof(struct op));
+	scan_pool_init(store, spdk_max(VIEWS_SCANS_MAX >> thrift, 1U), arena);
 	shape->on_free = budget_forget_segment;
 	shape->on_free_arg = &dtables->metadata;
 }

@@ -67,8 +67,8 @@ store_start_backlog(struct lwckv_store *store)
 	bool busy = false;
 
 	/* A store that does not serve answers at once, whatever is in flight. */
-	while (store->backlog != NULL &&
-	       (!store->serving || store->state > LWCKV_STATE_READ_ONLY || store->ops.free > 0)) {
+	while (store->backlog != NULL && (!store->serving || store->state > LWCKV_STATE_READ_ONLY ||
+					  store->ops.free > OP_SPARE)) {
 		struct message *message = message_of(store->backlog);
 
 		store->backlog = message->mail.next;

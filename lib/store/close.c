@@ -67,15 +67,30 @@ static const struct step g_close_steps[] = {
 };
 
 static int
-release_pm(struct flow *flow)
+close_await_resets(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
 
 	store->serving = store->zones_started = false;
-	if (store->warming.running || !zones_quiet(&store->zones[0]) ||
-	    !zones_quiet(&store->zones[1])) {
-		return STEP_BLOCKED;
-	}
+	return store->warming.running || !zones_quiet(&store->zones[0]) ||
+			       !zones_quiet(&store->zones[1])
+		       ? STEP_BLOCKED
+		       : STEP_NEXT;
+}
+
+static const struct step g_erase_steps[] = {
+	{"wait for the operations in flight", close_await_ops},
+	{"let the jobs end", close_stop_jobs},
+	{"let the resets end", close_await_resets},
+	{"erase the store", store_erase},
+	{},
+};
+
+static int
+release_pm(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+
 	if (store->pm.helper != NULL) {
 		pm_close(&store->pm, flow);
 	}
@@ -85,6 +100,7 @@ release_pm(struct flow *flow)
 static const struct step g_release_steps[] = {
 	{"wait for the operations in flight", close_await_ops},
 	{"let the jobs end", close_stop_jobs},
+	{"let the resets end", close_await_resets},
 	{"unmap PM", release_pm},
 	{},
 };
@@ -145,10 +161,39 @@ store_wind_down(struct lwckv_store *store)
 	store->lifecycle_running = true;
 	store->close_started = store->serving && store->state == LWCKV_STATE_CLOSING;
 	if (store->close_started) {
-		flow_start(&store->lifecycle, &store->queue, g_close_steps, close_done);
+		flow_start(&store->lifecycle, &store->queue,
+			   store->close_request == CLOSE_AND_ERASE ? g_erase_steps : g_close_steps,
+			   close_done);
 	} else {
 		flow_start(&store->lifecycle, &store->queue, g_release_steps, release_done);
 	}
+}
+
+static int
+close_ask(struct lwckv_store *store, enum close_request request, lwckv_close_fn cb_fn, void *cb_arg)
+{
+	if (cb_fn == NULL || spdk_get_thread() != store->home.thread) {
+		return fail(-EINVAL,
+			    "a store is closed on the thread that opened it, and with a callback");
+	}
+	if (store->home.close_fn != NULL) {
+		return state_check(store, LWCKV_STATE_CLOSING, "", false);
+	}
+	if (request == CLOSE_AND_ERASE) {
+		const struct report *report = store_report(store);
+		int rc = state_check(store, report->info.state, report->reason, true);
+
+		if (rc != 0) {
+			return rc;
+		}
+	}
+	store->home.close_fn = cb_fn;
+	store->home.close_arg = cb_arg;
+	store->close_request = request;
+	if (store->thread == store->home.thread) {
+		store_take_close(store);
+	}
+	return 0;
 }
 
 int
@@ -161,22 +206,15 @@ lwckv_close_store(struct lwckv_store *store, const struct lwckv_close_opts *thei
 
 	int rc = opts_copy(&opts, sizeof(opts), their_opts);
 
-	if (rc != 0) {
-		return rc;
-	}
-	if (cb_fn == NULL || spdk_get_thread() != store->home.thread) {
-		return fail(-EINVAL,
-			    "a store is closed on the thread that opened it, and with a callback");
-	}
-	if (store->home.close_fn != NULL) {
-		return state_check(store, LWCKV_STATE_CLOSING, "", false);
-	}
-	store->home.close_fn = cb_fn;
-	store->home.close_arg = cb_arg;
-	store->close_request =
-		opts.flush && !store->opts.read_only ? CLOSE_WITH_FLUSH : CLOSE_WITHOUT_FLUSH;
-	if (store->thread == store->home.thread) {
-		store_take_close(store);
-	}
-	return 0;
+	return rc != 0 ? rc
+		       : close_ask(store,
+				   opts.flush && !store->opts.read_only ? CLOSE_WITH_FLUSH
+									: CLOSE_WITHOUT_FLUSH,
+				   cb_fn, cb_arg);
+}
+
+int
+lwckv_delete_store(struct lwckv_store *store, lwckv_close_fn cb_fn, void *cb_arg)
+{
+	return close_ask(store, CLOSE_AND_ERASE, cb_fn, cb_arg);
 }

@@ -11,6 +11,10 @@
 #define CREATE_DEVICE_BYTES_MIN (256 * MIB)
 #endif
 
+SPDK_STATIC_ASSERT((int)LWCKV_COMPRESSION_LZ4 == CODEC_LZ4 &&
+			   (int)LWCKV_COMPRESSION_ZSTD == CODEC_ZSTD,
+		   "one list");
+
 /* A full store's indexes and filters, for each 1 KiB record that it has room for. */
 #define CREATE_METADATA_BYTES_PER_KIB 7U
 
@@ -110,6 +114,7 @@ create_plan_devices(struct lwckv_store *store, const struct spdk_uuid *uuid)
 	if (rc != 0) {
 		return rc;
 	}
+	superblock->geometry.codec = store->opts.compression;
 	format_head_init(&superblock->head, SUPERBLOCK_MAGIC, uuid);
 	/* The first commit changes sides, to the one at the start of the device. */
 	superblock->generation = 1;
@@ -146,7 +151,13 @@ create_measure(struct flow *flow)
 	plan->levels = geometry->levels;
 	plan->pm_wanted_bytes =
 		plan->raw_bytes / 1024 * CREATE_METADATA_BYTES_PER_KIB * 100 / METADATA_PM_PERCENT;
-	return store->dry_run ? budget_plan(store, plan) : budget_allocate(store);
+	if (!store->dry_run) {
+		return budget_allocate(store);
+	}
+
+	int rc = budget_plan(store, plan);
+
+	return rc != 0 ? rc : STEP_END;
 }
 
 static int
@@ -177,21 +188,10 @@ static const struct step g_create_steps[] = {
 	{"look for superblocks", open_probe},
 	{"check that nothing would be lost", create_check_blank},
 	{"choose the geometry", create_plan},
-	{"take all memory", create_measure},
+	{"take all memory, or end a dry run with what that would be", create_measure},
 	{"allocate the PM file", create_pm_file},
 	{"format PM, and erase old superblocks", create_format},
 	{"recover the empty store", open_recover},
-	{},
-};
-
-static const struct step g_plan_steps[] = {
-	{"wait for the bdev", open_await_bdev},
-	{"claim the bdev and the PM file", open_claim},
-	{"report the zones", open_report_zones},
-	{"look for superblocks", open_probe},
-	{"check that nothing would be lost", create_check_blank},
-	{"choose the geometry", create_plan},
-	{"see what memory it would take", create_measure},
 	{},
 };
 
@@ -212,6 +212,10 @@ create_check_opts(const struct lwckv_store_opts *opts)
 
 	if (opts->read_only || opts->rebuild_pm) {
 		return fail(-EINVAL, "read_only and rebuild_pm are for an open, not a create");
+	}
+	if (opts->compression > LWCKV_COMPRESSION_ZSTD ||
+	    (opts->compression != LWCKV_COMPRESSION_NONE && !open_has_bdev(opts))) {
+		return fail(-EINVAL, "compression is none, lz4 or zstd, and needs a bdev_name");
 	}
 	if (zone_bytes != 0 &&
 	    (!spdk_u64_is_pow2(zone_bytes) || zone_bytes < 1ULL << PROBE_ZONE_SHIFT_MIN ||
@@ -236,8 +240,7 @@ create_start(const struct lwckv_store_opts *their_opts, lwckv_open_fn open_fn,
 	}
 	opts.wait = true;
 	opts.uuid = NULL;
-	return open_start(&opts, plan_fn != NULL ? g_plan_steps : g_create_steps, open_fn, plan_fn,
-			  cb_arg);
+	return open_start(&opts, g_create_steps, open_fn, plan_fn, cb_arg);
 }
 
 int

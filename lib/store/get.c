@@ -1,53 +1,57 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A get: the buffer, then the filters and indexes in PM, then one read of the device. */
+/* A get: the buffer, then the filters and indexes in PM, then one read of the device, or two. */
 
 #include "store/op.h"
+
+/* A large value up to this size may earn a copy in PM. */
+#define GET_COPY_BYTES_MAX (32U << 10)
 
 static void
 get_deliver(struct op *op, const uint8_t *value, uint32_t bytes)
 {
-	const struct op_get *get = &op->get;
-	uint64_t at = get->args.offset;
+	const struct get_args *args = &op->get.args;
 
-	for (int i = 0; i < get->args.value_count && at < bytes; i++) {
-		size_t piece = spdk_min(get->args.value[i].iov_len, bytes - at);
-
-		if (piece > 0) {
-			memcpy(get->args.value[i].iov_base, value + at, piece);
-		}
-		at += piece;
+	if (args->opts.offset < bytes) {
+		iovs_copy(args->value, 0, (uint8_t *)value + args->opts.offset,
+			  bytes - args->opts.offset, true);
 	}
 }
 
 static int
 get_found(struct op *op, const struct record *record)
 {
-	op_await_writers(op, record->seq);
-	if (record->kind == RECORD_DELETE) {
+	op_await_writers(op, spdk_max(record->seq, op->get.erased_seq));
+	if (record->kind == RECORD_DELETE || record->seq < op->get.erased_seq) {
 		return -ENOENT;
 	}
 	op->result.version = record->seq;
-	op->result.size = record->value_bytes;
+	op->result.size = record_size(record);
 	return 0;
+}
+
+/* The caller's first iovec, if that takes all of such a value. */
+static void *
+get_whole(const struct op *op, uint32_t bytes)
+{
+	const struct get_args *args = &op->get.args;
+
+	return args->opts.offset == 0 && args->value.count > 0 && args->value.iov->iov_len >= bytes
+		       ? args->value.iov->iov_base
+		       : NULL;
 }
 
 /* Returns 0, or -EBADMSG. */
 static int
-get_copy_from_pm(struct op *op, uint64_t offset, const struct record *record)
+get_copy_from_pm(struct op *op, const struct finding *found)
 {
 	struct lwckv_store *store = op->store;
-	const struct get_args *args = &op->get.args;
+	void *whole = get_whole(op, found->record.value_bytes);
+	int rc = record_copy_value(&store->chunks, found->offset,
+				   whole != NULL ? whole : store->buffer.staging);
 
-	if (args->offset == 0 && args->value_count > 0 &&
-	    args->value[0].iov_len >= record->value_bytes) {
-		return record_copy_value(&store->chunks, offset, args->value[0].iov_base);
-	}
-
-	int rc = record_copy_value(&store->chunks, offset, store->buffer.staging);
-
-	if (rc == 0) {
-		get_deliver(op, store->buffer.staging, record->value_bytes);
+	if (rc == 0 && whole == NULL) {
+		get_deliver(op, store->buffer.staging, found->record.value_bytes);
 	}
 	return rc;
 }
@@ -55,121 +59,25 @@ get_copy_from_pm(struct op *op, uint64_t offset, const struct record *record)
 static void
 get_keep_copy(struct op *op, const struct record *record, const uint8_t *value)
 {
-	struct buffer *buffer = &op->store->buffer;
+	struct lwckv_store *store = op->store;
+	struct buffer *buffer = &store->buffer;
 	const struct op_get *get = &op->get;
-	struct record newer;
-	uint64_t offset;
+	struct finding newer;
 
-	if (get->earned_copy && record->kind == RECORD_PUT &&
-	    get->commits == op->store->compactor.counters.commits &&
+	if (get->earned_copy && get->commits == store->compactor.counters.commits &&
 	    (buffer->written.seq == get->written_seq ||
-	     buffer_find(buffer, record->key, get->hash, &offset, &newer) == -ENOENT)) {
-		hot_insert(&buffer->hot, record, get->hash, value);
+	     (buffer_find(buffer, &get->query, &newer) == -ENOENT &&
+	      !erasures_hide(store->manifest.shape.erasures, record)))) {
+		hot_insert(&buffer->hot, record, get->query.hash, value);
 	}
-}
-
-/* In the turn of the call, which is the moment that the get sees. */
-static void
-get_choose_segments(struct op *op)
-{
-	const struct shape *shape = &op->store->manifest.shape;
-	struct op_get *get = &op->get;
-	const uint8_t *lines[SPDK_COUNTOF(get->segments)];
-	uint32_t count = 0;
-
-	for (uint32_t level = 0; level < shape->geometry->levels; level++) {
-		const struct table *table = shape_table(shape, level, get->args.key);
-
-		for (uint32_t i = table->segment_count; i-- > 0; count++) {
-			get->segments[count] = table->segments[i];
-			lines[count] = metadata_filter_line(&op->store->dtables.metadata,
-							    table->segments[i], get->hash);
-		}
-	}
-	get->count = get->next = 0;
-	for (uint32_t i = 0; i < count; i++) {
-		if (segment_probe(get->segments[i], lines[i], get->hash) != FILTER_ABSENT) {
-			segment_ref(get->segments[i]);
-			get->segments[get->count++] = get->segments[i];
-		}
-	}
-}
-
-static int
-get_take_buffer(struct flow *flow)
-{
-	struct op *op = op_of(flow);
-	struct pool *buffers = &op->store->dtables.seek_buffers;
-
-	if (!pool_admit(buffers, op, 1)) {
-		return STEP_BLOCKED;
-	}
-	op->get.buffer = pool_take(buffers);
-	return STEP_NEXT;
-}
-
-static int
-get_read_block(struct op *op, const uint8_t **block)
-{
-	struct dtables *dtables = &op->store->dtables;
-	struct op_get *get = &op->get;
-	struct seek *seek = &get->seek;
-	uint32_t from = round_down(seek->span.offset, PAGE_BYTES);
-	uint32_t bytes = round_up(seek->span.offset + seek->span.bytes, PAGE_BYTES) - from;
-
-	if (bytes > SEEK_BUFFER_BYTES && get->window == NULL) {
-		if (!pool_admit(&dtables->windows, op, 1)) {
-			return STEP_BLOCKED;
-		}
-		get->window = pool_take(&dtables->windows);
-	}
-
-	uint8_t *buffer = get->window != NULL ? get->window : get->buffer;
-
-	if (!get->reading) {
-		get->reading = true;
-		segment_read(&seek->read, dtables->zones, &op->flow, seek->segment, from, bytes,
-			     buffer);
-	}
-
-	int rc = segment_read_result(&seek->read);
-
-	*block = buffer + (seek->span.offset - from);
-	if (rc == 0 && !block_holds(*block, seek->span, seek->segment->seed)) {
-		return segment_damaged(seek->segment, seek->span.offset);
-	}
-	return rc;
-}
-
-/* Returns -ENOENT if the segment has no version of the key. */
-static int
-get_search_segment(struct op *op, struct record *record, const uint8_t **value)
-{
-	struct op_get *get = &op->get;
-	const uint8_t *block;
-
-	if (!get->seeking) {
-		seek_init(&get->seek, &op->store->dtables, &op->flow, get->segments[get->next],
-			  get->args.key, get->buffer);
-		seek_with_filter(&get->seek, get->hash);
-		get->seeking = true;
-		get->reading = false;
-	}
-
-	int rc = seek_run(&get->seek);
-
-	if (rc != 0 || (rc = get_read_block(op, &block)) != 0) {
-		return rc;
-	}
-	rc = block_find_record(block, get->args.key, record, value);
-	return rc == -EBADMSG ? segment_damaged(get->seek.segment, get->seek.span.offset) : rc;
 }
 
 /* `seq` is of the version that the device has, or 0 for none. */
 static int
 get_check_losses(const struct op *op, uint64_t seq)
 {
-	if (losses_hide(op->store->manifest.shape.losses, op->get.args.key, seq)) {
+	if (losses_hide(op->store->manifest.shape.losses, op->get.args.key,
+			spdk_max(seq, op->get.erased_seq))) {
 		return fail(
 			-EBADMSG,
 			"the key is in a range that was lost to damage: write or delete it again");
@@ -178,32 +86,137 @@ get_check_losses(const struct op *op, uint64_t seq)
 }
 
 static int
+get_absent(struct op *op)
+{
+	int rc = get_check_losses(op, 0);
+
+	op_await_writers(op, op->get.erased_seq);
+	return rc != 0 ? rc : -ENOENT;
+}
+
+/* Each of these two leaves a pointer in the lookup's buffer, and otherwise ends the flow. */
+static int
+get_pointer_from_pm(struct op *op)
+{
+	struct op_get *get = &op->get;
+	int rc = lookup_take_buffer(&get->lookup);
+
+	return rc != 0 ? rc
+		       : record_copy_value(&op->store->chunks, get->found.offset,
+					   get->lookup.buffer);
+}
+
+static int
+get_from_segments(struct op *op)
+{
+	struct op_get *get = &op->get;
+	struct record *record = &get->found.record;
+	const uint8_t *value;
+	int rc = lookup_run(&get->lookup, record, &value);
+
+	if (rc == -ENOENT) {
+		rc = get_absent(op);
+	} else if (rc == 0 && (rc = get_check_losses(op, record->seq)) == 0) {
+		rc = get_found(op, record);
+	}
+	if (rc != 0) {
+		op->rc = rc == -ENOENT ? rc : 0;
+		return rc == -ENOENT ? STEP_END : rc;
+	}
+	if (record->kind == RECORD_POINTER) {
+		memmove(get->lookup.buffer, value, record->value_bytes);
+		return STEP_NEXT;
+	}
+	get_deliver(op, value, record->value_bytes);
+	get_keep_copy(op, record, value);
+	return STEP_END;
+}
+
+static int
 get_search(struct flow *flow)
+{
+	struct op *op = op_of(flow);
+
+	return op->get.found.run != NULL ? get_pointer_from_pm(op) : get_from_segments(op);
+}
+
+static void
+get_note_damage(struct fetch *fetch, uint32_t tag, int rc)
+{
+	struct op *op = op_of(fetch->flow);
+
+	op->rc = rc;
+	snprintf(op->flow.cause, sizeof(op->flow.cause), "%s", cause_get());
+}
+
+static int
+get_open_pointer(struct flow *flow)
 {
 	struct op *op = op_of(flow);
 	struct op_get *get = &op->get;
 
-	for (; get->next < get->count; get->next++, get->seeking = false) {
-		struct record record;
-		const uint8_t *value;
-		int rc = get_search_segment(op, &record, &value);
+	lookup_release(&get->lookup);
+	get->pointer = pointer_read(op->store->manifest.shape.geometry, &get->found.record,
+				    get->lookup.buffer);
+	memset(get->reads, 0, sizeof(get->reads));
+	get->fetch =
+		(struct fetch){&op->store->fetcher, flow,      get->pieces,	GET_PIECES,
+			       get->reads,	    GET_READS, get->args.value, get->args.opts.dma,
+			       get_note_damage};
+	trace_op(TRACE_VALUE, op, get->pointer.size);
+	return STEP_NEXT;
+}
 
-		if (rc == 0 && (rc = get_check_losses(op, record.seq)) == 0) {
-			get_deliver(op, value, record.value_bytes);
-			get_keep_copy(op, &record, value);
-			op->rc = get_found(op, &record);
-		}
-		if (rc != -ENOENT) {
-			return rc;
+/* Takes the next pieces that have some of the bytes that are asked for. */
+static void
+get_gather(struct op_get *get)
+{
+	struct pointer_reader *pointer = &get->pointer;
+	uint64_t offset = spdk_min(get->args.opts.offset, pointer->size),
+		 end = offset + iovs_bytes(get->args.value);
+
+	while (get->fetch.count < GET_PIECES && offset < end && pointer_next(pointer) &&
+	       pointer->position < end) {
+		if (pointer->position + pointer->piece.bytes > offset) {
+			fetch_add(&get->fetch, &pointer->piece,
+				  (int64_t)pointer->position - (int64_t)offset, 0);
 		}
 	}
-	op->rc = -ENOENT;
-	return get_check_losses(op, 0);
+}
+
+static int
+get_read_value(struct flow *flow)
+{
+	struct op *op = op_of(flow);
+	struct op_get *get = &op->get;
+	struct record record = get->found.record;
+
+	if (get->fetch.count == 0 && op->rc == 0) {
+		get_gather(get);
+	}
+	if (get->fetch.count > 0) {
+		int rc = fetch_run(&get->fetch);
+
+		if (rc != 0 ||
+		    get->pointer.position + get->pointer.piece.bytes < get->pointer.size) {
+			return rc != 0 ? rc : STEP_YIELD;
+		}
+	}
+	if (op->rc != 0 || get->pointer.in.bad) {
+		return op->rc != 0 ? fail(op->rc, "%s", flow->cause) : pointer_damaged();
+	}
+	record.value_bytes = record.large_bytes;
+	record.key = get->args.key;
+	if (record.value_bytes <= GET_COPY_BYTES_MAX && get_whole(op, record.value_bytes) != NULL) {
+		get_keep_copy(op, &record, get_whole(op, record.value_bytes));
+	}
+	return STEP_NEXT;
 }
 
 static const struct step g_get_steps[] = {
-	{"take a buffer", get_take_buffer},
-	{"search the segments, newest first", get_search},
+	{"search the segments, or copy the pointer in PM", get_search},
+	{"open the pointer", get_open_pointer},
+	{"read the pieces", get_read_value},
 	{},
 };
 
@@ -214,83 +227,108 @@ get_done(struct flow *flow, int rc)
 	struct lwckv_store *store = op->store;
 	struct op_get *get = &op->get;
 
-	pool_put(&store->dtables.seek_buffers, get->buffer);
-	if (get->window != NULL) {
-		pool_put(&store->dtables.windows, get->window);
-	}
-	for (uint32_t i = 0; i < get->count; i++) {
-		segment_unref(&store->manifest.shape, get->segments[i]);
+	lookup_end(&get->lookup);
+	values_end_read(&store->manifest.shape.values, &get->reader);
+	if (get->found.run != NULL) {
+		run_unref(&store->buffer.pool, get->found.run);
 	}
 	op_finish(op, rc != 0 ? rc : op->rc);
 }
 
-static void
+/* In the turn of the call, which is the moment that the get sees. Returns STEP_BLOCKED if it goes
+ * on. */
+static int
+get_leave_pm(struct op *op, bool pointer)
+{
+	struct lwckv_store *store = op->store;
+	struct op_get *get = &op->get;
+
+	lookup_begin(&get->lookup, &store->manifest.shape, &store->dtables, &op->flow,
+		     pointer ? NULL : &get->query);
+	if (pointer) {
+		get->found.run->refs++;
+	} else if (get->lookup.count == 0) {
+		return get_absent(op);
+	} else {
+		get->found.run = NULL;
+		trace_op(TRACE_SEGMENTS, op, get->lookup.count);
+	}
+	op->rc = 0;
+	values_begin_read(&store->manifest.shape.values, &get->reader);
+	flow_start(&op->flow, &store->queue, g_get_steps, get_done);
+	return STEP_BLOCKED;
+}
+
+static int
 get_look_up(struct op *op)
 {
 	struct lwckv_store *store = op->store;
 	struct op_get *get = &op->get;
-	struct record record;
-	uint64_t offset;
+	struct finding *found = &get->found;
 	struct hot *hot = &store->buffer.hot;
 
-	store->counts.gets++;
 	hot->recent_reads += !pm_is_alone(&store->pm);
 	/* A damaged copy costs nothing but the read of the original. */
-	if (hot_find(hot, get->args.key, get->hash, &offset, &record) &&
-	    get_copy_from_pm(op, offset, &record) == 0) {
+	if (hot_find(hot, get->args.key, get->query.hash, &found->offset, &found->record) &&
+	    found->record.seq <= get->query.view && found->record.seq > get->erased_seq &&
+	    get_copy_from_pm(op, found) == 0) {
 		store->counts.pm_hits++;
 		hot->hits++;
-		op_finish(op, get_found(op, &record));
-		return;
+		return get_found(op, &found->record);
 	}
-	get->earned_copy = hot_note_read(hot, get->hash);
+	get->earned_copy = hot_note_read(hot, get->query.hash) && get->query.view == UINT64_MAX;
 	get->commits = store->compactor.counters.commits;
 	get->written_seq = store->buffer.written.seq;
 
-	int rc = buffer_find(&store->buffer, get->args.key, get->hash, &offset, &record);
+	int rc = buffer_find(&store->buffer, &get->query, found);
 
-	if (rc != -ENOENT) {
-		store->counts.pm_hits += rc == 0;
-		rc = rc != 0 ? rc : get_found(op, &record);
-		op_finish(op, rc != 0 ? rc : get_copy_from_pm(op, offset, &record));
-		return;
+	if (rc != 0) {
+		return rc == -ENOENT ? get_leave_pm(op, false) : rc;
 	}
-	get_choose_segments(op);
-	if (get->count == 0) {
-		rc = get_check_losses(op, 0);
-		op_finish(op, rc != 0 ? rc : -ENOENT);
-		return;
+	rc = get_found(op, &found->record);
+	if (rc == 0 && found->record.kind == RECORD_POINTER) {
+		return get_leave_pm(op, true);
 	}
-	get->window = NULL;
-	get->seeking = false;
-	flow_start(&op->flow, &store->queue, g_get_steps, get_done);
+	store->counts.pm_hits++;
+	return rc != 0 ? rc : get_copy_from_pm(op, found);
 }
 
-static int
+int
 get_start(struct op *op, const struct call *call)
 {
-	op->get.args = call->get;
-	op->get.hash = key_hash(call->get.key);
-	get_look_up(op);
+	struct lwckv_store *store = op->store;
+	struct op_get *get = &op->get;
+
+	get->args = call->get;
+	get->query = query_newest(call->get.key);
+	store->counts.gets++;
+
+	int rc = snapshot_use(store, get->args.opts.snapshot, &get->query.view);
+
+	if (rc == 0) {
+		get->erased_seq = erasures_around(store->manifest.shape.erasures, get->args.key,
+						  get->query.view)
+					  .latest;
+		rc = get_look_up(op);
+	}
+	if (rc != STEP_BLOCKED) {
+		op_finish(op, rc);
+	}
 	return 0;
 }
 
 int
 lwckv_get(struct lwckv_channel *channel, const void *key, size_t key_len, const struct iovec *value,
-	  int value_count, const struct lwckv_read_opts *their_opts, lwckv_op_fn cb_fn,
-	  void *cb_arg)
+	  int value_count, const struct lwckv_read_opts *opts, lwckv_op_fn cb_fn, void *cb_arg)
 {
-	struct lwckv_read_opts opts = {};
+	struct call call = {get_start, false,
+			    cb_fn,     cb_arg,
+			    OP_GET,    .get = {{key, (uint32_t)key_len}, {value, value_count}}};
 	int rc = op_check_key(key, key_len);
 
-	if (value_count < 0 || (value_count > 0 && value == NULL)) {
-		return fail(-EINVAL, "the value's iovecs are NULL, or their count is negative");
-	}
-	if (rc != 0 || (rc = opts_copy(&opts, sizeof(opts), their_opts)) != 0) {
+	if (rc != 0 || (rc = op_check_iovs(value, value_count)) != 0 ||
+	    (rc = opts_copy(&call.get.opts, sizeof(call.get.opts), opts)) != 0) {
 		return rc;
 	}
-
-	struct get_args args = {{key, (uint32_t)key_len}, value, value_count, opts.offset};
-
-	return channel_call(channel, &(struct call){get_start, false, cb_fn, cb_arg, .get = args});
+	return channel_call(channel, &call);
 }

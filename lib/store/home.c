@@ -59,7 +59,10 @@ store_announce_end(struct lwckv_store *store)
 	}
 	if (home->close_fn != NULL) {
 		cause_set("%s", store->reason);
-		home->close_fn(home->close_arg, store->close_started ? rc : 0);
+		/* It has failed meanwhile, and so was not erased. */
+		home->close_fn(home->close_arg, store->close_started			  ? rc
+						: store->close_request == CLOSE_AND_ERASE ? -EIO
+											  : 0);
 	}
 	store_unref(store);
 }

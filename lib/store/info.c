@@ -4,6 +4,8 @@
 
 #include "store/store.h"
 
+#include "spdk/env.h"
+
 static const enum lwckv_pm_kind g_pm_kinds[] = {
 	[PM_DAX] = LWCKV_PM_DAX,
 	[PM_FILE] = LWCKV_PM_FILE,
@@ -27,6 +29,14 @@ lwckv_pm_kind_name(enum lwckv_pm_kind kind)
 	return names[kind < SPDK_COUNTOF(names) ? kind : LWCKV_PM_UNKNOWN];
 }
 
+const char *
+lwckv_compression_name(enum lwckv_compression compression)
+{
+	static const char *const names[] = {"none", "lz4", "zstd"};
+
+	return compression < SPDK_COUNTOF(names) ? names[compression] : "unknown";
+}
+
 static void
 info_gather(const struct lwckv_store *store, struct lwckv_store_info *info)
 {
@@ -46,9 +56,11 @@ info_gather(const struct lwckv_store *store, struct lwckv_store_info *info)
 	if (store->serving) {
 		info->pm_kind = g_pm_kinds[store->pm.file.kind];
 		info->capacity_bytes = geometry->capacity_bytes;
-		info->used_bytes = (uint64_t)spdk_max(store->manifest.shape.live_charge, 0) +
-				   buffer_live_charge(&store->buffer);
-		info->max_value_bytes = VALUE_BYTES_MAX;
+		info->pinned_bytes = snapshot_pinned_bytes(store);
+		info->used_bytes = store_live_charge(store) + info->pinned_bytes;
+		info->snapshots = store->snapshots.count;
+		info->compression = geometry->codec;
+		info->max_value_bytes = geometry_value_bytes_max(geometry);
 		info->max_batch_bytes = store_batch_bytes_max(store);
 		info->pm_size_bytes = store->pm.superblock.layout.bytes;
 		info->zone_size_bytes = geometry->devices[store_device_count(store) > 1].zone_bytes;
@@ -83,6 +95,12 @@ stats_add_jobs(struct lwckv_stats *stats, const struct compactor *compactor)
 	stats->lazy_copy_bytes = counters->written_bytes[JOB_LAZY_COPY];
 	stats->partition_splits = counters->jobs[JOB_SPLIT_PARTITION];
 	stats->partition_joins = counters->jobs[JOB_JOIN_PARTITIONS];
+	stats->direct_value_bytes = counters->written_bytes[JOB_DIRECT];
+	stats->collection_bytes = counters->written_bytes[JOB_COLLECT];
+	stats->collections = counters->jobs[JOB_DROP_VALUES];
+	stats->collected_values = counters->collected_values;
+	stats->purges = counters->jobs[JOB_PURGE];
+	stats->throttled_polls = counters->throttled_polls;
 	stats->hot_kept = counters->hot_kept;
 	stats->worker_slices = counters->worker_slices;
 	stats->jobs_running = plan_running(&compactor->inputs);
@@ -99,6 +117,8 @@ stats_add_device(struct lwckv_stats *stats, const struct zones *zones)
 	stats->device_write_bytes += device->written_bytes;
 	stats->device_appends += device->appends;
 	stats->device_errors += device->errors;
+	stats->read_errors += device->read_errors;
+	stats->write_errors += device->errors - device->read_errors;
 	stats->device_flushes += device->flushes;
 	stats->capacity_write_bytes = zones->index > 0 ? device->written_bytes : 0;
 	stats->zones += zones->count;
@@ -132,6 +152,23 @@ stats_gather(const struct lwckv_store *store, struct lwckv_stats *stats)
 	stats->segments = shape->segments.count - shape->segments.free;
 	stats->lost_ranges = shape->losses->count;
 	stats->manifest_zones = manifest_zones(&store->manifest);
+	stats->value_reads = store->fetcher.reads;
+	stats->zero_copy_bytes =
+		store->fetcher.zero_copy_bytes + store->compactor.counters.lent_bytes;
+	stats->value_tables = shape->values.count;
+	stats->value_live_bytes = shape->values.live_bytes;
+	stats->range_tombstones = shape->erasures->count;
+	stats->write_wait_us =
+		(uint64_t)((double)store->wait_ticks * 1e6 / (double)spdk_get_ticks_hz());
+	for (uint32_t i = 0; i < shape->geometry->levels; i++) {
+		const struct level *level = &shape->levels[i];
+
+		stats->level_stats[i] =
+			(struct lwckv_level_stats){level->count, level->segments, level->weight};
+	}
+	stats->get_latency = store->latencies.summaries[OP_GET];
+	stats->write_latency = store->latencies.summaries[OP_WRITE];
+	stats->scan_latency = store->latencies.summaries[OP_SCAN];
 }
 
 static void
@@ -148,6 +185,9 @@ report_gather(const struct lwckv_store *store, struct report *report)
 void
 store_publish(struct lwckv_store *store)
 {
+	if (latency_is_due(&store->latencies, store->pace.ticks)) {
+		latency_summarize(&store->latencies, store->pace.ticks);
+	}
 	if (store->thread != store->home.thread) {
 		pthread_mutex_lock(&store->lock);
 		report_gather(store, &store->published);
@@ -162,6 +202,7 @@ store_report(struct lwckv_store *store)
 
 	assert(spdk_get_thread() == store->home.thread);
 	if (store->thread == store->home.thread) {
+		latency_summarize(&store->latencies, store->pace.ticks);
 		report_gather(store, report);
 	} else {
 		pthread_mutex_lock(&store->lock);

@@ -4,6 +4,8 @@
 
 #include "store/op.h"
 
+#include "spdk/env.h"
+
 int
 op_queue_is_full(void)
 {
@@ -12,26 +14,56 @@ op_queue_is_full(void)
 }
 
 int
-op_start(struct lwckv_store *store, const struct call *call)
+op_spawn(struct lwckv_store *store, const struct call *call)
 {
-	int rc = store_check(store, call->writing);
-
-	if (rc != 0 || store->ops.free == 0) {
-		return rc != 0 ? rc : op_queue_is_full();
-	}
-
 	struct op *op = pool_take(&store->ops);
 
 	op->store = store;
 	op->cb_fn = call->cb_fn;
 	op->cb_arg = call->cb_arg;
+	op->kind = call->kind;
+	op->start_ticks = spdk_get_ticks();
 	op->sync_seq = 0;
 	op->result = (struct lwckv_result){};
-	rc = call->start(op, call);
+	trace_op(TRACE_START, op, call->kind);
+
+	int rc = call->start(op, call);
+
 	if (rc != 0) {
+		trace_op(TRACE_DONE, op, rc);
 		pool_put(&store->ops, op);
 	}
 	return rc;
+}
+
+int
+op_start(struct lwckv_store *store, const struct call *call)
+{
+	if (spdk_unlikely(atomic_load_explicit(&store->options_changed, memory_order_relaxed)) &&
+	    store->serving) {
+		store_take_options(store);
+	}
+
+	int rc = store_check(store, call->writing);
+
+	if (rc != 0 || store->ops.free <= OP_SPARE) {
+		return rc != 0 ? rc : op_queue_is_full();
+	}
+	return op_spawn(store, call);
+}
+
+void
+op_flow_done(struct flow *flow, int rc)
+{
+	op_finish(op_of(flow), rc);
+}
+
+int
+op_check_iovs(const struct iovec *iov, int count)
+{
+	return count < 0 || (count > 0 && iov == NULL)
+		       ? fail(-EINVAL, "the value's iovecs are NULL, or their count is negative")
+		       : 0;
 }
 
 int
@@ -94,6 +126,8 @@ op_call_back_all(struct lwckv_store *store)
 	struct op_list finished = STAILQ_HEAD_INITIALIZER(finished);
 	bool busy = !STAILQ_EMPTY(&store->finished);
 
+	uint64_t now = busy ? spdk_get_ticks() : 0;
+
 	STAILQ_CONCAT(&finished, &store->finished);
 	while (!STAILQ_EMPTY(&finished)) {
 		struct op *op = STAILQ_FIRST(&finished);
@@ -105,6 +139,8 @@ op_call_back_all(struct lwckv_store *store)
 		} else if (op->rc != 0) {
 			cause_set("%s", op->flow.cause);
 		}
+		latency_note(&store->latencies, op->kind, now - op->start_ticks);
+		trace_op(TRACE_DONE, op, op->rc);
 		/* Free first, so that the callback can start the next one at full depth. */
 		pool_put(&store->ops, op);
 		op->cb_fn(op->cb_arg, op->rc, &result);

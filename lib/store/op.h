@@ -6,46 +6,77 @@
 #define LWCKV_STORE_OP_H
 
 #include "store/store.h"
+#include "store/trace.h"
+
+/* Callers never get the last operation, which is for the gets of a batch's checks. */
+#define OP_SPARE 1U
+#define GET_PIECES 16U
+#define GET_READS 2U
 
 struct op_write {
-	/* NULL for a put or a delete, whose one entry is `only`. */
+	/* NULL for a single write, whose one entry is `only`. */
 	const struct lwckv_batch_op *ops;
 	size_t count;
-	uint32_t puts;
-	/* Of keys and values. */
-	uint64_t bytes;
 	struct lwckv_write_opts opts;
 	struct lwckv_batch_op only;
+
+	/* The options when it began. */
+	uint32_t large_bytes;
+	uint32_t staged_bytes_max;
+	bool direct;
+	/* Of its entries: those that become records, and the puts among them. */
+	uint32_t records;
+	uint32_t puts;
+	/* Of keys and values: all, and what goes to PM. */
+	uint64_t bytes;
+	uint64_t pm_bytes;
+	/* What its range tombstones, and its orders, take of their room. */
+	uint32_t erasure_bytes;
+	uint32_t order_bytes;
+	uint32_t orders;
+	struct order *first_order;
+	/* Its checks that are left, the entry of the next, and whether a get for that is in flight.
+	 */
+	uint32_t checks;
+	uint32_t next_check;
+	bool checking;
 };
 
 struct get_args {
 	struct key key;
-	const struct iovec *value;
-	int value_count;
-	uint64_t offset;
+	struct iovs value;
+	struct lwckv_read_opts opts;
 };
 
 struct op_get {
 	struct get_args args;
-	uint64_t hash;
-	uint8_t *buffer;
-	uint8_t *window;
+	struct query query;
+	/* The latest range tombstone that it sees over the key, or 0. */
+	uint64_t erased_seq;
 	/* It gets a copy in PM, unless a commit since this one may have taken a newer version away.
 	 */
 	bool earned_copy;
 	uint64_t commits;
 	uint64_t written_seq;
-	bool seeking;
-	bool reading;
-	struct seek seek;
-	/* The segments whose filters did not rule the key out, newest first, each with a reference.
-	 */
-	uint32_t next;
+	/* With a run, whose reference it has, if it is a pointer in PM. */
+	struct finding found;
+	struct value_reader reader;
+	struct pointer_reader pointer;
+	struct fetch fetch;
+	struct fetch_piece pieces[GET_PIECES];
+	struct fetch_read reads[GET_READS];
+	struct lookup lookup;
+};
+
+struct op_multi_get {
+	struct lwckv_get_op *ops;
 	uint32_t count;
-	struct segment *segments[LEVELS_MAX * TABLE_SEGMENTS_MAX];
+	uint32_t left;
+	struct lwckv_read_opts opts;
 };
 
 struct op_scan {
+	const struct scan_policy *policy;
 	struct lwckv_scan_opts opts;
 	/* A scan has items, and a verify ranges: `item_count` of them. */
 	struct lwckv_item *items;
@@ -57,6 +88,13 @@ struct op_scan {
 	struct scan *scan;
 };
 
+struct op_zones {
+	uint64_t first;
+	void *zones;
+	uint32_t count;
+	size_t zone_size;
+};
+
 /* A call of the public API, which may travel to the store's thread before it starts. */
 struct call {
 	/* Has the operation call back, or returns an error. */
@@ -64,10 +102,14 @@ struct call {
 	bool writing;
 	lwckv_op_fn cb_fn;
 	void *cb_arg;
+	enum op_kind kind;
 	union {
 		struct op_write write;
 		struct get_args get;
+		struct op_multi_get multi_get;
 		struct op_scan scan;
+		struct op_zones zones;
+		uint64_t number;
 	};
 };
 
@@ -76,6 +118,8 @@ struct op {
 	struct lwckv_store *store;
 	lwckv_op_fn cb_fn;
 	void *cb_arg;
+	enum op_kind kind;
+	uint64_t start_ticks;
 	int rc;
 	/* The callback waits until this is durable. */
 	uint64_t sync_seq;
@@ -83,6 +127,13 @@ struct op {
 	union {
 		struct op_write write;
 		struct op_get get;
+		struct {
+			struct op_multi_get multi_get;
+			/* The arguments of its gets' callbacks. */
+			struct multi_get_part {
+				struct op *op;
+			} parts[LWCKV_MULTI_GET_MAX];
+		};
 		struct op_scan scan;
 		uint64_t flush_horizon;
 	};
@@ -99,7 +150,10 @@ op_of(struct flow *flow)
 /* On the store's thread. */
 int op_start(struct lwckv_store *store, const struct call *call);
 
-/* On any other. */
+/* For a part of another, whatever the state. One must be free. */
+int op_spawn(struct lwckv_store *store, const struct call *call);
+
+/* On any other thread. */
 int channel_send(struct lwckv_channel *channel, const struct call *call);
 
 static inline int
@@ -123,6 +177,9 @@ bool op_call_back_all(struct lwckv_store *store);
 /* Queues the callback, with the current cause if rc is an error. */
 void op_finish(struct op *op, int rc);
 
+/* The same as the end of its flow. */
+void op_flow_done(struct flow *flow, int rc);
+
 /* A read must not show a write that its writer still waits for, and power loss could take back. */
 static inline void
 op_await_writers(struct op *op, uint64_t seq)
@@ -132,8 +189,15 @@ op_await_writers(struct op *op, uint64_t seq)
 
 int op_check_key(const void *key, size_t key_len);
 
+int op_check_iovs(const struct iovec *iov, int count);
+
+/* The rest is what the operations' files give each other. */
+
 /* Returns 0 if the write may go in now, STEP_BLOCKED, or an error. */
 int admit_write(struct op *op);
+
+/* Whether its large values may be ordered now. Only the first in line can get an error. */
+int admit_orders(struct op *op, bool first);
 
 /* In every poll. */
 void admit_keep_pace(struct lwckv_store *store);
@@ -141,15 +205,34 @@ void admit_keep_pace(struct lwckv_store *store);
 static inline uint64_t
 write_charge(const struct op_write *write)
 {
-	return write->bytes + (uint64_t)write->count * RECORD_CHARGE_BYTES;
+	return write->bytes + (uint64_t)write->records * RECORD_CHARGE_BYTES;
 }
+
+/* Checks the entries, and fills in what follows from them. */
+int batch_measure(struct op_write *write, const struct lwckv_store *store);
+void batch_order(struct op_write *write, struct compactor *compactor);
+
+/* Appends them to the buffer. Fails only on damage to PM. */
+int batch_apply(const struct op_write *write, struct lwckv_store *store);
 
 /* Lets the waiting writes in, as far as there is room. */
 void write_admit_waiting(struct lwckv_store *store);
 
-/* Adds a damaged range, in which an empty key is no bound, to a verify's result, or sets `more`. */
-void verify_note(struct op *op, struct key lower, struct key upper);
+/* Completes the operation once all that was written is on the device. */
+void flush_await(struct op *op, void (*done)(struct flow *flow, int rc));
+
+int get_start(struct op *op, const struct call *call);
 
 void scan_pool_init(struct lwckv_store *store, uint32_t count, struct arena *arena);
+
+/* Copies and checks the caller's options. */
+int scan_take_opts(struct lwckv_scan_opts *opts, const struct lwckv_scan_opts *theirs);
+
+/* The keys that they select. An empty bound is none. */
+void scan_bounds(const struct lwckv_scan_opts *opts, struct key_buf *lower, struct key_buf *upper);
+
+/* Tells the job, which may be NULL, how far it is. Fails if it was cancelled, or the store is
+ * closing. */
+int job_report(struct lwckv_store *store, struct lwckv_job *job, uint32_t permille);
 
 #endif

@@ -39,6 +39,7 @@ opts_copy(void *to, size_t size, const void *from)
 OPTS_INIT(lwckv_store_opts, .wait = true)
 OPTS_INIT(lwckv_close_opts, .flush = true)
 OPTS_INIT(lwckv_write_opts, .nosync = false)
+OPTS_INIT(lwckv_snapshot_opts, .lease_sec = 300)
 OPTS_INIT(lwckv_read_opts, .offset = 0)
 OPTS_INIT(lwckv_scan_opts, .keys_only = false)
 /* clang-format on */

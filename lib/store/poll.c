@@ -37,12 +37,17 @@ store_serve(struct lwckv_store *store, bool busy)
 	store_watch(store);
 	hot_poll(&store->buffer.hot, store->compactor.rc == 0 ? store->dtables.metadata.chunk_count
 							      : store->chunks.count);
+	if (spdk_unlikely(atomic_load_explicit(&store->options_changed, memory_order_relaxed))) {
+		store_take_options(store);
+	}
 	admit_keep_pace(store);
+	snapshot_poll(store, store->pace.ticks);
 	write_admit_waiting(store);
 	op_persist_all(store);
 	busy |= compactor_poll(&store->compactor);
 	/* Whoever is answered finds its operation in the counts. */
-	if (busy || !STAILQ_EMPTY(&store->finished)) {
+	if (busy || !STAILQ_EMPTY(&store->finished) ||
+	    latency_is_due(&store->latencies, store->pace.ticks)) {
 		store_publish(store);
 	}
 	return op_call_back_all(store) || busy;

@@ -8,6 +8,9 @@
 #include "spdk/log.h"
 
 #include "util/reactor.h"
+#include "value/pointer.h"
+
+#define RECOVER_POINTERS_PER_STEP 1024U
 
 static struct lwckv_store *
 recovering(struct flow *flow)
@@ -42,6 +45,7 @@ recover_find_runs(struct flow *flow)
 	struct replay_facts facts = {
 		.mark = {state->durable_seq, state->durable_records},
 		.retired_records = state->retired_records,
+		.committed_seq = state->durable_seq,
 		.run_horizon = state->run_horizon,
 		.runs = state->runs,
 		.run_count = state->run_count,
@@ -112,6 +116,50 @@ recover_index(struct flow *flow)
 }
 
 static int
+recover_erasures(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+
+	return replay_erasures(&store->opener->replay, store->manifest.shape.erasures);
+}
+
+static void
+recover_pin(struct values *values, uint32_t zone, uint64_t seq)
+{
+	if (zone < values->zone_count) {
+		values->tables[zone].pm_seq = spdk_max(values->tables[zone].pm_seq, seq);
+	}
+}
+
+/* Only those that PM points into: flushing it may need the room that the others can give. */
+static int
+recover_value_tables(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	struct shape *shape = &store->manifest.shape;
+	struct record record;
+	int rc;
+
+	for (uint32_t i = 0; (rc = replay_next_pointer(&store->opener->replay, &record)) == 0;
+	     i++) {
+		struct pointer_reader pointer =
+			pointer_read(shape->geometry, &record, store->buffer.staging);
+
+		while (pointer_next(&pointer)) {
+			recover_pin(&shape->values, pointer.piece.zone, record.seq);
+		}
+		if (i == RECOVER_POINTERS_PER_STEP) {
+			return STEP_AGAIN;
+		}
+	}
+	/* What lies behind a damaged record can still be read through its PMTable. */
+	for (uint32_t zone = 0; rc == -EBADMSG && zone < shape->values.zone_count; zone++) {
+		recover_pin(&shape->values, zone, store->buffer.written.seq);
+	}
+	return rc == STEP_AGAIN ? rc : STEP_NEXT;
+}
+
+static int
 recover_sync_pm(struct flow *flow)
 {
 	struct lwckv_store *store = recovering(flow);
@@ -179,6 +227,8 @@ static const struct step g_recover_steps[] = {
 	{"find where their records end", recover_survey},
 	{"find the aggregated metadata", recover_metadata},
 	{"index the records, and erase the rest", recover_index},
+	{"find the range tombstones that the manifest lacks", recover_erasures},
+	{"pin the value tables", recover_value_tables},
 	{},
 };
 
@@ -199,6 +249,7 @@ recover_done(struct flow *flow, int rc)
 	struct lwckv_store *store = recovering(flow);
 
 	store->serving = rc == 0;
+	store_take_options(store);
 	flow_io_end(&store->lifecycle, rc);
 }
 

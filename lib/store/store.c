@@ -113,6 +113,7 @@ store_alloc(const struct lwckv_store_opts *opts, struct lwckv_store **result)
 	}
 	store->refs = 1;
 	store->home.thread = spdk_get_thread();
+	store->wanted_options.opts_size = sizeof(store->wanted_options);
 	pthread_mutex_init(&store->lock, NULL);
 	flow_queue_init(&store->queue);
 

@@ -11,9 +11,16 @@
 
 #include "compact/compactor.h"
 #include "lwckv/lwckv.h"
+#include "store/latency.h"
+#include "store/snapshot.h"
 
 SPDK_STATIC_ASSERT(LWCKV_KEY_BYTES_MAX == KEY_BYTES_MAX, "one limit");
 SPDK_STATIC_ASSERT(LWCKV_RECORD_CHARGE_BYTES == RECORD_CHARGE_BYTES, "one charge");
+
+SPDK_STATIC_ASSERT(LWCKV_VALUE_BYTES_MAX == VALUE_BYTES_MAX, "one limit");
+SPDK_STATIC_ASSERT(LWCKV_STAGED_BYTES_MAX == INLINE_BYTES_MAX, "one limit");
+SPDK_STATIC_ASSERT(LWCKV_SNAPSHOTS_MAX == VIEWS_SNAPSHOTS_MAX, "one limit");
+SPDK_STATIC_ASSERT(LWCKV_LEVELS_MAX == LEVELS_MAX, "one limit");
 
 #define BATCH_BYTES_MAX (4U << 20)
 
@@ -33,6 +40,7 @@ enum close_request {
 	CLOSE_NOT_ASKED,
 	CLOSE_WITH_FLUSH,
 	CLOSE_WITHOUT_FLUSH,
+	CLOSE_AND_ERASE,
 };
 
 /* What a store says about itself. */
@@ -107,9 +115,11 @@ struct lwckv_store {
 	_Atomic uint32_t notices;
 	_Atomic enum close_request close_request;
 	struct mailbox inbox;
-	/* Held only to copy the report, or to change the list of channels. */
+	/* Held only to copy the report or the options, or to change the list of channels. */
 	pthread_mutex_t lock;
 	struct report published;
+	struct lwckv_options wanted_options;
+	_Atomic bool options_changed;
 	LIST_HEAD(, lwckv_channel) channels;
 
 	struct home home;
@@ -135,6 +145,10 @@ struct lwckv_store {
 	struct lwckv_plan plan;
 	bool close_started;
 	uint64_t close_horizon;
+	/* Erasing: how far it is. */
+	struct flow erasing;
+	uint32_t erased_zones;
+	uint32_t erased_bytes;
 	/* What the open's or the close's caller is told. */
 	int lifecycle_rc;
 	/* It has failed, and has seen a bdev missing since. */
@@ -149,6 +163,7 @@ struct lwckv_store {
 	bool torn;
 	bool zones_started;
 	bool released;
+	struct lwckv_options options;
 	struct arena arena;
 	struct pm pm;
 	struct device devices[DEVICES_MAX];
@@ -157,7 +172,9 @@ struct lwckv_store {
 	struct chunk_pool chunks;
 	struct buffer buffer;
 	struct dtables dtables;
+	struct fetcher fetcher;
 	struct compactor compactor;
+	struct snapshots snapshots;
 
 	struct pool ops;
 	struct pool scans;
@@ -166,12 +183,18 @@ struct lwckv_store {
 	struct op_list waiting;
 	struct op_list unsynced;
 	struct op_list finished;
+	/* The first waiting write whose large values are not ordered yet, or NULL. */
+	struct op *unordered;
+	/* An operator's compaction is running. */
+	bool compacting;
 	/* The durable sequence number when `unsynced` was last looked through. */
 	uint64_t checked_seq;
 	struct pace pace;
 	struct warming warming;
 	/* Only the counts of operations. */
 	struct lwckv_stats counts;
+	uint64_t wait_ticks;
+	struct latencies latencies;
 };
 
 /* Copies the options, lists the store under its name, and finds it a thread. */
@@ -198,6 +221,12 @@ bool store_serve_channels(struct lwckv_store *store, bool last);
 
 /* On a channel's thread: makes the callbacks of the calls that were answered. */
 int channel_poll(void *channel);
+
+/* On the store's thread, once it knows its devices: takes the options that were set. */
+void store_take_options(struct lwckv_store *store);
+
+/* As I/O of the lifecycle, once the store is quiet: erases it. */
+int store_erase(struct flow *lifecycle);
 
 /* Enters LWCKV_STATE_CLOSING, if that was asked for. */
 void store_take_close(struct lwckv_store *store);
@@ -258,6 +287,14 @@ store_batch_bytes_max(const struct lwckv_store *store)
 			 4 * store->manifest.superblock.geometry.table_bytes);
 
 	return spdk_min(bytes, BATCH_BYTES_MAX);
+}
+
+/* An estimate of what the live records count for. */
+static inline uint64_t
+store_live_charge(const struct lwckv_store *store)
+{
+	return (uint64_t)spdk_max(store->manifest.shape.live_charge, 0) +
+	       buffer_live_charge(&store->buffer) + store->buffer.large_bytes;
 }
 
 /* Writers leave these free: for aggregated metadata to grow, and for recovery's indexes. Without a

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A verify's result: ranges that do not touch, in the caller's array and buffer. */
+/* A verify: a scan that keeps the damage, as ranges that do not touch, and not the records. */
 
-#include "store/op.h"
+#include "store/scan.h"
 
 /* Keys that are in the buffer already stay where they are. */
 static bool
@@ -21,7 +21,8 @@ verify_keep(struct op_scan *page, struct key *key)
 	return true;
 }
 
-void
+/* Adds a damaged range, in which an empty key is no bound, or sets `more`. */
+static void
 verify_note(struct op *op, struct key lower, struct key upper)
 {
 	struct op_scan *page = &op->scan;
@@ -53,4 +54,108 @@ verify_note(struct op *op, struct key lower, struct key upper)
 	memmove(&ranges[first + 1], &ranges[end], (count - end) * sizeof(*ranges));
 	ranges[first] = (struct lwckv_range){lower.bytes, lower.len, upper.bytes, upper.len};
 	op->result.count = count + 1 - (end - first);
+}
+
+static void
+verify_note_key(struct op *op, struct key key)
+{
+	struct key_buf upper;
+
+	key_copy_successor(&upper, key);
+	verify_note(op, key, key_of(&upper));
+}
+
+static int
+verify_record(struct op *op, struct source *source)
+{
+	struct scan *scan = op->scan.scan;
+	struct key key = source->record.key;
+	int rc;
+
+	if (source->record.kind != RECORD_POINTER) {
+		rc = source->copy_value(source, NULL);
+	} else if (scan->key_bytes + sizeof(key.len) + key.len > SCAN_KEYS_BYTES ||
+		   (rc = scan_fetch_value(scan, source, 0, scan->key_bytes)) == STEP_AGAIN) {
+		return STEP_AGAIN;
+	} else {
+		memcpy(mempcpy(scan->fetched_keys + scan->key_bytes, &key.len, sizeof(key.len)),
+		       key.bytes, key.len);
+		scan->key_bytes += sizeof(key.len) + key.len;
+		scan->large_bytes += source->record.large_bytes;
+	}
+	if (rc != 0) {
+		verify_note_key(op, key);
+	}
+	return 0;
+}
+
+static int
+verify_meet_loss(struct slice *slice, struct key lower, struct key upper)
+{
+	verify_note(op_of(slice->flow), lower, upper);
+	return 0;
+}
+
+static void
+verify_meet_damage(struct fetch *fetch, uint32_t tag, int rc)
+{
+	struct op *op = op_of(fetch->flow);
+	const uint8_t *entry = op->scan.scan->fetched_keys + tag;
+
+	verify_note_key(op, (struct key){entry + sizeof(uint32_t), load_u32(entry)});
+}
+
+/* An index or a key in PM is damaged, so nothing in the slice can be relied on. */
+static int
+verify_meet_error(struct op *op, int rc)
+{
+	const struct bounds *bounds = &op->scan.scan->slice.bounds;
+
+	if (rc == -EBADMSG) {
+		verify_note(op, key_of(&bounds->lower), key_of(&bounds->upper));
+	}
+	return rc == -EBADMSG ? 0 : rc;
+}
+
+static int
+verify_turn(struct op *op, uint64_t work_bytes)
+{
+	struct lwckv_store *store = op->store;
+	struct scan *scan = op->scan.scan;
+	uint64_t bytes = work_bytes + scan->large_bytes;
+
+	/* A part of the keys counts as all of them. */
+	double all = (double)(store->manifest.shape.stored_charge + store->buffer.charge +
+			      store->buffer.large_bytes + 1);
+	int rc = job_report(store, op->scan.opts.job,
+			    (uint32_t)spdk_min((double)scan->seen_charge / all * 1000, 990.0));
+
+	scan->large_bytes = 0;
+	if (rc != 0 || (rc = shape_check_devices(&store->manifest.shape)) != 0) {
+		return rc;
+	}
+	return compactor_throttle(&store->compactor, bytes) ? STEP_BLOCKED : 0;
+}
+
+static const struct scan_policy g_verify_policy = {
+	.thorough = true,
+	.on_record = verify_record,
+	.on_loss = verify_meet_loss,
+	.on_damage = verify_meet_damage,
+	.on_turn = verify_turn,
+	.on_error = verify_meet_error,
+};
+
+int
+lwckv_verify(struct lwckv_channel *channel, struct lwckv_range *ranges, uint32_t range_count,
+	     void *buffer, size_t buffer_bytes, const struct lwckv_scan_opts *opts,
+	     lwckv_op_fn cb_fn, void *cb_arg)
+{
+	struct op_scan page = {.policy = &g_verify_policy,
+			       .ranges = ranges,
+			       .item_count = range_count,
+			       .buffer = buffer,
+			       .buffer_bytes = buffer_bytes};
+
+	return scan_submit(channel, &(struct call){NULL, false, cb_fn, cb_arg, .scan = page}, opts);
 }

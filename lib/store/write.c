@@ -1,149 +1,204 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Puts, deletes and batches: their checks, their turn, and the sync and flush that follow. */
+/*
+ * Writes take their turn in the order of their calls. While they wait, their large values are
+ * already on their way to the device.
+ */
 
 #include "store/op.h"
 
-static uint64_t
-write_value_bytes(const struct lwckv_batch_op *entry)
+/* Of one poll, in bytes that go to PM. The first write goes in whatever its size. */
+#define WRITE_TURN_BYTES (128U << 10)
+
+static bool
+write_has_orders_out(const struct op_write *write)
 {
-	uint64_t bytes = 0;
+	struct order *order = write->first_order;
 
-	for (int i = 0; entry->type == LWCKV_BATCH_PUT && i < entry->value_count; i++) {
-		bytes += spdk_min(entry->value[i].iov_len, UINT32_MAX);
-	}
-	return bytes;
-}
-
-static int
-write_check_entry(struct op_write *write, const struct lwckv_batch_op *entry)
-{
-	int rc = op_check_key(entry->key, entry->key_len);
-
-	if (rc != 0) {
-		return rc;
-	}
-	if (entry->type != LWCKV_BATCH_PUT && entry->type != LWCKV_BATCH_DELETE) {
-		return fail(-EINVAL, "%d is not a type of batch entry", entry->type);
-	}
-	if (entry->type == LWCKV_BATCH_PUT &&
-	    (entry->value_count < 0 || (entry->value_count > 0 && entry->value == NULL))) {
-		return fail(-EINVAL, "the value's iovecs are NULL, or their count is negative");
-	}
-
-	uint64_t value_bytes = write_value_bytes(entry);
-
-	if (value_bytes > VALUE_BYTES_MAX) {
-		return fail(-E2BIG, "the value has %" PRIu64 " bytes: max_value_bytes is %u",
-			    value_bytes, VALUE_BYTES_MAX);
-	}
-	write->puts += entry->type == LWCKV_BATCH_PUT;
-	write->bytes += entry->key_len + value_bytes;
-	return 0;
-}
-
-static int
-write_check(struct op *op, size_t count)
-{
-	struct op_write *write = &op->write;
-	uint64_t limit = store_batch_bytes_max(op->store);
-
-	for (write->count = 0; write->count < count && write_charge(write) <= limit;
-	     write->count++) {
-		int rc = write_check_entry(write, &write->ops[write->count]);
-
-		if (rc != 0) {
-			return count == 1 ? rc
-					  : fail(rc, "entry %zu: %s", write->count, cause_get());
+	for (uint32_t i = 0; order != NULL && i < write->orders; i++, order = order_next(order)) {
+		if (order->state == ORDER_WRITING) {
+			return true;
 		}
 	}
-	if (write_charge(write) > limit) {
-		return fail(-E2BIG,
-			    "the batch is over max_batch_bytes, which is %" PRIu64 " and counts "
-			    "%u bytes for each entry besides its key and value",
-			    limit, RECORD_CHARGE_BYTES);
+	return false;
+}
+
+static void
+write_retire_orders(struct op *op)
+{
+	struct order *order = op->write.first_order;
+
+	for (uint32_t i = 0; order != NULL && i < op->write.orders;
+	     i++, order = order_next(order)) {
+		order_retire(&op->store->compactor, order);
 	}
-	return 0;
+}
+
+static void
+write_flushed(struct flow *flow, int rc)
+{
+	/* It is in PM whatever the error, and only this one says that it may have taken effect. */
+	op_finish(op_of(flow), rc != 0 ? -EIO : 0);
 }
 
 static void
 write_apply(struct op *op)
 {
 	struct lwckv_store *store = op->store;
-	const struct op_write *write = &op->write;
-	uint64_t keep_seq = views_newest(&store->compactor.views);
+	int rc = batch_apply(&op->write, store);
 
-	for (uint32_t i = 0; i < write->count; i++) {
-		const struct lwckv_batch_op *entry = &write->ops[i];
-		bool put = entry->type == LWCKV_BATCH_PUT;
-		struct record record = {
-			.key = {entry->key, (uint32_t)entry->key_len},
-			.value_bytes = (uint32_t)write_value_bytes(entry),
-			.kind = put ? RECORD_PUT : RECORD_DELETE,
-		};
-
-		if (buffer_append(&store->buffer, &record, entry->value,
-				  put ? entry->value_count : 0, i + 1 < write->count,
-				  keep_seq) != 0) {
-			store->torn = true;
-			store_fail(store, -EBADMSG);
-			op_finish(op, -EIO);
-			return;
-		}
+	write_retire_orders(op);
+	if (rc != 0) {
+		store->torn = true;
+		store_fail(store, rc);
+		op_finish(op, -EIO);
+		return;
 	}
-	store->counts.puts += write->puts;
-	store->counts.deletes += write->count - write->puts;
-	store->counts.user_bytes += write->bytes;
 	op->result.version = store->buffer.written.seq;
 	op->sync_seq =
-		write->opts.nosync && store->pm.file.kind == PM_FILE ? 0 : op->result.version;
-	op_finish(op, 0);
+		op->write.opts.nosync && store->pm.file.kind == PM_FILE ? 0 : op->result.version;
+	trace_op(TRACE_APPEND, op, (int64_t)op->result.version);
+	if (spdk_unlikely(store->options.durable_on_device) && !op->write.opts.nosync) {
+		flush_await(op, write_flushed);
+	} else {
+		op_finish(op, 0);
+	}
 }
 
-/* Returns false if the write must wait. */
+static void
+write_checked(void *arg, int rc, const struct lwckv_result *result)
+{
+	struct op *op = arg;
+	struct op_write *write = &op->write;
+	uint64_t wanted = write->ops[write->next_check].version;
+
+	if ((rc == 0 || rc == -ENOENT) && result->version != wanted) {
+		op->store->counts.checks_failed++;
+		rc = fail(-ECANCELED,
+			  "entry %u: the key's version is %" PRIu64 ", not %" PRIu64
+			  " (0 is absent)",
+			  write->next_check, result->version, wanted);
+	}
+	op->rc = rc == -ENOENT ? 0 : rc;
+	snprintf(op->flow.cause, sizeof(op->flow.cause), "%s", cause_get());
+	write->checking = false;
+	write->next_check++;
+	write->checks--;
+}
+
+/* It is first in line meanwhile, so nothing changes what the gets find. */
+static int
+write_run_checks(struct op *op)
+{
+	struct op_write *write = &op->write;
+
+	if (op->rc != 0) {
+		return fail(op->rc, "%s", op->flow.cause);
+	}
+	/* Admission refuses it, as it did those before it, whose versions it may expect. */
+	if (op->store->compactor.rc != 0 && !write->checking) {
+		return 0;
+	}
+	if (write->checks > 0 && !write->checking) {
+		while (write->ops[write->next_check].type != LWCKV_BATCH_CHECK) {
+			write->next_check++;
+		}
+
+		const struct lwckv_batch_op *entry = &write->ops[write->next_check];
+
+		write->checking = true;
+		op_spawn(op->store,
+			 &(struct call){get_start, false, write_checked, op,
+					.get = {{entry->key, (uint32_t)entry->key_len}}});
+	}
+	return write->checks > 0 ? STEP_BLOCKED : 0;
+}
+
+static void
+write_order(struct op *op)
+{
+	batch_order(&op->write, &op->store->compactor);
+	trace_op(TRACE_ORDER, op, op->write.orders);
+}
+
+/* For the first in line. Returns false if it must wait. */
 static bool
 write_try(struct op *op)
 {
-	int rc = admit_write(op);
+	struct op_write *write = &op->write;
+	int rc = write_run_checks(op);
 
-	if (rc == 0) {
-		write_apply(op);
-	} else if (rc != STEP_BLOCKED) {
-		op_finish(op, rc);
+	if (rc == 0 && write->orders > 0 && write->first_order == NULL &&
+	    (rc = admit_orders(op, true)) == 0) {
+		write_order(op);
 	}
-	return rc != STEP_BLOCKED;
+	if (rc == 0 && (rc = admit_write(op)) == 0) {
+		write_apply(op);
+		return true;
+	}
+	/* A job may be reading the caller's memory. */
+	if (rc == STEP_BLOCKED || write_has_orders_out(write)) {
+		return false;
+	}
+	write_retire_orders(op);
+	op_finish(op, rc);
+	return true;
+}
+
+static void
+write_order_ahead(struct lwckv_store *store)
+{
+	for (struct op *op; (op = store->unordered) != NULL;
+	     store->unordered = STAILQ_NEXT(op, link)) {
+		if (op->write.orders > 0 && op->write.first_order == NULL) {
+			if (admit_orders(op, false) != 0) {
+				return;
+			}
+			write_order(op);
+		}
+	}
 }
 
 void
 write_admit_waiting(struct lwckv_store *store)
 {
-	while (!STAILQ_EMPTY(&store->waiting)) {
-		struct op *op = STAILQ_FIRST(&store->waiting);
+	uint64_t work = 0;
 
+	for (struct op *op;
+	     work < WRITE_TURN_BYTES && (op = STAILQ_FIRST(&store->waiting)) != NULL;) {
+		struct op *next = STAILQ_NEXT(op, link);
+
+		work += op->write.pm_bytes;
 		STAILQ_REMOVE_HEAD(&store->waiting, link);
 		if (!write_try(op)) {
 			STAILQ_INSERT_HEAD(&store->waiting, op, link);
-			return;
+			break;
 		}
+		store->unordered = store->unordered == op ? next : store->unordered;
 	}
-	compactor_want(&store->compactor, 0, false);
+	write_order_ahead(store);
+	if (STAILQ_EMPTY(&store->waiting)) {
+		compactor_want(&store->compactor, 0, false);
+	}
 }
 
 static int
 write_start(struct op *op, const struct call *call)
 {
 	struct lwckv_store *store = op->store;
+	struct op_write *write = &op->write;
 
-	op->write = call->write;
-	if (op->write.ops == NULL) {
-		op->write.ops = &op->write.only;
-	}
+	*write = call->write;
+	write->ops = write->ops != NULL ? write->ops : &write->only;
+	op->rc = 0;
 
-	int rc = write_check(op, call->write.count);
+	int rc = batch_measure(write, store);
 
 	if (rc == 0 && (!STAILQ_EMPTY(&store->waiting) || !write_try(op))) {
 		STAILQ_INSERT_TAIL(&store->waiting, op, link);
+		store->unordered = store->unordered != NULL ? store->unordered : op;
 		store->counts.write_waits++;
+		trace_op(TRACE_WAIT, op, (int64_t)write->bytes);
 	}
 	return rc;
 }
@@ -152,7 +207,7 @@ static int
 write_call(struct lwckv_channel *channel, struct op_write write,
 	   const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg)
 {
-	struct call call = {write_start, true, cb_fn, cb_arg, .write = write};
+	struct call call = {write_start, true, cb_fn, cb_arg, OP_WRITE, .write = write};
 	int rc = opts_copy(&call.write.opts, sizeof(call.write.opts), opts);
 
 	return rc != 0 ? rc : channel_call(channel, &call);
@@ -179,6 +234,18 @@ lwckv_delete(struct lwckv_channel *channel, const void *key, size_t key_len,
 }
 
 int
+lwckv_delete_range(struct lwckv_channel *channel, const void *start, size_t start_len,
+		   const void *end, size_t end_len, const struct lwckv_write_opts *opts,
+		   lwckv_op_fn cb_fn, void *cb_arg)
+{
+	struct op_write write = {
+		.count = 1,
+		.only = {LWCKV_BATCH_DELETE_RANGE, 0, NULL, start, start_len, end, end_len}};
+
+	return write_call(channel, write, opts, cb_fn, cb_arg);
+}
+
+int
 lwckv_write_batch(struct lwckv_channel *channel, const struct lwckv_batch_op *ops, size_t count,
 		  const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg)
 {
@@ -187,69 +254,4 @@ lwckv_write_batch(struct lwckv_channel *channel, const struct lwckv_batch_op *op
 	}
 	return write_call(channel, (struct op_write){.ops = ops, .count = count}, opts, cb_fn,
 			  cb_arg);
-}
-
-static int
-sync_start(struct op *op, const struct call *call)
-{
-	op->sync_seq = op->result.version = op->store->buffer.written.seq;
-	op_finish(op, 0);
-	return 0;
-}
-
-int
-lwckv_sync(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg)
-{
-	return channel_call(channel, &(struct call){sync_start, false, cb_fn, cb_arg});
-}
-
-int
-store_await_drain(struct lwckv_store *store, uint64_t horizon)
-{
-	const struct compactor *compactor = &store->compactor;
-
-	if (!buffer_has_runs_before(&store->buffer, horizon)) {
-		return STEP_NEXT;
-	}
-	if (compactor->rc != 0) {
-		return fail(compactor->rc, "cannot flush: %s", compactor->cause);
-	}
-	if (compactor->stuck) {
-		return fail(-ENOSPC, "cannot flush: the device has no room for what PM holds");
-	}
-	return STEP_BLOCKED;
-}
-
-static int
-flush_await(struct flow *flow)
-{
-	return store_await_drain(op_of(flow)->store, op_of(flow)->flush_horizon);
-}
-
-static const struct step g_flush_steps[] = {
-	{"wait for the runs to leave PM", flush_await},
-	{},
-};
-
-static void
-flush_done(struct flow *flow, int rc)
-{
-	op_finish(op_of(flow), rc);
-}
-
-static int
-flush_start(struct op *op, const struct call *call)
-{
-	struct lwckv_store *store = op->store;
-
-	op->sync_seq = op->result.version = store->buffer.written.seq;
-	op->flush_horizon = compactor_drain(&store->compactor);
-	flow_start(&op->flow, &store->queue, g_flush_steps, flush_done);
-	return 0;
-}
-
-int
-lwckv_flush(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg)
-{
-	return channel_call(channel, &(struct call){flush_start, true, cb_fn, cb_arg});
 }

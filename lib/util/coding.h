@@ -75,6 +75,19 @@ decode_varint(struct decoder *in)
 	return 0;
 }
 
+/* Signed numbers are stored with their sign in the lowest bit. */
+static inline uint64_t
+zigzag(int64_t value)
+{
+	return (uint64_t)value << 1 ^ (uint64_t)(value >> 63);
+}
+
+static inline int64_t
+unzigzag(uint64_t value)
+{
+	return (int64_t)(value >> 1) ^ -(int64_t)(value & 1);
+}
+
 static inline uint64_t
 decode_bounded(struct decoder *in, uint64_t max)
 {

@@ -51,7 +51,8 @@ flow_run(struct flow *flow)
 		if (rc < 0) {
 			flow_fail(flow, rc);
 		} else {
-			flow->step++;
+			while ((++flow->step)->fn != NULL && rc == STEP_END) {
+			}
 			flow->draining = true;
 		}
 	}

@@ -18,6 +18,8 @@ enum {
 	STEP_AGAIN = 1,
 	/* Run this step again in the next poll, whatever I/O is in flight. */
 	STEP_YIELD = 2,
+	/* Leave the other steps out. */
+	STEP_END = 3,
 };
 
 /* As a step's result: run it again as soon as any I/O ends; with none, in the next poll. */

@@ -14,7 +14,9 @@
 #include "util/coding.h"
 
 #define KEY_BYTES_MAX 4096U
-#define VALUE_BYTES_MAX (128U << 10)
+#define VALUE_BYTES_MAX (16U << 20)
+/* The longest value that can lie with its key. */
+#define INLINE_BYTES_MAX (128U << 10)
 /* What a record counts for against the capacity, besides its key and value. */
 #define RECORD_CHARGE_BYTES 48U
 
@@ -26,6 +28,8 @@ struct key {
 
 #define KEY_LOWEST ((struct key){(const uint8_t *)"", 0})
 
+#define KEY_LEAST ((struct key){(const uint8_t *)"", 1})
+
 /* A copy. One byte more than a key can have lets it hold the successor of any key. */
 struct key_buf {
 	uint32_t len;
@@ -36,6 +40,9 @@ struct key_buf {
 enum record_kind {
 	RECORD_PUT = 0,
 	RECORD_DELETE = 1,
+	/* A put whose value is in value tables. In its place is a pointer, which starts with its
+	 * size. */
+	RECORD_POINTER = 2,
 	RECORD_KINDS,
 };
 
@@ -44,7 +51,36 @@ struct record {
 	uint64_t seq;
 	uint32_t value_bytes;
 	enum record_kind kind;
+	/* The size of the value that a pointer stands for. Otherwise 0. */
+	uint32_t large_bytes;
+	/* Only PM has any. */
+	uint8_t flags;
 };
+
+#define POINTER_SIZE_BYTES 4U
+#define POINTER_BYTES_MAX (28U << 10)
+
+/* Takes a pointer's size from its start. Returns false if the record makes no sense. */
+static inline bool
+record_read_size(struct record *record, const uint8_t *value)
+{
+	record->large_bytes = 0;
+	if (spdk_likely(record->kind != RECORD_POINTER)) {
+		return record->kind < RECORD_KINDS;
+	}
+	if (record->value_bytes <= POINTER_SIZE_BYTES || record->value_bytes > POINTER_BYTES_MAX) {
+		return false;
+	}
+	record->large_bytes = load_u32(value);
+	return record->large_bytes > 0 && record->large_bytes <= VALUE_BYTES_MAX;
+}
+
+/* Of the value that was put. */
+static inline uint32_t
+record_size(const struct record *record)
+{
+	return record->kind == RECORD_POINTER ? record->large_bytes : record->value_bytes;
+}
 
 static inline struct key
 key_of(const struct key_buf *buf)
@@ -117,6 +153,13 @@ key_ends_before(struct key upper, struct key lower)
 	return upper.len > 0 && key_compare(upper, lower) < 0;
 }
 
+/* Whether the key is below the end of such a range. */
+static inline bool
+key_is_below(struct key key, struct key upper)
+{
+	return upper.len == 0 || key_compare(key, upper) < 0;
+}
+
 /* The shortest key that is above `below` and not above `key`. */
 static inline struct key
 key_separator(struct key below, struct key key)
@@ -144,6 +187,19 @@ static inline uint64_t
 key_hash(struct key key)
 {
 	return XXH3_64bits(key.bytes, key.len);
+}
+
+/* Asks for a key's newest version up to `view`. */
+struct query {
+	struct key key;
+	uint64_t hash;
+	uint64_t view;
+};
+
+static inline struct query
+query_newest(struct key key)
+{
+	return (struct query){key, key_hash(key), UINT64_MAX};
 }
 
 /* A key is in a sample if its charge is above this point, which is below the sample's unit. */

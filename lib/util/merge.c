@@ -7,6 +7,17 @@
 /* Starting a source costs a search, so one call starts only so many. */
 #define MERGE_STARTS_MAX 64
 
+static inline bool
+merge_before(const struct merge *merge, const struct source *a, const struct source *b)
+{
+	int order = key_compare(a->record.key, b->record.key);
+
+	if (spdk_likely(order != 0)) {
+		return (order < 0) != merge->reverse;
+	}
+	return a->record.seq != b->record.seq ? a->record.seq > b->record.seq : a->rank > b->rank;
+}
+
 static void
 merge_sift_down(struct merge *merge)
 {
@@ -16,9 +27,9 @@ merge_sift_down(struct merge *merge)
 
 	for (uint32_t child = 1; child < merge->ready; child = 2 * at + 1) {
 		if (child + 1 < merge->ready) {
-			child += record_before(&heap[child + 1]->record, &heap[child]->record);
+			child += merge_before(merge, heap[child + 1], heap[child]);
 		}
-		if (!record_before(&heap[child]->record, &moving->record)) {
+		if (!merge_before(merge, heap[child], moving)) {
 			break;
 		}
 		heap[at] = heap[child];
@@ -33,7 +44,7 @@ merge_push(struct merge *merge, struct source *source)
 	struct source **heap = merge->sources;
 	uint32_t at = merge->ready++;
 
-	while (at > 0 && record_before(&source->record, &heap[(at - 1) / 2]->record)) {
+	while (at > 0 && merge_before(merge, source, heap[(at - 1) / 2])) {
 		heap[at] = heap[(at - 1) / 2];
 		at = (at - 1) / 2;
 	}
@@ -74,7 +85,7 @@ merge_init(struct merge *merge, struct source **array)
 	merge->sources = array;
 	merge->ready = 0;
 	merge->count = 0;
-	merge->top_consumed = false;
+	merge->top_consumed = merge->reverse = false;
 	merge->previous.len = 0;
 }
 

@@ -17,6 +17,9 @@ struct source {
 	int (*advance)(struct source *source);
 	/* Checks the current record's value, and copies it unless `to` is NULL. */
 	int (*copy_value)(struct source *source, void *to);
+	/* Collection writes a version again, with a new pointer. Of the two, the higher rank
+	 * counts. */
+	uint32_t rank;
 };
 
 struct merge {
@@ -25,6 +28,8 @@ struct merge {
 	uint32_t ready;
 	uint32_t count;
 	bool top_consumed;
+	/* Keys descend, in the sources too. The caller may set it before it adds any. */
+	bool reverse;
 	/* Whether the current record is the newest of its key; if not, the version before it. */
 	bool first_of_key;
 	uint64_t newer_seq;

@@ -25,6 +25,15 @@ void pool_init_dma(struct pool *pool, struct arena *arena, uint32_t count, size_
 /* Whether `who` may take `count` objects now. If not, it must ask again until it may. */
 bool pool_admit(struct pool *pool, const void *who, uint32_t count);
 
+/* For one who stops asking. */
+static inline void
+pool_leave(struct pool *pool, const void *who)
+{
+	if (pool->first_in_line == who) {
+		pool->first_in_line = NULL;
+	}
+}
+
 /* One must be free. It holds what its last user left. */
 static inline void *
 pool_take(struct pool *pool)

@@ -224,6 +224,7 @@ device_bdev_done(struct spdk_bdev_io *bdev_io, bool success, void *arg)
 	/* A flush covers only what has ended before it was sent. */
 	io->device->dirty |= changes_zone;
 	io->device->counters.errors += !success;
+	io->device->counters.read_errors += !success && io->op == DEVICE_READ;
 	spdk_bdev_free_io(bdev_io);
 	if (io->asking) {
 		io->done(io, success ? device_explain(io) : device_io_error(io));

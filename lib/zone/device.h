@@ -38,6 +38,7 @@ struct device_counters {
 	uint64_t written_bytes;
 	uint64_t flushes;
 	uint64_t errors;
+	uint64_t read_errors;
 };
 
 enum device_flush {

@@ -28,6 +28,12 @@ stream_zones_are_plentiful(const struct zones *zones)
 	       zones->active_count + STREAM_SHARED_ACTIVE < zones->active_max;
 }
 
+bool
+stream_zones_are_scarce(const struct zones *zones)
+{
+	return !stream_spare(zones, 10);
+}
+
 static bool
 stream_can_open(const struct stream_writer *writer)
 {
@@ -96,7 +102,7 @@ stream_place(struct stream_writer *writer)
 {
 	struct zones *zones = writer->zones;
 	struct stream_choices choices = {};
-	bool scarce = !stream_spare(zones, 10);
+	bool scarce = stream_zones_are_scarce(zones);
 	bool own = writer->own_stream != STREAM_NONE && stream_zones_are_plentiful(zones);
 	uint64_t stream = own ? writer->own_stream : writer->shared_stream;
 
@@ -317,11 +323,20 @@ stream_begin(struct stream_writer *writer, uint64_t own, uint64_t shared)
 	writer->extents_max = STREAM_EXTENTS_MAX;
 }
 
+int
+stream_claim(struct stream_writer *writer, uint64_t stream)
+{
+	stream_begin(writer, STREAM_NONE, stream);
+	writer->extents_max = 1;
+	return stream_acquire(writer);
+}
+
 void
 stream_write(struct stream_writer *writer, void *pages, uint32_t bytes)
 {
 	assert(writer->in_flight == 0 && writer->left_bytes == 0 && bytes % PAGE_BYTES == 0);
 	writer->at = pages;
 	writer->left_bytes = bytes;
+	writer->sent_bytes += bytes;
 	stream_progress(writer);
 }

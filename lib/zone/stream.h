@@ -40,10 +40,15 @@ struct stream_writer {
 	int rc;
 	uint8_t *at;
 	uint32_t left_bytes;
+	/* Since the caller last zeroed it. */
+	uint64_t sent_bytes;
 };
 
 /* Whether tables get zones of their own now. */
 bool stream_zones_are_plentiful(const struct zones *zones);
+
+/* Whether writers fill up the open zones before they take empty ones. */
+bool stream_zones_are_scarce(const struct zones *zones);
 
 /* Sets empty zones aside for a writer, until stream_fini(). */
 void stream_init(struct stream_writer *writer, struct zones *zones, struct flow *flow,
@@ -52,6 +57,12 @@ void stream_fini(struct stream_writer *writer);
 
 /* Starts a list of extents. `own` is used while zones are plentiful, and may be STREAM_NONE. */
 void stream_begin(struct stream_writer *writer, uint64_t own, uint64_t shared);
+
+/*
+ * Instead of stream_begin(): takes a zone now, for one extent whose place is known beforehand.
+ * Returns like stream_progress().
+ */
+int stream_claim(struct stream_writer *writer, uint64_t stream);
 
 /* Appends whole pages of DMA memory. The writer must be idle. */
 void stream_write(struct stream_writer *writer, void *pages, uint32_t bytes);

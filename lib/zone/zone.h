@@ -17,6 +17,9 @@
 
 /* Of an open zone found at recovery that no one table owns. */
 #define STREAM_NONE 0U
+/* Shared by large values: new ones, and those that collection has moved. */
+#define STREAM_VALUES 63U
+#define STREAM_COLLECTED 55U
 
 /* Pages in one zone. */
 struct extent {

@@ -1,18 +1,30 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+/* The mix of operations, and the writes. */
+
 #include "common/driver.h"
 
 #include "spdk/util.h"
 
-/* Returns whether there is a result to check. */
-static bool
+void
+driver_init(struct driver *driver)
+{
+	static uint8_t buffers[DRIVER_DEPTH][DRIVER_BUFFER_BYTES] __attribute__((aligned(4096)));
+
+	for (uint32_t i = 0; i < DRIVER_DEPTH; i++) {
+		driver->requests[i].buffer = buffers[i];
+	}
+}
+
+bool
 request_end(struct request *request, int rc)
 {
 	struct driver *driver = request->driver;
 
 	request->busy = false;
 	driver->in_flight--;
-	REQUIRE(rc == 0 || driver->deaf ||
+	driver->checking &= !request->checks;
+	REQUIRE(rc == 0 || driver->deaf || (rc == -ETIME && request->at_snapshot) ||
 			(driver->faulty && (rc == -EIO || rc == -EBADMSG || rc == -EROFS)),
 		"error %d: %s", rc, lwckv_last_error());
 	return rc == 0 && !driver->deaf;
@@ -24,47 +36,25 @@ write_done(void *arg, int rc, const struct lwckv_result *result)
 	struct request *request = arg;
 	struct driver *driver = request->driver;
 
+	if (request->doomed) {
+		REQUIRE(rc != 0, "a check has passed with a wrong version");
+		request_end(request, rc == -ECANCELED ? 0 : rc);
+		return;
+	}
 	if (!request_end(request, rc)) {
 		driver->stopped = true;
 		return;
 	}
 	REQUIRE(result->version == request->version, "version %" PRIu64 " for %" PRIu64,
 		result->version, request->version);
+	driver->deeds[DEED_CHECK_PASSED] += request->checks;
 	driver->acknowledged = spdk_max(driver->acknowledged, result->version);
-	driver->durable = spdk_max(driver->durable, request->synced ? result->version : 0);
+	driver->synced = spdk_max(driver->synced, request->synced ? result->version : 0);
+	driver->durable = spdk_max(driver->durable, driver->synced);
 }
 
-static void
-get_done(void *arg, int rc, const struct lwckv_result *result)
-{
-	struct request *request = arg;
-	struct driver *driver = request->driver;
-
-	if (request_end(request, rc == -ENOENT ? 0 : rc)) {
-		model_check_get(&driver->model, request->key, request->version,
-				driver->model.last_version, rc, result, request->buffer);
-		/* What a reader has seen of a write that waits for its sync must not be taken back.
-		 */
-		if (driver->sync_percent == 100 && !driver->faulty) {
-			driver->durable = spdk_max(driver->durable, result->version);
-		}
-	}
-}
-
-static void
-scan_done(void *arg, int rc, const struct lwckv_result *result)
-{
-	struct request *request = arg;
-
-	if (request_end(request, rc)) {
-		REQUIRE(result->version >= request->version, "the scan's view is stale");
-		model_check_page(&request->driver->model, request->key, request->end,
-				 request->items, result, request->driver->faulty);
-	}
-}
-
-static uint32_t
-pick_key(struct driver *driver)
+uint32_t
+driver_pick_key(struct driver *driver)
 {
 	uint32_t count = driver->model.key_count;
 	uint32_t width = driver->pattern == HOT_KEYS ? 40 : count / 12 + 1;
@@ -72,67 +62,143 @@ pick_key(struct driver *driver)
 	if (driver->pattern == SWEEP || driver->pattern == DELETE_RANGE) {
 		return driver->focus++ % count;
 	}
-	if (driver->pattern == UNIFORM || random_below(&driver->random, 10) == 0) {
-		return random_below(&driver->random, count);
+	if (driver->pattern == UNIFORM || driver_dice(driver, 10) == 0) {
+		return driver_dice(driver, count);
 	}
-	return (driver->focus + random_below(&driver->random, width)) % count;
+	return (driver->focus + driver_dice(driver, width)) % count;
+}
+
+/* The larger, the rarer. Half are whole pages. */
+static uint32_t
+pick_mixed_size(struct driver *driver, uint32_t most)
+{
+	uint32_t size = 1024;
+
+	while (size < most && driver_dice(driver, 100) < 62) {
+		size *= 2;
+	}
+	size += driver_dice(driver, size);
+	return spdk_min(size > 4096 && driver_dice(driver, 2) ? size & ~4095U : size, most);
 }
 
 static uint32_t
 pick_size(struct driver *driver, bool alone)
 {
-	uint32_t dice = random_below(&driver->random, 2000);
+	uint32_t dice = driver_dice(driver, 2000);
+	uint32_t size = driver_dice(driver, dice < 400 ? 20 : 2 * driver->value_bytes);
 
-	if (driver->pattern == DELETE_RANGE || dice < 100 ||
-	    driver->model.live_charge > driver->capacity * 95 / 100) {
-		return MODEL_DELETED;
+	if (driver_dice(driver, 1000) < driver->mixed_permille) {
+		size = pick_mixed_size(driver, alone ? driver->mixed_bytes : 3000);
+	} else if (dice < 103 && alone) {
+		size = driver->large_bytes >> driver_dice(driver, 2);
 	}
-	if (dice < 103 && alone) {
-		return driver->large_bytes >> random_below(&driver->random, 2);
+	return driver->pattern == DELETE_RANGE || dice < 100 ||
+			       driver->model.live_charge + size > driver->capacity * 95 / 100
+		       ? MODEL_DELETED
+		       : size;
+}
+
+static struct lwckv_batch_op
+make_range_delete(struct driver *driver, bool ends_batch)
+{
+	struct model *model = &driver->model;
+	uint32_t first = driver_pick_key(driver) % (model->key_count - 1);
+	uint32_t width =
+		1 +
+		driver_dice(driver, driver_dice(driver, 8) == 0 ? model->key_count / 8 + 1 : 20);
+	uint32_t end = spdk_min(first + width, model->key_count - 1);
+
+	model_delete_range(model, first, end, ends_batch);
+	return (struct lwckv_batch_op){LWCKV_BATCH_DELETE_RANGE,
+				       0,
+				       NULL,
+				       model->keys[first].bytes,
+				       first > 0 ? model->keys[first].len : 0,
+				       model->keys[end].bytes,
+				       model->keys[end].len};
+}
+
+static struct lwckv_batch_op
+make_entry(struct driver *driver, struct iovec *iovs, bool alone, bool ends_batch)
+{
+	if (driver->rare_spacing > 0 && driver_dice(driver, driver->rare_spacing) == 0) {
+		return make_range_delete(driver, ends_batch);
 	}
-	return random_below(&driver->random, dice < 400 ? 20 : 2 * driver->value_bytes);
+
+	uint32_t key = driver_pick_key(driver), size = pick_size(driver, alone);
+
+	if (driver->pattern == QUEUE) {
+		bool tail = driver->focus++ % 2 != 0;
+
+		key = (driver->focus / 2 +
+		       (tail ? 0 : driver->capacity / 8 / driver->value_bytes)) %
+		      driver->model.key_count;
+		size = tail || driver->model.live_charge > driver->capacity * 95 / 100
+			       ? MODEL_DELETED
+			       : 3 * driver->value_bytes;
+	}
+
+	const struct model_write *write = model_write(&driver->model, key, size, ends_batch);
+	uint32_t split = driver_dice(driver, 2) ? driver_dice(driver, size + 1ULL) : 0;
+	bool put = size != MODEL_DELETED;
+
+	if (put) {
+		iovs[0] = (struct iovec){(void *)model_value(write), split};
+		iovs[1] = (struct iovec){(void *)(model_value(write) + split), size - split};
+		driver->deeds[DEED_LONGEST_VALUE] += size == MODEL_VALUE_BYTES_MAX;
+	}
+	return (struct lwckv_batch_op){put ? LWCKV_BATCH_PUT : LWCKV_BATCH_DELETE, 2, iovs,
+				       driver->model.keys[key].bytes, driver->model.keys[key].len};
+}
+
+/* Writes take effect in the order of their calls, so the model knows what it will find. */
+static struct lwckv_batch_op
+make_check(struct driver *driver, struct request *request)
+{
+	const struct model *model = &driver->model;
+	const struct model_key *key = &model->keys[driver_pick_key(driver)];
+	const struct model_write *write = &model->writes[key->newest];
+	uint64_t version = write->size != MODEL_DELETED ? write->version : 0;
+	uint64_t older = model->writes[write->older].version;
+
+	request->doomed = driver_dice(driver, 3) == 0;
+	driver->checking = driver->fallible;
+	return (struct lwckv_batch_op){LWCKV_BATCH_CHECK, .key = key->bytes, .key_len = key->len,
+				       .version = !request->doomed   ? version
+						  : older != version ? older
+								     : 1};
 }
 
 static int
 submit_write(struct driver *driver, struct request *request, uint32_t count)
 {
-	const struct lwckv_batch_op *op = request->ops;
+	struct model *model = &driver->model;
+	struct lwckv_batch_op *op = request->ops;
+	uint64_t before = model->last_version;
 	struct lwckv_write_opts opts;
 
-	for (uint32_t i = 0; i < count; i++) {
-		uint32_t key = pick_key(driver), size = pick_size(driver, count == 1);
-
-		if (driver->pattern == QUEUE) {
-			bool tail = driver->focus++ % 2 != 0;
-
-			key = (driver->focus / 2 +
-			       (tail ? 0 : driver->capacity / 8 / driver->value_bytes)) %
-			      driver->model.key_count;
-			size = tail || driver->model.live_charge > driver->capacity * 95 / 100
-				       ? MODEL_DELETED
-				       : 3 * driver->value_bytes;
-		}
-
-		const struct model_write *write =
-			model_write(&driver->model, key, size, i + 1 == count);
-		uint32_t split = random_below(&driver->random, size + 1ULL);
-		bool put = size != MODEL_DELETED;
-
-		if (put) {
-			request->iovs[i][0] = (struct iovec){(void *)model_value(write), split};
-			request->iovs[i][1] =
-				(struct iovec){(void *)(model_value(write) + split), size - split};
-		}
-		request->ops[i] = (struct lwckv_batch_op){
-			put ? LWCKV_BATCH_PUT : LWCKV_BATCH_DELETE, 2, request->iovs[i],
-			driver->model.keys[key].bytes, driver->model.keys[key].len};
+	request->checks = count > 1 && !driver->faulty && driver_dice(driver, 3) == 0;
+	if (request->checks) {
+		op[count] = make_check(driver, request);
 	}
-	request->version = driver->model.last_version;
-	request->synced = random_below(&driver->random, 100) < driver->sync_percent;
+	for (uint32_t i = 0; i < count; i++) {
+		op[i] = make_entry(driver, request->iovs[i], count == 1, i + 1 == count);
+	}
+	if (request->doomed) {
+		model_roll_back(model, before);
+	}
+	request->version = model->last_version;
+	request->synced = driver_dice(driver, 100) < driver->sync_percent;
 	lwckv_write_opts_init(&opts, sizeof(opts));
 	opts.nosync = !request->synced;
+	opts.dma = driver->dma;
 	if (count > 1) {
-		return lwckv_write_batch(driver->channel, op, count, &opts, write_done, request);
+		return lwckv_write_batch(driver->channel, op, count + request->checks, &opts,
+					 write_done, request);
+	}
+	if (op->type == LWCKV_BATCH_DELETE_RANGE) {
+		return lwckv_delete_range(driver->channel, op->key, op->key_len, op->end,
+					  op->end_len, &opts, write_done, request);
 	}
 	if (op->type == LWCKV_BATCH_DELETE) {
 		return lwckv_delete(driver->channel, op->key, op->key_len, &opts, write_done,
@@ -143,71 +209,33 @@ submit_write(struct driver *driver, struct request *request, uint32_t count)
 }
 
 static int
-submit_get(struct driver *driver, struct request *request)
+submit_rare(struct driver *driver, struct request *request)
 {
-	uint32_t split = random_below(&driver->random, 2) ? MODEL_VALUE_BYTES_MAX : 100;
+	uint32_t dice = driver_dice(driver, 20);
 
-	request->key = random_below(&driver->random, 2)
-			       ? pick_key(driver)
-			       : random_below(&driver->random, driver->model.key_count);
-	request->iovs[0][0] = (struct iovec){request->buffer, split};
-	request->iovs[0][1] =
-		(struct iovec){request->buffer + split, MODEL_VALUE_BYTES_MAX - split};
-
-	const struct model_key *key = &driver->model.keys[request->key];
-
-	return lwckv_get(driver->channel, key->bytes, key->len, request->iovs[0], 2, NULL, get_done,
-			 request);
-}
-
-static int
-submit_scan(struct driver *driver, struct request *request)
-{
-	const struct model *model = &driver->model;
-	const struct model_key *key = &model->keys[request->key = pick_key(driver)];
-	struct lwckv_scan_opts opts;
-
-	lwckv_scan_opts_init(&opts, sizeof(opts));
-	opts.keys_only = random_below(&driver->random, 4) == 0;
-	request->end = model->key_count;
-	if (random_below(&driver->random, 3) == 0) {
-		opts.prefix = key->bytes;
-		opts.prefix_len = key->len - random_below(&driver->random, spdk_min(key->len, 8U));
-		request->key = request->end = model_find(model, opts.prefix, opts.prefix_len);
-		while (request->end < model->key_count &&
-		       model->keys[request->end].len >= opts.prefix_len &&
-		       memcmp(model->keys[request->end].bytes, opts.prefix, opts.prefix_len) == 0) {
-			request->end++;
-		}
-	} else {
-		uint32_t end = request->key + random_below(&driver->random, 600);
-
-		opts.start = key->bytes;
-		opts.start_len = key->len;
-		if (end < model->key_count) {
-			opts.end = model->keys[end].bytes;
-			opts.end_len = model->keys[end].len;
-			request->end = end;
-		}
+	if (dice == 0) {
+		return submit_compaction(driver, request);
 	}
-	return lwckv_scan(driver->channel, request->items,
-			  1 + random_below(&driver->random, DRIVER_PAGE_ITEMS), request->buffer,
-			  DRIVER_PAGE_BYTES, &opts, scan_done, request);
+	return dice < 6 ? submit_iterator(driver, request) : submit_snapshot(driver, request);
 }
 
 static int
 submit_any(struct driver *driver, struct request *request)
 {
-	uint32_t dice = random_below(&driver->random, 1000);
+	uint32_t dice = driver_dice(driver, 1000);
 
+	if (driver->rare_spacing > 0 && driver_dice(driver, driver->rare_spacing) == 0) {
+		return submit_rare(driver, request);
+	}
 	if (dice < 4 || (driver->read_percent > 0 && dice < 30)) {
 		return submit_scan(driver, request);
 	}
-	if (dice < 250 || random_below(&driver->random, 100) < driver->read_percent) {
-		return submit_get(driver, request);
+	if (dice < 250 || driver_dice(driver, 100) < driver->read_percent) {
+		return dice % 50 == 0 ? submit_multi_get(driver, request)
+				      : submit_get(driver, request);
 	}
 	return submit_write(driver, request,
-			    dice < 280 ? 1 + random_below(&driver->random, driver->batch_max) : 1);
+			    dice < 280 ? 1 + driver_dice(driver, driver->batch_max) : 1);
 }
 
 uint32_t
@@ -215,12 +243,14 @@ driver_submit(struct driver *driver, uint64_t ops)
 {
 	uint32_t started = 0;
 
-	for (uint32_t i = 0; i < DRIVER_DEPTH && started < ops && !driver->stopped; i++) {
+	for (uint32_t i = 0;
+	     i < DRIVER_DEPTH && started < ops && !driver->stopped && !driver->checking; i++) {
 		struct request *request = &driver->requests[i];
 
 		if (request->busy) {
 			continue;
 		}
+		memset(request, 0, offsetof(struct request, version));
 		request->driver = driver;
 		request->busy = true;
 		request->version = driver->acknowledged;

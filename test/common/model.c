@@ -2,16 +2,23 @@
 
 #include "common/model.h"
 
-#define NOISE_BYTES 65521U
+#define NOISE_PAGES 1021U
+#define NOISE_PAGE_BYTES 4096U
 
-static uint8_t g_noise[NOISE_BYTES + MODEL_VALUE_BYTES_MAX];
+static uint8_t g_noise[NOISE_PAGES * NOISE_PAGE_BYTES + MODEL_VALUE_BYTES_MAX]
+	__attribute__((aligned(NOISE_PAGE_BYTES)));
 
-__attribute__((constructor)) static void
+/* In every other 64 KiB, words come four times over, so that compression finds something. */
+static void
 model_make_noise(void)
 {
-	uint64_t random = 0;
+	static uint64_t random;
 
-	random_fill(&random, g_noise, sizeof(g_noise));
+	for (size_t at = random == 0 ? 0 : sizeof(g_noise), word = 0; at < sizeof(g_noise);
+	     at += sizeof(word)) {
+		word = at >> 16 & 1 && at % 32 != 0 ? word : random_next(&random);
+		memcpy(g_noise + at, &word, sizeof(word));
+	}
 }
 
 static uint32_t
@@ -58,6 +65,7 @@ model_init(struct model *model, uint64_t seed, unsigned styles, uint32_t keys)
 {
 	uint8_t key[LWCKV_KEY_BYTES_MAX];
 
+	model_make_noise();
 	*model = (struct model){.keys = calloc(keys, sizeof(struct model_key)),
 				.write_capacity = 1024};
 	model->writes = calloc(model->write_capacity, sizeof(struct model_write));
@@ -125,12 +133,30 @@ model_write(struct model *model, uint32_t key, uint32_t size, bool ends_batch)
 }
 
 void
+model_delete_range(struct model *model, uint32_t first, uint32_t end, bool ends_batch)
+{
+	for (uint32_t key = first + 1; key < end; key++) {
+		if (model->writes[model->keys[key].newest].size != MODEL_DELETED) {
+			model_write(model, key, MODEL_DELETED, false);
+			model->last_version--;
+		}
+	}
+	model_write(model, first, MODEL_DELETED, ends_batch);
+}
+
+void
+model_pop(struct model *model)
+{
+	const struct model_write *write = &model->writes[--model->write_count];
+
+	model_set_newest(model, &model->keys[write->key], write->older);
+}
+
+void
 model_roll_back(struct model *model, uint64_t version)
 {
 	while (model->writes[model->write_count - 1].version > version) {
-		const struct model_write *write = &model->writes[--model->write_count];
-
-		model_set_newest(model, &model->keys[write->key], write->older);
+		model_pop(model);
 	}
 	model->last_version = version;
 }
@@ -158,7 +184,11 @@ model_at(const struct model *model, uint32_t key, uint64_t version)
 const uint8_t *
 model_value(const struct model_write *write)
 {
-	return g_noise + write->version * 7919 % NOISE_BYTES;
+	/* Half start at a page, and so can go to the device as they are. */
+	uint64_t number = write->version * 7919;
+
+	return g_noise + number % NOISE_PAGES * NOISE_PAGE_BYTES +
+	       (number % 2 ? number / 2 % NOISE_PAGE_BYTES : 0);
 }
 
 uint32_t
@@ -180,9 +210,10 @@ model_find(const struct model *model, const void *key, size_t len)
 }
 
 void
-model_check_get(const struct model *model, uint32_t key, uint64_t from, uint64_t to, int rc,
-		const struct lwckv_result *result, const uint8_t *value)
+model_check_get(const struct model *model, const struct model_get *get, uint64_t from, uint64_t to,
+		int rc, const struct lwckv_result *result)
 {
+	uint32_t key = get->key;
 	const struct model_write *write = model_at(model, key, to);
 
 	REQUIRE(rc == 0 || rc == -ENOENT, "get: %s", lwckv_last_error());
@@ -192,18 +223,23 @@ model_check_get(const struct model *model, uint32_t key, uint64_t from, uint64_t
 			result->version, write->version);
 		write = &model->writes[write->older];
 	}
+
+	uint32_t left = write->size > get->offset ? write->size - get->offset : 0;
+
 	REQUIRE(rc != 0 || (result->size == write->size &&
-			    memcmp(value, model_value(write), write->size) == 0),
+			    memcmp(get->value, model_value(write) + get->offset,
+				   left < get->bytes ? left : get->bytes) == 0),
 		"key %u has a wrong value", key);
 }
 
 void
-model_check_page(const struct model *model, uint32_t first, uint32_t end,
+model_check_page(const struct model *model, const struct model_scan *scan,
 		 const struct lwckv_item *items, const struct lwckv_result *result, bool damaged)
 {
 	const struct lwckv_item *item = items;
 
-	for (uint32_t key = first; key < end; key++) {
+	for (uint32_t step = 0; scan->first + step < scan->end; step++) {
+		uint32_t key = scan->reverse ? scan->end - 1 - step : scan->first + step;
 		const struct model_write *write = model_at(model, key, result->version);
 
 		if (write->size == MODEL_DELETED) {

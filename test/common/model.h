@@ -12,7 +12,7 @@
 #include "lwckv/lwckv.h"
 
 #define MODEL_DELETED UINT32_MAX
-#define MODEL_VALUE_BYTES_MAX (128U << 10)
+#define MODEL_VALUE_BYTES_MAX (16U << 20)
 
 enum key_style {
 	KEYS_RANDOM = 1,
@@ -59,6 +59,12 @@ void model_free(struct model *model);
 const struct model_write *model_write(struct model *model, uint32_t key, uint32_t size,
 				      bool ends_batch);
 
+/* The same for deletes of the keys `first` to before `end`, which share their version. */
+void model_delete_range(struct model *model, uint32_t first, uint32_t end, bool ends_batch);
+
+/* Forgets the last write. */
+void model_pop(struct model *model);
+
 /* Forgets the writes above the version. */
 void model_roll_back(struct model *model, uint64_t version);
 
@@ -74,13 +80,28 @@ const uint8_t *model_value(const struct model_write *write);
 /* The first key that is not below this one. */
 uint32_t model_find(const struct model *model, const void *key, size_t len);
 
-/* A get must show what the key held at some version in this span. `value` holds all of it. */
-void model_check_get(const struct model *model, uint32_t key, uint64_t from, uint64_t to, int rc,
-		     const struct lwckv_result *result, const uint8_t *value);
+struct model_get {
+	uint32_t key;
+	/* What was asked for, and where it is. */
+	uint32_t offset;
+	uint32_t bytes;
+	const uint8_t *value;
+};
 
-/* A page must be the start of what keys `first` to before `end` held at its version. Before
- * damage, it may say that there is more when there is not. */
-void model_check_page(const struct model *model, uint32_t first, uint32_t end,
+/* A get must show what the key held at some version in this span. */
+void model_check_get(const struct model *model, const struct model_get *get, uint64_t from,
+		     uint64_t to, int rc, const struct lwckv_result *result);
+
+/* The keys `first` to before `end`. */
+struct model_scan {
+	uint32_t first;
+	uint32_t end;
+	bool reverse;
+};
+
+/* A page must be the start of what they held at its version. Before damage, it may say that there
+ * is more when there is not. */
+void model_check_page(const struct model *model, const struct model_scan *scan,
 		      const struct lwckv_item *items, const struct lwckv_result *result,
 		      bool damaged);
 

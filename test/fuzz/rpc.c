@@ -30,8 +30,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		{},
 	};
 	static struct spdk_json_val values[VALUES_MAX];
-	struct rpc_batch *batch =
-		rpc_batch_create(&(struct lwckv_store_info){.max_batch_bytes = 1000});
+	struct rpc_batch *batch = rpc_batch_create(
+		&(struct lwckv_store_info){.max_value_bytes = 100, .max_batch_bytes = 200});
 	uint8_t *text = malloc(size + 1);
 	struct params params = {};
 	struct rpc_error error;
@@ -47,7 +47,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (count > 0 && count <= VALUES_MAX &&
 	    params_decode(values, table, &params, &error) == 0) {
 		if (params.key != NULL) {
-			rpc_batch_add(batch, params.encoding, params.key, params.key, &error);
+			rpc_batch_add(batch, params.encoding, LWCKV_BATCH_PUT, params.key,
+				      params.key, &error);
 		}
 		if (params.ops != NULL) {
 			rpc_batch_add_ops(batch, params.encoding, params.ops, true, &error);

@@ -11,6 +11,7 @@ mkdir -p corpus/rpc
 for encoding in utf8 base64 hex; do
 	echo '{"name": "a", "limit": 1, "nosync": true, "encoding": "'$encoding'", "key": "abcd", "ops": [
 		{"op": "put", "key": "abcd", "value": ""}, {"op": "append", "value": "12=="},
+		{"op": "check", "key": "ab==", "version": 1}, {"op": "delete_range", "start": "", "end": "abcd"},
 		{"op": "delete", "key": "\u00e9"}]}' >corpus/rpc/$encoding
 done
 

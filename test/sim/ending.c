@@ -15,8 +15,13 @@ ending_lose_pm(void)
 {
 	scenario_work(500);
 	trial_flush();
+	g_trial.options.durable_on_device = world_dice(2);
+	lwckv_set_options(g_trial.store, &g_trial.options);
 	world_plan(POWER_LOSS, 1 + world_dice(500));
 	scenario_work(2000);
+	if (g_trial.options.durable_on_device) {
+		g_trial.flushed = spdk_max(g_trial.flushed, g_trial.driver.synced);
+	}
 	trial_restart();
 	sim_pm_lose();
 	g_world.mishaps[PM_LOST]++;

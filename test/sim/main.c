@@ -64,8 +64,11 @@ run_seeds(struct tally *tally, uint64_t end)
 	for (uint64_t seed;
 	     (seed = __atomic_fetch_add(&tally->next_seed, 1, __ATOMIC_RELAXED)) < end;) {
 		scenario_life(seed);
-		scenario_sweep(seed);
+		if (!WORLD_IS_LARGE) {
+			scenario_sweep(seed);
+		}
 	}
+	memcpy(g_trial.counts.deeds, g_trial.driver.deeds, sizeof(g_trial.counts.deeds));
 	add_up(tally->mishaps, g_world.mishaps, sizeof(tally->mishaps));
 	add_up(&tally->counts, &g_trial.counts, sizeof(tally->counts));
 }
@@ -77,11 +80,65 @@ report_one(const char *name, uint64_t count)
 	return count > 0;
 }
 
-/* Returns whether everything has happened. */
+#define TOTAL(field, name) \
+	{ \
+		name, offsetof(struct trial_counts, totals.field) \
+	}
+#define COUNT(field, name) \
+	{ \
+		name, offsetof(struct trial_counts, field) \
+	}
+
+static const struct {
+	const char *name;
+	size_t offset;
+} g_counts[] = {
+	COUNT(recoveries, "recoveries checked"),
+	TOTAL(seals, "seals"),
+	TOTAL(pmtable_merges, "zero-copy merges"),
+	TOTAL(filters_ored, "of them with ORed filters"),
+	TOTAL(lazy_copies, "lazy copies"),
+	TOTAL(partition_splits, "partition splits"),
+	TOTAL(partition_joins, "partition joins"),
+	TOTAL(hot_hits, "gets from hot copies"),
+	TOTAL(hot_kept, "hot copies kept by flushes"),
+	TOTAL(worker_slices, "slices on workers"),
+	TOTAL(weight_merges, "weight merges"),
+	TOTAL(flushes, "flushes"),
+	TOTAL(push_downs, "push-downs"),
+	TOTAL(balances, "balances"),
+	TOTAL(rewrites, "rewrites"),
+	TOTAL(divisions, "divisions"),
+	TOTAL(joins, "joins"),
+	TOTAL(cleanings, "cleanings"),
+	TOTAL(values_direct, "large values on the direct path"),
+	TOTAL(values_staged, "large values staged in PM"),
+	TOTAL(zero_copy_bytes, "bytes of them that were not copied"),
+	TOTAL(collections, "value tables dropped"),
+	TOTAL(collected_values, "values moved by collection"),
+	TOTAL(range_deletes, "range deletes"),
+	TOTAL(purges, "purges"),
+	TOTAL(throttled_polls, "turns that jobs were held back for"),
+	TOTAL(snapshots_expired, "snapshots expired"),
+	TOTAL(checks_failed, "checks failed"),
+	COUNT(deeds[DEED_CHECK_PASSED], "checks passed"),
+	COUNT(deeds[DEED_SNAPSHOT_READ], "reads at snapshots"),
+	COUNT(deeds[DEED_PARTIAL_READ], "partial reads"),
+	COUNT(deeds[DEED_REVERSE_SCAN], "reverse scans"),
+	COUNT(deeds[DEED_MULTI_GET], "multi-gets"),
+	COUNT(deeds[DEED_ITERATOR_PAGE], "pages of iterators"),
+	COUNT(deeds[DEED_COMPACTION], "compactions asked for"),
+	TOTAL(manifest_zones, "zones that manifests had grown into"),
+	TOTAL(capacity_write_bytes, "bytes written to capacity bdevs"),
+	COUNT(lost_ranges, "lost ranges"),
+	COUNT(refused_gets, "gets refused for damage"),
+	COUNT(stops_for_pm, "stores stopped by damage to PM"),
+};
+
+/* Returns whether everything has happened that the machine is for. */
 static bool
 report(const struct tally *tally)
 {
-	const struct trial_counts *counts = &tally->counts;
 	uint64_t faults = 0;
 	bool all = true;
 
@@ -89,29 +146,14 @@ report(const struct tally *tally)
 		all &= report_one(g_mishap_names[mishap], tally->mishaps[mishap]);
 		faults += mishap >= READ_ERROR && mishap < NO_MEMORY ? tally->mishaps[mishap] : 0;
 	}
-	all &= report_one("recoveries checked", counts->recoveries);
-	all &= report_one("seals", counts->totals.seals);
-	all &= report_one("zero-copy merges", counts->totals.pmtable_merges);
-	all &= report_one("of them with ORed filters", counts->totals.filters_ored);
-	all &= report_one("lazy copies", counts->totals.lazy_copies);
-	all &= report_one("partition splits", counts->totals.partition_splits);
-	all &= report_one("partition joins", counts->totals.partition_joins);
-	all &= report_one("gets from hot copies", counts->totals.hot_hits);
-	all &= report_one("hot copies kept by flushes", counts->totals.hot_kept);
-	all &= report_one("slices on workers", counts->totals.worker_slices);
-	all &= report_one("weight merges", counts->totals.weight_merges);
-	all &= report_one("flushes", counts->totals.flushes);
-	all &= report_one("push-downs", counts->totals.push_downs);
-	all &= report_one("balances", counts->totals.balances);
-	all &= report_one("rewrites", counts->totals.rewrites);
-	all &= report_one("divisions", counts->totals.divisions);
-	all &= report_one("joins", counts->totals.joins);
-	all &= report_one("cleanings", counts->totals.cleanings);
-	all &= report_one("zones that manifests had grown into", counts->totals.manifest_zones);
-	all &= report_one("bytes written to capacity bdevs", counts->totals.capacity_write_bytes);
-	all &= report_one("lost ranges", counts->lost_ranges);
-	all &= report_one("gets refused for damage", counts->refused_gets);
-	all &= report_one("stores stopped by damage to PM", counts->stops_for_pm);
+	for (size_t i = 0; i < SPDK_COUNTOF(g_counts); i++) {
+		all &= report_one(
+			g_counts[i].name,
+			*(const uint64_t *)((const char *)&tally->counts + g_counts[i].offset));
+	}
+	if (WORLD_IS_LARGE) {
+		all = report_one("values of 16 MiB", tally->counts.deeds[DEED_LONGEST_VALUE]);
+	}
 	report_one("crash points in all",
 		   tally->mishaps[POWER_LOSS] + tally->mishaps[PROCESS_CRASH]);
 	report_one("faults injected into I/O in all", faults);

@@ -4,7 +4,7 @@
 
 #include "spdk/util.h"
 
-#define EPISODES 60U
+#define EPISODES (WORLD_IS_LARGE ? 15U : 60U)
 #define SWEEP_OPS 250U
 
 void

@@ -41,6 +41,8 @@ trial_opened(void *arg, struct lwckv_store *store, int rc)
 {
 	g_trial.store = store;
 	g_trial.driver.channel = rc == 0 ? lwckv_get_channel(store) : NULL;
+	REQUIRE(rc != 0 || lwckv_set_options(store, &g_trial.options) == 0, "%s",
+		lwckv_last_error());
 	trial_closed(arg, rc);
 }
 
@@ -69,15 +71,15 @@ trial_choose_drive(uint64_t seed)
 					      WORLD_ZONE_PAGES - 3, 33};
 	static const uint32_t conventional[] = {0, 0, 1, 3, 7};
 	/* 44 zones make one level, and the others two, on one bdev or two. */
-	uint32_t zones = seed & 4 ? WORLD_ZONES_MAX : 44;
-	uint32_t first = seed & 4 && world_dice(2) ? 32 : zones;
+	uint32_t zones = seed & 4 || WORLD_IS_LARGE ? WORLD_ZONES_MAX : 44;
+	uint32_t first = seed & 4 && !WORLD_IS_LARGE && world_dice(2) ? 32 : zones;
 	struct sim_drive_model model = {.zones = zones,
 					.bdevs = {{0, first, seed & 1}, {first, zones - first}}};
 
 	model.bdevs[0].conventional_zones = conventional[world_dice(5)];
 	model.bdevs[1].conventional_zones = conventional[world_dice(5)];
 	model.bdevs[1].zoned = world_dice(3) > 0;
-	model.capacity_pages = capacities[world_dice(4)];
+	model.capacity_pages = capacities[world_dice(WORLD_IS_LARGE ? 3 : 4)];
 	/* The manifest of both takes more of smaller zones. */
 	if (first < zones && model.capacity_pages < WORLD_ZONE_PAGES / 4 * 3) {
 		model.bdevs[0].zones += 4;
@@ -86,60 +88,88 @@ trial_choose_drive(uint64_t seed)
 	}
 	model.active_max = active_limits[world_dice(3)];
 	model.block_bytes = world_dice(2) ? 512 : 4096;
-	model.write_pages_max = 4U << world_dice(4);
+	model.write_pages_max = (WORLD_IS_LARGE ? 32U : 4U) << world_dice(4);
 	model.appends = world_dice(2);
 	model.boundary_pages = world_dice(3) == 0 ? 8 : 0;
 	sim_drive_init(&model);
 	g_trial.opts.capacity_bdev_name = first < zones ? "second" : NULL;
 }
 
-void
-trial_begin(uint64_t seed, uint32_t keys_max)
+static void
+trial_choose_store(uint64_t seed, bool tiny, bool life)
 {
-	struct driver *driver = &g_trial.driver;
+	bool alone = trial_is_alone();
 
-	g_world.random = g_trial.seed = seed;
-	g_world.events = g_world.polls = 0;
-	lwckv_store_opts_init(&g_trial.opts, sizeof(g_trial.opts));
-	trial_choose_drive(seed);
 	g_trial.opts.name = g_trial.opts.bdev_name = "sim";
 	g_trial.opts.core_mask = world_dice(2) ? "workers" : NULL;
+	g_trial.opts.compression = world_dice(4) == 0 ? 1 + world_dice(2) : LWCKV_COMPRESSION_NONE;
 	/* Tiny records in a larger PM make many PMTables. */
-	bool alone = trial_is_alone(), tiny = seed % 9 == 4 && keys_max == TRIAL_KEYS_MAX;
-
-	g_world.pm_bytes = alone && keys_max == TRIAL_KEYS_MAX ? WORLD_PM_BYTES_MAX
-			   : tiny || alone		       ? 2U << 20
-							       : 512U << 10;
+	g_world.pm_bytes = (alone && life) || WORLD_IS_LARGE ? WORLD_PM_BYTES_MAX
+			   : tiny || alone		     ? 2U << 20
+							     : 512U << 10;
 	g_trial.opts.pm_path = sim_pm_init(seed & 2);
 	g_trial.opts.pm_size_bytes = g_world.pm_bytes;
 	g_trial.opts.zone_size_bytes = WORLD_ZONE_BYTES;
 	if (alone) {
 		g_trial.opts.bdev_name = g_trial.opts.capacity_bdev_name = NULL;
-		g_trial.opts.zone_size_bytes = 0;
+		g_trial.opts.zone_size_bytes = g_trial.opts.compression = 0;
 	}
+	g_trial.options = (struct lwckv_options){
+		.opts_size = sizeof(g_trial.options),
+		.value_path = world_dice(3),
+		.large_value_bytes = world_dice(2) ? 2048 : 0,
+		.background_bytes_per_sec = world_dice(8) == 0 ? 1U << 30 : 0,
+	};
+}
+
+/* Returns the mean of what a key counts for. */
+static uint32_t
+trial_choose_load(uint64_t seed, bool tiny, bool life, bool huge_keys, uint64_t value_bytes_max)
+{
+	struct driver *driver = &g_trial.driver;
+	bool mixed = !tiny && !huge_keys && !trial_is_alone() && (world_dice(2) || WORLD_IS_LARGE);
+
+	driver->random = random_next(&g_world.random);
+	driver->value_bytes = huge_keys ? 2000 : tiny ? 8 : world_dice(4) == 0 ? 60 : 1000;
+	driver->large_bytes = tiny ? 500 : WORLD_IS_LARGE ? MODEL_VALUE_BYTES_MAX : 24000;
+	driver->mixed_permille = !mixed ? 0 : life ? 20U << world_dice(6) : 30;
+	driver->mixed_bytes = life ? (uint32_t)value_bytes_max : 150000;
+	driver->batch_max = huge_keys ? 3 : 8;
+	driver->sync_percent = world_dice(3) == 0 ? 2 : 100;
+	driver->rare_spacing = world_dice(3) == 0 ? 0 : life ? 100U << world_dice(4) : 60;
+	driver->dma = world_dice(2);
+	driver->fallible = true;
+	driver->pattern = UNIFORM;
+	return (huge_keys ? 8000 : WORLD_IS_LARGE ? 20000 : 900) + driver->mixed_permille * 10;
+}
+
+void
+trial_begin(uint64_t seed, uint32_t keys_max)
+{
+	struct driver *driver = &g_trial.driver;
+	bool life = keys_max == TRIAL_KEYS_MAX, tiny = seed % 9 == 4 && life && !WORLD_IS_LARGE;
+	struct lwckv_store_info info;
+
+	g_world.random = g_trial.seed = seed;
+	g_world.events = g_world.polls = 0;
+	lwckv_store_opts_init(&g_trial.opts, sizeof(g_trial.opts));
+	trial_choose_drive(seed);
+	trial_choose_store(seed, tiny, life);
 	g_trial.flushed = 0;
 	g_trial.damaged = g_world.power_lost = false;
 	memset(driver, 0, offsetof(struct driver, requests));
-	driver->random = random_next(&g_world.random);
-	driver->value_bytes = tiny ? 8 : world_dice(4) == 0 ? 60 : 1000;
-	driver->large_bytes = tiny ? 500 : 24000;
-	driver->sync_percent = world_dice(3) == 0 ? 2 : 100;
-	driver->pattern = UNIFORM;
+	driver_init(driver);
 	REQUIRE(trial_wait(lwckv_create_store(&g_trial.opts, trial_opened, NULL)) == 0, "%s",
 		lwckv_last_error());
-
-	struct lwckv_store_info info;
-
 	lwckv_get_info(g_trial.store, &info, sizeof(info));
 	driver->capacity = info.capacity_bytes;
 
 	/* The bounds of their tables make the manifest outgrow a zone. */
-	bool huge_keys = seed % 11 == 3 && !alone && !tiny && keys_max == TRIAL_KEYS_MAX;
+	bool huge_keys = seed % 11 == 3 && !trial_is_alone() && !tiny && life && !WORLD_IS_LARGE;
+	uint32_t key_charge = trial_choose_load(seed, tiny, life, huge_keys, info.max_value_bytes);
 
-	driver->batch_max = huge_keys ? 3 : 8;
-	driver->value_bytes = huge_keys ? 2000 : driver->value_bytes;
 	model_init(&driver->model, seed, huge_keys ? KEYS_HUGE : 1 + world_dice(15),
-		   spdk_min(keys_max, info.capacity_bytes / (huge_keys ? 8000 : 900)));
+		   spdk_min(keys_max, info.capacity_bytes / key_charge));
 }
 
 void
@@ -241,7 +271,7 @@ trial_read_all(uint64_t *versions)
 	for (uint32_t key = 0;;) {
 		int rc = trial_wait(lwckv_scan(g_trial.driver.channel, request->items,
 					       DRIVER_PAGE_ITEMS, request->buffer,
-					       DRIVER_PAGE_BYTES, &opts, trial_done, NULL));
+					       DRIVER_BUFFER_BYTES, &opts, trial_done, NULL));
 
 		if (g_world.crashed || (rc != 0 && g_world.faulted)) {
 			return false;
@@ -309,13 +339,14 @@ trial_check_recovery(void)
 			"%u keys are wrong, at best, with the writes up to %" PRIu64, mismatches,
 			promised);
 		mismatches -= !trial_matches(model, versions, key);
-		model_roll_back(model, last->version - 1);
+		model_pop(model);
 		mismatches += !trial_matches(model, versions, key);
 	}
 	/* The scan's view is the last version issued so far. */
 	REQUIRE(g_outcome.result.version >= driver->acknowledged,
 		"a version would be issued twice");
-	driver->acknowledged = driver->durable = model->last_version = g_outcome.result.version;
+	driver->acknowledged = driver->synced = driver->durable = model->last_version =
+		g_outcome.result.version;
 	g_world.power_lost = false;
 	g_trial.counts.recoveries++;
 	return true;
@@ -369,8 +400,8 @@ trial_check_key(uint32_t index)
 		g_trial.counts.refused_gets++;
 		return false;
 	}
-	model_check_get(model, index, driver->acknowledged, model->last_version, rc,
-			&g_outcome.result, value.iov_base);
+	model_check_get(model, &(struct model_get){index, 0, MODEL_VALUE_BYTES_MAX, value.iov_base},
+			driver->acknowledged, model->last_version, rc, &g_outcome.result);
 	return true;
 }
 
@@ -469,7 +500,8 @@ trial_read_blindly(void)
 				     trial_done, NULL));
 		opts.start = key->bytes;
 		opts.start_len = key->len;
-		if (index % 512 == 16) {
+		opts.reverse = index % 512 == 32;
+		if (index % 512 == 16 || opts.reverse) {
 			trial_wait(lwckv_scan(driver->channel, request->items, 100, request->buffer,
 					      DRIVER_PAGE_BYTES, &opts, trial_done, NULL));
 		}

@@ -13,6 +13,7 @@
 /* Of all trials. */
 struct trial_counts {
 	struct lwckv_stats totals;
+	uint64_t deeds[DEEDS];
 	uint64_t recoveries;
 	uint64_t refused_gets;
 	uint64_t lost_ranges;
@@ -22,6 +23,7 @@ struct trial_counts {
 struct trial {
 	uint64_t seed;
 	struct lwckv_store_opts opts;
+	struct lwckv_options options;
 	struct lwckv_store *store;
 	struct driver driver;
 	/* The last version that a flush has put on the device. */
@@ -39,7 +41,7 @@ extern struct trial g_trial;
 static inline bool
 trial_is_alone(void)
 {
-	return g_trial.seed % 13 == 6 || g_trial.seed % 13 == 8;
+	return !WORLD_IS_LARGE && (g_trial.seed % 13 == 6 || g_trial.seed % 13 == 8);
 }
 
 /* Makes a machine, and a store on it. */

@@ -8,6 +8,7 @@
 #include "spdk/thread.h"
 #include "spdk/uuid.h"
 
+#include "store/trace.h"
 #include "util/offload.h"
 #include "util/reactor.h"
 #include "util/workers.h"
@@ -182,6 +183,11 @@ void
 reactor_put(uint32_t core, bool store)
 {
 	abort();
+}
+
+void
+trace_op(enum trace_point point, const void *op, int64_t argument)
+{
 }
 
 int

@@ -11,7 +11,11 @@
 #include "common/test.h"
 
 #define WORLD_PM_BYTES_MAX (4U << 20)
-#define WORLD_ZONE_BYTES (256U << 10)
+/* It is built twice. The large machine is slow, and has room for the longest values. */
+#ifndef WORLD_IS_LARGE
+#define WORLD_IS_LARGE 0
+#endif
+#define WORLD_ZONE_BYTES (WORLD_IS_LARGE ? 4U << 20 : 256U << 10)
 #define WORLD_ZONES_MAX 80U
 #define WORLD_PAGE_BYTES 4096U
 #define WORLD_ZONE_PAGES (WORLD_ZONE_BYTES / WORLD_PAGE_BYTES)

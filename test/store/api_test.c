@@ -4,14 +4,7 @@
 
 #include "store/rig.h"
 
-static uint8_t g_bytes[(128 << 10) + 1];
-
-static void
-start(struct rig *rig)
-{
-	rig_init(rig);
-	REQUIRE(rig_create(rig) == 0, "%s", lwckv_last_error());
-}
+static uint8_t g_bytes[128 << 10];
 
 static bool
 has_value(struct rig *rig, const char *key, const char *expected)
@@ -23,17 +16,11 @@ has_value(struct rig *rig, const char *key, const char *expected)
 	       result.size == strlen(expected) && memcmp(value, expected, result.size) == 0;
 }
 
-static bool
-error_says(const char *text)
-{
-	return strstr(lwckv_last_error(), text) != NULL;
-}
-
 TEST(get_copies_a_part_and_gives_the_whole_size)
 {
 	struct rig rig = {};
 
-	start(&rig);
+	rig_begin(&rig);
 	CU_ASSERT(rig_put(&rig, "k", "0123456789", 10) == 0);
 	for (int on_device = 0; on_device < 2; on_device++) {
 		struct outcome outcome = {};
@@ -55,13 +42,13 @@ TEST(get_copies_a_part_and_gives_the_whole_size)
 
 TEST(a_bad_entry_refuses_the_whole_batch)
 {
-	struct iovec large = {g_bytes, sizeof(g_bytes)};
+	struct iovec large = {g_bytes, LWCKV_VALUE_BYTES_MAX + 1};
 	struct lwckv_batch_op ops[] = {{LWCKV_BATCH_PUT, 0, NULL, "a", 1},
 				       {LWCKV_BATCH_PUT, 1, &large, "b", 1}};
 	struct outcome outcome = {};
 	struct rig rig = {};
 
-	start(&rig);
+	rig_begin(&rig);
 	CU_ASSERT(lwckv_write_batch(rig.channel, ops, 2, NULL, rig_done, &outcome) == -E2BIG);
 	CU_ASSERT(error_says("entry 1") && error_says("max_value_bytes"));
 	ops[1] = (struct lwckv_batch_op){LWCKV_BATCH_DELETE, 0, NULL, "", 0};
@@ -77,7 +64,7 @@ TEST(the_largest_batch_of_tiny_entries_goes_in_again_and_again)
 	struct rig rig = {};
 	uint64_t random = 1;
 
-	start(&rig);
+	rig_begin(&rig);
 
 	size_t count = rig_info(&rig).max_batch_bytes / (LWCKV_RECORD_CHARGE_BYTES + 4);
 	struct lwckv_batch_op *ops = calloc(count + 1, sizeof(*ops));
@@ -106,7 +93,7 @@ TEST(a_full_queue_says_retry_and_close_waits_for_it)
 	static struct outcome outcomes[LWCKV_QUEUE_DEPTH + 1];
 	struct rig rig = {.pm_on_disk = true};
 
-	start(&rig);
+	rig_begin(&rig);
 	CU_ASSERT(rig_info(&rig).pm_kind == LWCKV_PM_FILE);
 	for (uint32_t i = 0; i <= LWCKV_QUEUE_DEPTH; i++) {
 		int rc = lwckv_put(rig.channel, "k", 1, NULL, 0, NULL, rig_done, &outcomes[i]);
@@ -134,7 +121,7 @@ TEST(structs_may_be_shorter_or_longer_than_ours)
 	struct outcome outcome = {};
 	struct rig rig = {};
 
-	start(&rig);
+	rig_begin(&rig);
 	CU_ASSERT(rig_put(&rig, "k", "v", 1) == 0);
 	CU_ASSERT(lwckv_get_stats(rig.store, &longer.stats, sizeof(longer)) == 0 &&
 		  longer.later == 0);
@@ -151,7 +138,7 @@ TEST(a_full_store_refuses_puts_and_takes_deletes)
 	char key[16];
 	int rc;
 
-	start(&rig);
+	rig_begin(&rig);
 	do {
 		snprintf(key, sizeof(key), "%08x", stored * 2654435761U);
 		rc = rig_put(&rig, key, g_bytes, 3000);
@@ -181,7 +168,7 @@ TEST(deleting_the_few_large_values_makes_room)
 	uint32_t groups = 0;
 	char key[32];
 
-	start(&rig);
+	rig_begin(&rig);
 	for (int rc = 0; rc == 0; groups++) {
 		for (int member = 0; member <= 30 && rc == 0; member++) {
 			snprintf(key, sizeof(key), "%08x/%d", groups * 2654435761U, member);
@@ -245,7 +232,8 @@ TEST(a_queue_runs_through_more_tables_than_there_can_be)
 	struct rig rig = {};
 	char key[16];
 
-	start(&rig);
+	rig_begin(&rig);
+	rig_set_values(&rig, LWCKV_VALUE_PATH_STAGED, LWCKV_STAGED_BYTES_MAX);
 	for (int i = 0; i < ITEMS; i++) {
 		snprintf(key, sizeof(key), "%08d", i);
 		REQUIRE(rig_put(&rig, key, g_bytes, VALUE_BYTES) == 0, "put %d: %s", i,
@@ -270,7 +258,7 @@ TEST(a_failed_write_or_flush_makes_the_store_read_only)
 	for (int i = 0; i < 2; i++) {
 		struct rig rig = {.faulty = true};
 
-		start(&rig);
+		rig_begin(&rig);
 		CU_ASSERT(rig_put(&rig, "k", "v", 1) == 0);
 		rig_inject(&rig, io_types[i]);
 		CU_ASSERT(rig_flush(&rig) == -EIO && error_says(io_types[i]));

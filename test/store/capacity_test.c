@@ -15,13 +15,6 @@ rounds(const struct load *load)
 }
 
 static void
-start(struct rig *rig)
-{
-	rig_init(rig);
-	REQUIRE(rig_create(rig) == 0, "%s", lwckv_last_error());
-}
-
-static void
 end(struct load *load)
 {
 	CU_ASSERT(load->failures == 0);
@@ -37,7 +30,7 @@ uniform_amplification(uint32_t raw_percent)
 	struct rig rig = {.zns = {.zones = 256, .zone_bytes = 4 * MIB, .active_max = 14}};
 	struct load load;
 
-	start(&rig);
+	rig_begin(&rig);
 	load_init(&load, &rig, 1024 * MIB * raw_percent / 100, 1024);
 
 	double fill = load_put(&load, LOAD_SCATTERED, load.keys);
@@ -78,7 +71,7 @@ overwrite_a_full_store(struct rig rig)
 	static const enum load_order orders[] = {LOAD_UNIFORM, LOAD_ZIPFIAN, LOAD_SEQUENTIAL};
 	struct load load;
 
-	start(&rig);
+	rig_begin(&rig);
 	load_init(&load, &rig, rig_info(&rig).capacity_bytes, 1024);
 	printf("\n    fill %.2f;", load_put(&load, LOAD_SCATTERED, load.keys));
 	for (size_t i = 0; i < 3; i++) {
@@ -142,7 +135,7 @@ TEST(past_capacity_puts_fail_and_deletes_free_nearly_dead_zones)
 	struct rig rig = {.zns = {.zones = 200, .zone_bytes = 2 * MIB, .active_max = 6}};
 	struct load load;
 
-	start(&rig);
+	rig_begin(&rig);
 
 	uint64_t capacity = rig_info(&rig).capacity_bytes;
 
@@ -164,7 +157,7 @@ TEST(with_plenty_of_zones_cleaning_copies_nothing)
 	struct rig rig = {.zns = {.zones = 400, .zone_bytes = 2 * MIB}};
 	struct load load;
 
-	start(&rig);
+	rig_begin(&rig);
 	load_init(&load, &rig, 200 * MIB, 1024);
 	load_put(&load, LOAD_SCATTERED, load.keys);
 	load_put(&load, LOAD_UNIFORM, 2 * rounds(&load));

@@ -27,8 +27,36 @@ load_init(struct load *load, struct rig *rig, uint64_t charge, uint32_t value_by
 }
 
 void
+load_init_mixed(struct load *load, struct rig *rig, uint64_t charge)
+{
+	/* Less than the mean, so that no room stays unused for long. */
+	load_init(load, rig, charge, 30000);
+	load->sizes = calloc(load->keys, sizeof(*load->sizes));
+	load->room = charge - (uint64_t)load->keys * (LOAD_KEY_BYTES + LWCKV_RECORD_CHARGE_BYTES);
+	REQUIRE(load->sizes != NULL, "out of memory");
+}
+
+static uint32_t
+load_size(const struct load *load, uint32_t index)
+{
+	return load->sizes != NULL ? load->sizes[index] : load->value_bytes;
+}
+
+static void
+load_resize(struct load *load, uint32_t index)
+{
+	uint32_t size = random_below(&load->random,
+				     LOAD_VALUE_BYTES_MAX >> random_below(&load->random, 16));
+
+	load->room += load->sizes[index];
+	load->sizes[index] = spdk_min(size, load->room);
+	load->room -= load->sizes[index];
+}
+
+void
 load_fini(struct load *load)
 {
+	free(load->sizes);
 	free(load->stamps);
 }
 
@@ -74,7 +102,10 @@ load_write(struct load *load, uint32_t index, bool put)
 	*slot = (struct load_slot){load, true, index, load->stamps[index]};
 	snprintf(slot->key, sizeof(slot->key), "%016x", index);
 	load->stamps[index] = put ? ++load->stamp : 0;
-	slot->value = (struct iovec){put ? load_value(load->stamp) : NULL, load->value_bytes};
+	if (load->sizes != NULL) {
+		load_resize(load, index);
+	}
+	slot->value = (struct iovec){put ? load_value(load->stamp) : NULL, load_size(load, index)};
 	load->in_flight++;
 	REQUIRE((put ? lwckv_put(channel, slot->key, LOAD_KEY_BYTES, &slot->value, 1, NULL,
 				 load_written, slot)
@@ -119,8 +150,8 @@ load_get(struct load *load, enum load_order order, uint64_t count)
 
 		snprintf(key, sizeof(key), "%016x", index);
 		REQUIRE(rig_get(load->rig, key, value, sizeof(value), NULL) == 0 &&
-				memcmp(value, load_value(load->stamps[index]), load->value_bytes) ==
-					0,
+				memcmp(value, load_value(load->stamps[index]),
+				       load_size(load, index)) == 0,
 			"key %s is missing or wrong", key);
 	}
 }
@@ -151,15 +182,21 @@ load_thin(struct load *load, uint32_t keep_one_in)
 }
 
 void
-load_check(struct load *load)
+load_scan(const struct load *load, uint32_t first, uint32_t end, uint64_t snapshot)
 {
-	static uint8_t buffer[1 << 20];
+	static uint8_t buffer[8 << 20];
 	struct lwckv_item items[500];
 	struct lwckv_scan_opts opts;
 	struct outcome page = {.result.more = true};
-	uint32_t index = 0;
+	char bounds[2][LOAD_KEY_BYTES + 1], key[LOAD_KEY_BYTES + 1];
+	uint32_t index = first;
 
 	lwckv_scan_opts_init(&opts, sizeof(opts));
+	opts.snapshot = snapshot;
+	opts.start = bounds[0];
+	opts.start_len = first > 0 ? sprintf(bounds[0], "%016x", first) : 0;
+	opts.end = bounds[1];
+	opts.end_len = end < load->keys ? sprintf(bounds[1], "%016x", end) : 0;
 	while (page.result.more) {
 		page.done = false;
 		REQUIRE(rig_wait(lwckv_scan(load->rig->channel, items, SPDK_COUNTOF(items), buffer,
@@ -168,22 +205,26 @@ load_check(struct load *load)
 			"%s", lwckv_last_error());
 		for (const struct lwckv_item *item = items; item < items + page.result.count;
 		     item++, index++) {
-			char key[LOAD_KEY_BYTES + 1];
-
-			while (index < load->keys && load->stamps[index] == 0) {
+			while (index < end && load->stamps[index] == 0) {
 				index++;
 			}
 			snprintf(key, sizeof(key), "%016x", index);
-			REQUIRE(index < load->keys && memcmp(item->key, key, LOAD_KEY_BYTES) == 0 &&
-					item->value_len == load->value_bytes &&
+			REQUIRE(index < end && memcmp(item->key, key, LOAD_KEY_BYTES) == 0 &&
+					item->value_len == load_size(load, index) &&
 					memcmp(item->value, load_value(load->stamps[index]),
-					       load->value_bytes) == 0,
+					       item->value_len) == 0,
 				"key %s is missing or wrong", key);
 			opts.after = item->key;
 			opts.after_len = item->key_len;
 		}
 	}
-	for (; index < load->keys; index++) {
+	for (; index < end; index++) {
 		REQUIRE(load->stamps[index] == 0, "key %x is missing", index);
 	}
+}
+
+void
+load_check(struct load *load)
+{
+	load_scan(load, 0, load->keys, 0);
 }

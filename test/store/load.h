@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Numbered records of one size, written many at a time. It remembers each key's last write. */
+/* Numbered records, written many at a time. It remembers each key's last write. */
 
 #ifndef LWCKV_TEST_STORE_LOAD_H
 #define LWCKV_TEST_STORE_LOAD_H
@@ -9,7 +9,7 @@
 
 #define LOAD_DEPTH 64U
 #define LOAD_KEY_BYTES 16U
-#define LOAD_VALUE_BYTES_MAX (64U << 10)
+#define LOAD_VALUE_BYTES_MAX (1U << 20)
 
 enum load_order {
 	/* Each key once, all over the key space. */
@@ -23,6 +23,9 @@ struct load {
 	struct rig *rig;
 	uint32_t keys;
 	uint32_t value_bytes;
+	/* If not NULL: each key's size. Puts then take any size, up to what `room` has left. */
+	uint32_t *sizes;
+	uint64_t room;
 	uint64_t random;
 	/* Moves the start of an order, or its hot keys. */
 	uint32_t first_turn;
@@ -43,6 +46,8 @@ struct load {
 
 /* With as many keys as count for that many bytes. */
 void load_init(struct load *load, struct rig *rig, uint64_t charge, uint32_t value_bytes);
+/* With sizes from 0 to 1 MiB, that keep the keys at that many bytes. */
+void load_init_mixed(struct load *load, struct rig *rig, uint64_t charge);
 void load_fini(struct load *load);
 
 /* Puts that fail with -ENOSPC are counted. */
@@ -59,5 +64,7 @@ void load_thin(struct load *load, uint32_t keep_one_in);
 
 /* Scans the whole store, which must hold just what was written. */
 void load_check(struct load *load);
+/* The same for the keys with these numbers, at a snapshot unless that is 0. */
+void load_scan(const struct load *load, uint32_t first, uint32_t end, uint64_t snapshot);
 
 #endif

@@ -335,6 +335,40 @@ rig_flush(struct rig *rig)
 	return rig_wait(lwckv_flush(rig->channel, rig_done, &outcome), &outcome);
 }
 
+void
+rig_begin(struct rig *rig)
+{
+	rig_init(rig);
+	REQUIRE(rig_create(rig) == 0, "%s", lwckv_last_error());
+}
+
+int
+rig_compact(struct rig *rig)
+{
+	struct outcome outcome = {};
+
+	return rig_wait(lwckv_compact(rig->channel, NULL, rig_done, &outcome), &outcome);
+}
+
+struct lwckv_options
+rig_options(struct rig *rig)
+{
+	struct lwckv_options options;
+
+	lwckv_get_options(rig->store, &options, sizeof(options));
+	return options;
+}
+
+void
+rig_set_values(struct rig *rig, enum lwckv_value_path path, uint32_t large_value_bytes)
+{
+	struct lwckv_options options = rig_options(rig);
+
+	options.value_path = path;
+	options.large_value_bytes = large_value_bytes;
+	REQUIRE(lwckv_set_options(rig->store, &options) == 0, "%s", lwckv_last_error());
+}
+
 int
 main(int argc, char **argv)
 {

@@ -59,6 +59,8 @@ void rig_delete_bdevs(struct rig *rig);
 void rig_inject(struct rig *rig, const char *io_type);
 
 struct lwckv_plan rig_plan(struct rig *rig);
+/* Both rig_init() and rig_create(), which must succeed. */
+void rig_begin(struct rig *rig);
 int rig_create(struct rig *rig);
 int rig_open(struct rig *rig);
 int rig_close(struct rig *rig, bool flush);
@@ -75,5 +77,14 @@ int rig_get(struct rig *rig, const char *key, void *value, size_t size,
 	    struct lwckv_result *result);
 int rig_delete(struct rig *rig, const char *key);
 int rig_flush(struct rig *rig);
+int rig_compact(struct rig *rig);
+struct lwckv_options rig_options(struct rig *rig);
+void rig_set_values(struct rig *rig, enum lwckv_value_path path, uint32_t large_value_bytes);
+
+static inline bool
+error_says(const char *text)
+{
+	return strstr(lwckv_last_error(), text) != NULL;
+}
 
 #endif

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "buffer/radix.h"
+#include "util/radix.h"
 #include "common/model.h"
 
 TEST(the_radix_tree_finds_what_a_search_of_its_bounds_does)

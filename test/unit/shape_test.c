@@ -3,6 +3,7 @@
 /* Geometry, edits, and the planner's choices, with no device. */
 
 #include "common/test.h"
+#include "compact/collect.h"
 #include "compact/plan.h"
 #include "manifest/edit.h"
 
@@ -191,7 +192,10 @@ TEST(a_push_down_first_has_a_full_child_divided)
 
 TEST(cleaning_is_chosen_only_when_it_is_much_cheaper)
 {
-	struct plan_inputs inputs = {.shape = &g.shape};
+	struct collection collection = {};
+	struct buffer buffer = {};
+	struct plan_inputs inputs = {
+		.shape = &g.shape, .buffer = &buffer, .collection = &collection};
 	struct plan plan;
 
 	set_up();

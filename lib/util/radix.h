@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The RH-Tree's inner nodes: a path-compressed radix tree over the partitions' lower bounds. */
+/* A path-compressed radix tree over the lower bounds of key ranges. */
 
-#ifndef LWCKV_BUFFER_RADIX_H
-#define LWCKV_BUFFER_RADIX_H
+#ifndef LWCKV_UTIL_RADIX_H
+#define LWCKV_UTIL_RADIX_H
 
 #include "util/key.h"
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "buffer/radix.h"
+#include "util/radix.h"
 
 static inline uint32_t
 radix_symbol(struct key key, uint32_t depth)

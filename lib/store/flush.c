@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The operations that wait for the background: sync, flush and compact. */
+
+#include "store/op.h"
+
+static int
+sync_start(struct op *op, const struct call *call)
+{
+	op->sync_seq = op->result.version = op->store->buffer.written.seq;
+	op_finish(op, 0);
+	return 0;
+}
+
+int
+lwckv_sync(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg)
+{
+	return channel_call(channel, &(struct call){sync_start, false, cb_fn, cb_arg});
+}
+
+/* Returns STEP_BLOCKED for as long as the jobs can go on. */
+static int
+flush_await_jobs(struct lwckv_store *store, const char *what)
+{
+	const struct compactor *compactor = &store->compactor;
+
+	if (compactor->rc != 0) {
+		return fail(compactor->rc, "cannot %s: %s", what, compactor->cause);
+	}
+	if (compactor->stuck && !snapshot_expire_oldest(store)) {
+		return fail(-ENOSPC, "cannot %s: the store has no room for that", what);
+	}
+	return STEP_BLOCKED;
+}
+
+int
+store_await_drain(struct lwckv_store *store, uint64_t horizon)
+{
+	return buffer_has_runs_before(&store->buffer, horizon) ? flush_await_jobs(store, "flush")
+							       : STEP_NEXT;
+}
+
+static int
+flush_await_runs(struct flow *flow)
+{
+	return store_await_drain(op_of(flow)->store, op_of(flow)->flush_horizon);
+}
+
+static const struct step g_flush_steps[] = {
+	{"wait for the runs to leave PM", flush_await_runs},
+	{},
+};
+
+void
+flush_await(struct op *op, void (*done)(struct flow *flow, int rc))
+{
+	struct lwckv_store *store = op->store;
+
+	op->sync_seq = op->result.version = store->buffer.written.seq;
+	op->flush_horizon = compactor_drain(&store->compactor);
+	flow_start(&op->flow, &store->queue, g_flush_steps, done);
+}
+
+static int
+flush_start(struct op *op, const struct call *call)
+{
+	flush_await(op, op_flow_done);
+	return 0;
+}
+
+int
+lwckv_flush(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg)
+{
+	return channel_call(channel, &(struct call){flush_start, true, cb_fn, cb_arg});
+}
+
+/* A purge that has begun meanwhile is part of what the operator asked for. */
+static int
+compact_await_walk(struct flow *flow)
+{
+	struct op *op = op_of(flow);
+	struct lwckv_store *store = op->store;
+	const struct shape *shape = &store->manifest.shape;
+	const struct walk *walk = &store->compactor.walks[WALK_MANUAL],
+			  *purge = &store->compactor.walks[WALK_PURGE];
+
+	if (walk->stage == WALK_IDLE &&
+	    (purge->stage == WALK_IDLE || shape->purged_seq >= op->result.version)) {
+		job_report(store, op->scan.opts.job, 1000);
+		return STEP_NEXT;
+	}
+
+	int rc = job_report(store, op->scan.opts.job, walk_progress(walk, shape));
+
+	return rc != 0 ? rc : flush_await_jobs(store, "compact");
+}
+
+static const struct step g_compact_steps[] = {
+	{"wait for the walk", compact_await_walk},
+	{},
+};
+
+static void
+compact_done(struct flow *flow, int rc)
+{
+	struct lwckv_store *store = op_of(flow)->store;
+
+	compactor_end_walk(&store->compactor, WALK_MANUAL);
+	store->compacting = false;
+	op_finish(op_of(flow), rc);
+}
+
+static int
+compact_start(struct op *op, const struct call *call)
+{
+	struct lwckv_store *store = op->store;
+	struct key_buf lower, upper;
+
+	if (store->compacting) {
+		return fail(-EBUSY, "store '%s' is being compacted: wait for that, or cancel it",
+			    store->opts.name);
+	}
+	op->scan = call->scan;
+	op->result.version = store->buffer.written.seq;
+	store->compacting = true;
+	scan_bounds(&op->scan.opts, &lower, &upper);
+	compactor_walk(&store->compactor, WALK_MANUAL, key_of(&lower), key_of(&upper));
+	flow_start(&op->flow, &store->queue, g_compact_steps, compact_done);
+	return 0;
+}
+
+int
+lwckv_compact(struct lwckv_channel *channel, const struct lwckv_scan_opts *opts, lwckv_op_fn cb_fn,
+	      void *cb_arg)
+{
+	struct call call = {compact_start, true, cb_fn, cb_arg};
+	int rc = scan_take_opts(&call.scan.opts, opts);
+
+	return rc != 0 ? rc : channel_call(channel, &call);
+}
