@@ -4,14 +4,30 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 bin=build/${LWCKV_VARIANT:-sanitized}/bin
+logs=$bin/../logs
+rm -rf "$logs"
+mkdir -p "$logs"
 
-"$bin/unit_test"
-"$bin/sim" 1 32 "$(nproc)"
+# part NAME COMMAND...: prints its output in one piece, and notes a failure.
+part() {
+	local name=$1 start=$SECONDS
+	shift
+	"$@" >"$logs/$name" 2>&1 || echo "$name" >>"$logs/failed"
+	printf '== %s, %d s\n%s\n' "$name" $((SECONDS - start)) "$(<"$logs/$name")"
+}
+
+part unit "$bin/unit_test"
+part sim "$bin/sim" 1 32 "$(nproc)"
 
 # Each of these keeps about one core busy.
-"$bin/store_test" >"$bin/store_test.log" 2>&1 &
-status=0
-/usr/bin/python3 -m pytest -q --durations=5 test/daemon || status=$?
-wait $! || status=$?
-cat "$bin/store_test.log"
-exit $status
+part store "$bin/store_test" &
+part daemon /usr/bin/python3 -m pytest -q --durations=5 test/daemon
+wait
+
+[[ -f $logs/failed ]] || exit 0
+while read -r name; do
+	echo "== FAILED: $name"
+	grep -E -B1 '^ +[0-9]+\. .*\.c:[0-9]+|FAILED|^E  |ERROR:|runtime error' "$logs/$name" | tail -n 40 ||
+		tail -n 20 "$logs/$name"
+done <"$logs/failed"
+exit 1

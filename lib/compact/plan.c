@@ -424,12 +424,16 @@ static enum plan_attempt
 plan_device(const struct plan_inputs *inputs, bool copying, struct plan *plan)
 {
 	enum plan_attempt attempt = plan_ahead(inputs, plan);
+	struct plan sweep;
 
 	if (attempt != ATTEMPT_READY) {
-		attempt = plan_stagger(inputs, plan);
-	}
-	if (attempt != ATTEMPT_READY) {
 		attempt = plan_work(inputs, copying, plan);
+		/* A sweep goes before flushes, but not before a merge that a flush waits for. */
+		if ((attempt != ATTEMPT_READY || plan->source == NULL || plan->kind == JOB_FLUSH) &&
+		    plan_stagger(inputs, &sweep) == ATTEMPT_READY) {
+			*plan = sweep;
+			return ATTEMPT_READY;
+		}
 	}
 	if (attempt == ATTEMPT_NOTHING && inputs->auditing) {
 		attempt = plan_audit(inputs, plan);

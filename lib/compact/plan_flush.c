@@ -14,6 +14,8 @@
 
 /* The most tables' worth that one flush takes, since all of it might belong to one table. */
 #define FLUSH_TABLES_MAX 8U
+/* With less of PM free, any partition is worth flushing. */
+#define FLUSH_ANY_FREE_PERCENT 14U
 
 /* About what a pointer takes. */
 #define SEGMENT_POINTER_BYTES 24U
@@ -231,8 +233,11 @@ plan_flush(const struct plan_inputs *inputs, bool copying, struct plan *plan)
 		if (result != ATTEMPT_WAIT) {
 			break;
 		}
-		/* Small segments are not worth writing just because a large one has to wait. */
+		/* Small segments are not worth writing just because a large one has to wait, unless
+		 * writers would. */
 		if (plan_running(inputs) > 0 &&
+		    buffer->chunks->free * 100ULL >
+			    (uint64_t)buffer->chunks->count * FLUSH_ANY_FREE_PERCENT &&
 		    !buffer_has_runs_before(buffer, inputs->drain_horizon)) {
 			least = spdk_max(least, urges[best] / 2);
 		}

@@ -24,6 +24,12 @@ bytes_reserve(struct bytes *bytes, size_t count, struct rpc_error *error)
 	return 0;
 }
 
+const char *
+encoding_name(enum encoding encoding)
+{
+	return g_encoding_names[encoding];
+}
+
 bool
 encoding_parse(const struct spdk_json_val *name, enum encoding *encoding)
 {

@@ -23,6 +23,7 @@ struct bytes {
 /* Makes room for `count` more. */
 int bytes_reserve(struct bytes *bytes, size_t count, struct rpc_error *error);
 
+const char *encoding_name(enum encoding encoding);
 bool encoding_parse(const struct spdk_json_val *name, enum encoding *encoding);
 
 /* Appends what the string stands for. `what` names it in the error. */

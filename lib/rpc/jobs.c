@@ -229,6 +229,7 @@ rpc_write_job(struct spdk_json_write_ctx *w, const struct rpc_job *job)
 		rpc_write_message(w, "error", job->error.message);
 	}
 	if (job->ended && job->verifies) {
+		spdk_json_write_named_string(w, "encoding", encoding_name(job->encoding));
 		rpc_write_findings(w, job);
 	}
 	spdk_json_write_object_end(w);

@@ -59,7 +59,7 @@ class Connection:
                 raise RpcError(
                     -errno.ECONNREFUSED,
                     f"cannot reach the daemon at {self.path}: {error.strerror or error}. "
-                    "Start it with 'make run', or name its socket with -s",
+                    "Start lwckv_tgt (in a checkout: make run), or name its socket with -s",
                 ) from None
             sock.setblocking(False)
             self._lanes[number] = _Lane(sock)

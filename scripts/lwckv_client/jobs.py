@@ -77,8 +77,9 @@ def render(jobs: list[Json]) -> list[str]:
     for job, line in zip(jobs, rendered, strict=True):
         notes = [job["error"]] if job.get("error") else []
         for damage in job.get("errors", []):
-            encoding = f" ({damage['encoding']})" if "encoding" in damage else ""
-            notes.append(damage_line(damage["start"], damage.get("end", "")) + encoding)
+            encoding = damage.get("encoding", job.get("encoding", "utf8"))
+            named = f" ({encoding})" if encoding != "utf8" else ""
+            notes.append(damage_line(damage["start"], damage.get("end", "")) + named)
         if job.get("more"):
             notes.append("and in more places")
         if job["kind"] == "verify" and job["state"] == "done" and not notes:

@@ -41,7 +41,7 @@ def call(daemon, method, **params):
         ("scan", {"prefix": "k" * 4097}, E2BIG, "prefix"),
         ("write_batch", {"ops": {}}, EINVAL, "ops must be an array"),
         ("write_batch", {"ops": [PUT, 1]}, EINVAL, "entry 1"),
-        ("write_batch", {"ops": [PUT, {"op": "swap"}]}, EINVAL, "entry 1: op must be"),
+        ("write_batch", {"ops": [PUT, {"op": "swap"}]}, EINVAL, "entry 1: an object is expected"),
         ("write_batch", {"ops": [PUT, {"op": "delete", "key": ""}]}, EINVAL, "entry 1"),
         ("commit_batch", {"batch": 0}, EINVAL, "no such staged batch"),
         ("flush", {"name": "none"}, ENODEV, "no store"),
@@ -75,7 +75,7 @@ def test_later_entries_of_a_batch_win(shared):
     ops = [{"op": "put", "key": "b/1", "value": "old"}, {"op": "put", "key": "b/2", "value": "x"}]
     ops += [{"op": "put", "key": "b/1", "value": "new"}, {"op": "delete", "key": "b/2"}]
     version = call(shared, "write_batch", ops=ops)["version"]
-    items = [{"key": "b/1", "value": "new", "version": version - 1}]
+    items = [{"key": "b/1", "value": "new", "size": 3, "version": version - 1}]
     assert call(shared, "scan", prefix="b/") == {"items": items}
     assert call(shared, "get", key="b/1", offset=1, length=1)["value"] == "e"
 

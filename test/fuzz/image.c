@@ -70,10 +70,18 @@ LLVMFuzzerInitialize(int *argc, char ***argv)
 
 	spdk_log_set_print_level(SPDK_LOG_DISABLED);
 	spdk_log_set_level(SPDK_LOG_DISABLED);
-	trial_begin(2, FUZZ_KEYS);
+	/* A store with compression has both kinds of block. */
+	for (uint64_t seed = 2; trial_begin(seed, FUZZ_KEYS),
+		      trial_is_alone() || g_trial.opts.capacity_bdev_name != NULL ||
+					g_trial.opts.compression == LWCKV_COMPRESSION_NONE;
+	     seed += 8) {
+		trial_end();
+	}
+	g_trial.driver.mixed_permille = 0;
+	g_trial.driver.rare_spacing = 200;
 	/* Small records, so that most bytes are structure and not values. */
 	g_trial.driver.value_bytes = 8;
-	g_trial.driver.large_bytes = 9000;
+	g_trial.driver.large_bytes = 10000;
 	for (int round = 0; round < 4; round++) {
 		trial_flush();
 		trial_work(round == 0 ? 1500 : 300);
