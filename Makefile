@@ -12,6 +12,7 @@
 
 PREFIX ?= /usr/local
 SEEDS ?= 1 800
+LARGE_SEEDS ?= 1 24
 FUZZ_SECONDS ?= 600
 JOBS ?= $(shell nproc)
 SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
@@ -74,9 +75,10 @@ coverage: test-build
 	@LWCKV_VARIANT=coverage test/run.sh
 	gcovr --filter lib/ --gcov-ignore-parse-errors --print-summary --fail-under-line 90 build/coverage
 
-sim: test-build
-	@$(BUILD) build/bin/sim
+sim: setup
+	@$(BUILD) build/bin/sim build/bin/sim_large
 	build/bin/sim $(SEEDS) $(JOBS)
+	build/bin/sim_large $(LARGE_SEEDS) $(JOBS)
 
 fuzz: setup
 	@mk/packages.sh fuzz

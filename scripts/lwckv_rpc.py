@@ -45,7 +45,11 @@ BATCH = _arg("batch", type=int, help="from lwckv_open_batch")
 OPS = _arg("ops", type=_ops, help='JSON such as [{"op": "put", "key": "k", "value": "v"}], or -')
 ENCODING = _arg("-e", "--encoding", choices=ENCODINGS, help="of keys and values (utf8)")
 SNAPSHOT = _arg("--snapshot", type=int, help="read as of this one, from lwckv_create_snapshot")
-RANGE = [_arg("--start", help="the first key"), _arg("--end", help="stop before this key")]
+RANGE = [
+    _arg("--start", help="the first key"),
+    _arg("--end", help="stop before this key"),
+    _arg("--prefix"),
+]
 JOB = [NAME, *RANGE, ENCODING, _switch("--background", "return the job's number at once")]
 DEVICES = [
     _arg("-b", "--bdev-name", help="without one, the store lives in PM alone"),
@@ -158,7 +162,6 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
         [
             NAME,
             *RANGE,
-            _arg("--prefix"),
             _arg("--limit", type=int, help="of the page (1000)"),
             _arg("--cursor", help="from the page before"),
             _switch("--keys-only", "leave the values out"),

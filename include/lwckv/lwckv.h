@@ -14,6 +14,9 @@
  *
  * Keys, values, iovecs and arrays are the caller's. They must stay valid and unchanged until the
  * callback runs, and need not be DMA memory. Option structs are read only during the call.
+ *
+ * Reserved fields must be zero. If one is not, or a field that only a later release knows, the call
+ * gets -EINVAL. Structs that are passed in arrays or inside others keep their size for ever.
  */
 
 #ifndef LWCKV_H
@@ -51,7 +54,8 @@ extern "C" {
 #define LWCKV_RECORD_CHARGE_BYTES 48U
 /** The longest name of a store. */
 #define LWCKV_NAME_BYTES_MAX 63U
-/** With this many operations in flight on a channel, the next gets -ENOMEM. */
+/** With this many operations in flight on a store or a channel, the next gets -ENOMEM. Try it again
+ * from the callback of another. */
 #define LWCKV_QUEUE_DEPTH 1024U
 
 struct lwckv_store;
@@ -156,10 +160,9 @@ struct lwckv_store_opts {
 	 * calling thread, whose operations then cost no message.
 	 */
 	bool spread;
-	uint8_t reserved[2];
+	uint8_t reserved[6];
 	/** Create only, with a bdev. Default: none. */
 	enum lwckv_compression compression;
-	uint8_t reserved2[4];
 };
 
 /** \param opts_size sizeof(*opts). */
@@ -391,6 +394,8 @@ struct lwckv_stats {
 	/** Reads among them, and the rest. */
 	uint64_t read_errors;
 	uint64_t write_errors;
+	/** How often an operation, a verify or a collection has met damaged data. */
+	uint64_t damage_errors;
 	uint64_t pm_write_bytes;
 	/** Reads of an index or a filter that was not in PM. */
 	uint64_t metadata_misses;
@@ -457,7 +462,7 @@ struct lwckv_stats {
 	/** Key ranges that jobs could not read. lwckv_verify() names them. */
 	uint64_t lost_ranges;
 	uint64_t value_tables;
-	/** What segments point at in them. */
+	/** What segments and PM point at in them. */
 	uint64_t value_live_bytes;
 	/** Range deletes that are not purged yet. */
 	uint64_t range_tombstones;
@@ -475,7 +480,8 @@ int lwckv_get_stats(struct lwckv_store *store, struct lwckv_stats *stats, size_t
 /**
  * The calling SPDK thread's channel, which only that thread may use and put. It stays valid until
  * it is put, even if the store is closed first. On another thread than the store's, most errors
- * come through the callback.
+ * come through the callback, and the caller sees to it that the store's close does not complete
+ * during this call.
  *
  * \return NULL if there is no memory, or the caller is not an SPDK thread.
  */
@@ -558,6 +564,7 @@ struct lwckv_batch_op {
 	const void *end;
 	size_t end_len;
 	uint64_t version;
+	uint8_t reserved[8];
 };
 
 /** Applies all the entries or none. Later entries win. They get consecutive versions, but for
@@ -569,6 +576,7 @@ struct lwckv_snapshot_opts {
 	size_t opts_size;
 	/** It expires once it has not been used for so long. Default 300; 0 is no limit. */
 	uint64_t lease_sec;
+	uint8_t reserved[8];
 };
 
 void lwckv_snapshot_opts_init(struct lwckv_snapshot_opts *opts, size_t opts_size);
@@ -598,7 +606,8 @@ struct lwckv_read_opts {
 
 void lwckv_read_opts_init(struct lwckv_read_opts *opts, size_t opts_size);
 
-/** Copies as much of the value as the iovecs hold. The callback gets -ENOENT for an absent key. */
+/** Copies as much of the value as the iovecs hold. The callback gets -ENOENT for an absent key.
+ * After any other error the iovecs may hold anything. */
 int lwckv_get(struct lwckv_channel *channel, const void *key, size_t key_len,
 	      const struct iovec *value, int value_count, const struct lwckv_read_opts *opts,
 	      lwckv_op_fn cb_fn, void *cb_arg);
@@ -612,6 +621,7 @@ struct lwckv_get_op {
 	int rc;
 	uint64_t size;
 	uint64_t version;
+	uint8_t reserved[8];
 };
 
 /**
@@ -666,6 +676,7 @@ struct lwckv_item {
 	const void *value;
 	size_t value_len;
 	uint64_t version;
+	uint8_t reserved[8];
 };
 
 /**
@@ -694,7 +705,7 @@ void lwckv_iterator_free(struct lwckv_iterator *iterator);
 
 /**
  * Takes the next page, with a `count` of 0 at the end. One at a time. Without a snapshot in the
- * options, the first takes the moment.
+ * options, the first takes the moment. Once that expires, every fill gets -ETIME.
  */
 int lwckv_iterator_fill(struct lwckv_iterator *iterator, lwckv_op_fn cb_fn, void *cb_arg);
 
@@ -719,7 +730,8 @@ struct lwckv_range {
 /**
  * Reads and checks all records of the keys that the options select, and lists the ranges in which
  * some are damaged or lost. Damage is a result, and no error. It stops when the ranges or the
- * buffer are full.
+ * buffer are full: go on with the last range's end as `start`. Verifies run one at a time, and take
+ * each key as it is when they reach it.
  */
 int lwckv_verify(struct lwckv_channel *channel, struct lwckv_range *ranges, uint32_t range_count,
 		 void *buffer, size_t buffer_bytes, const struct lwckv_scan_opts *opts,
@@ -728,7 +740,7 @@ int lwckv_verify(struct lwckv_channel *channel, struct lwckv_range *ranges, uint
 /**
  * Flushes, merges the tables that hold the keys which the options select down to the last level,
  * and drops what is dead in them. Without bounds it collects value tables too. -EBUSY while another
- * runs.
+ * runs. Of the options it uses the keys and the job.
  */
 int lwckv_compact(struct lwckv_channel *channel, const struct lwckv_scan_opts *opts,
 		  lwckv_op_fn cb_fn, void *cb_arg);
@@ -751,7 +763,8 @@ struct lwckv_zone {
 	uint32_t reserved;
 	uint64_t capacity_bytes;
 	uint64_t written_bytes;
-	/** Its segments, and the values that segments point at; the size of its value table. */
+	/** Its segments and live values, which are all while PM points at some; the size of its
+	 * value table. */
 	uint64_t live_bytes;
 	uint64_t value_bytes;
 };

@@ -20,8 +20,8 @@ struct run {
 	bool unsure;
 	/* For a copy: the range tombstones up to this one cover nothing in it. */
 	uint64_t erased_seq;
-	/* It is a copy that has kept versions for readers. */
-	bool keeps_old;
+	/* If it is a copy that has kept versions for readers: the oldest view then, and one. */
+	uint64_t kept_until;
 	/* The index of the records since the last seal. NULL once the run is frozen. */
 	struct leaf *leaf;
 	/* Newest first; and those that were merged away, but that a reader may still have. */

@@ -290,6 +290,8 @@ collect_fetch(struct job *job)
 		return STEP_YIELD;
 	}
 	if (rc == 0) {
+		job->compactor->counters.damaged_pieces +=
+			collection->fetching && collection->damaged;
 		collection->fetching = false;
 		collection->attempts = 0;
 	}

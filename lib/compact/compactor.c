@@ -97,6 +97,18 @@ compactor_is_awaited(const struct compactor *compactor)
 		buffer_has_runs_before(compactor->buffer, inputs->drain_horizon));
 }
 
+/* What copies have kept for readers counts as live in them, also once those have ended. */
+static void
+compactor_doubt_copies(struct compactor *compactor)
+{
+	struct run *run;
+
+	TAILQ_FOREACH(run, &compactor->buffer->runs, link) {
+		run->unsure |=
+			run->kept_until != 0 && run->kept_until <= compactor->shape->oldest_view;
+	}
+}
+
 bool
 compactor_poll(struct compactor *compactor)
 {
@@ -113,6 +125,9 @@ compactor_poll(struct compactor *compactor)
 	    (situation == compactor->planned_for && !compactor_is_awaited(compactor)) ||
 	    (compactor->cramped && !compactor_is_idle(compactor))) {
 		return false;
+	}
+	if (pm_is_alone(compactor->buffer->pm)) {
+		compactor_doubt_copies(compactor);
 	}
 	compactor->planned_for = situation;
 	compactor->inputs.cramped = compactor->cramped > 0;
@@ -191,26 +206,30 @@ compactor_remove_view(struct compactor *compactor, uint64_t seq)
 	views_remove(&compactor->views, seq);
 	compactor->shape->oldest_view = views_oldest(&compactor->views);
 	compactor->events += compactor->shape->kept > 0 && compactor->shape->oldest_view > seq;
+	if (compactor->stuck && seq < compactor->buffer->written.seq) {
+		compactor_reconsider(compactor);
+	}
 }
 
 bool
-compactor_throttle(struct compactor *compactor, uint64_t bytes)
+compactor_throttle(struct compactor *compactor, enum throttle_kind kind, uint64_t bytes)
 {
-	double rate = (double)compactor->bytes_per_second;
+	struct throttle *throttle = &compactor->throttles[kind];
 
 	/* A close waits for the jobs. */
-	if (spdk_likely(rate == 0) || compactor->paused) {
+	if (spdk_likely(compactor->bytes_per_second == 0) || compactor->paused) {
 		return false;
 	}
 
+	bool shared = compactor->verifying && !compactor_is_idle(compactor);
+	double rate = (double)compactor->bytes_per_second / (shared ? 2 : 1);
 	uint64_t now = spdk_get_ticks();
-	double earned =
-		rate * (double)(now - compactor->credit_ticks) / (double)spdk_get_ticks_hz();
+	double earned = rate * (double)(now - throttle->ticks) / (double)spdk_get_ticks_hz();
 
-	compactor->credit_bytes =
-		spdk_min(compactor->credit_bytes + earned, rate / COMPACTOR_BURST_SHARE) -
+	throttle->credit_bytes =
+		spdk_min(throttle->credit_bytes + earned, rate / COMPACTOR_BURST_SHARE) -
 		(double)bytes;
-	compactor->credit_ticks = now;
-	compactor->counters.throttled_polls += compactor->credit_bytes < 0;
-	return compactor->credit_bytes < 0;
+	throttle->ticks = now;
+	compactor->counters.throttled_polls += throttle->credit_bytes < 0;
+	return throttle->credit_bytes < 0;
 }

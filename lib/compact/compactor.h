@@ -30,6 +30,19 @@ struct compactor_counters {
 	uint64_t collected_values;
 	uint64_t lent_bytes;
 	uint64_t throttled_polls;
+	uint64_t damaged_pieces;
+};
+
+enum throttle_kind {
+	THROTTLE_JOBS,
+	THROTTLE_VERIFY,
+	THROTTLES,
+};
+
+/* The bytes that may be moved now, and when that was worked out. */
+struct throttle {
+	double credit_bytes;
+	uint64_t ticks;
 };
 
 struct job;
@@ -69,11 +82,10 @@ struct compactor {
 	 * could be for. */
 	uint64_t purge_ticks;
 	uint64_t purge_refused;
-	/* A limit on the background, or 0; the bytes that it may move now, and when that was worked
-	 * out. */
+	/* A limit on the background, or 0. A verify and the jobs get half each while both run. */
 	uint64_t bytes_per_second;
-	double credit_bytes;
-	uint64_t credit_ticks;
+	struct throttle throttles[THROTTLES];
+	bool verifying;
 
 	struct plan_inputs inputs;
 	struct pool jobs;
@@ -137,7 +149,7 @@ void compactor_walk(struct compactor *compactor, enum walk_kind kind, struct key
 void compactor_end_walk(struct compactor *compactor, enum walk_kind kind);
 
 /* Counts what the background has moved. Returns whether it must pause. */
-bool compactor_throttle(struct compactor *compactor, uint64_t bytes);
+bool compactor_throttle(struct compactor *compactor, enum throttle_kind kind, uint64_t bytes);
 
 /* Keeps the first error, with the current cause. Nothing is committed after it. */
 void compactor_fail(struct compactor *compactor, int rc);

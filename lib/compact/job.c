@@ -343,6 +343,7 @@ job_start(struct compactor *compactor, const struct plan *plan)
 	job->borrowed[0] = job->borrowed[1] = NULL;
 	job->segment = NULL;
 	job->balanced = job->idle = false;
+	job->outages = shape_outages(compactor->shape);
 	job_hold_runs(job);
 	job_take_views(job);
 	if (plan->kind == JOB_CLEAN) {

@@ -41,6 +41,8 @@ struct job {
 	struct value_writer values;
 	/* It found nothing to do, and has no commit. */
 	bool idle;
+	/* Those of the devices when it started. */
+	uint64_t outages;
 	/* Tables that it has besides the plan's. */
 	struct table *borrowed[2];
 	bool has_tables;

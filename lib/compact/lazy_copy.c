@@ -82,7 +82,6 @@ lazy_copy_record(struct job *job, struct source *source)
 		record_tail_init(&job->copy->tail, buffer->chunks, CHUNK_COPIES,
 				 job->plan.runs[job->plan.run_count - 1]->tail.rank);
 		job->copy->erased_seq = job->erased_seq;
-		job->copy->keeps_old = job->views.count > 0;
 		TAILQ_INSERT_TAIL(&job->copies, job->copy, link);
 	}
 	if (job->pmtable.facts.count == 0) {
@@ -99,6 +98,10 @@ lazy_copy_record(struct job *job, struct source *source)
 	uint64_t offset =
 		record_append(&job->copy->tail, buffer->chunks, buffer->staging, record, &value, 1);
 
+	if (job->views.count > 0 && (!job->merge.first_of_key || record->kind == RECORD_DELETE ||
+				     job->erasures->count > 0)) {
+		job->copy->kept_until = views_oldest(&job->views) + 1;
+	}
 	run_count(job->copy, record, offset);
 	pmtable_add(&job->pmtable, record->key, offset);
 	job->compactor->counters.written_bytes[JOB_LAZY_COPY] +=

@@ -26,6 +26,18 @@ plan_zones_kept(const struct shape *shape, const struct zones *zones)
 }
 
 uint32_t
+plan_zones_in_pieces(const struct plan_inputs *inputs, const struct zones *zones)
+{
+	const struct zone *zone;
+	uint64_t pages = 0;
+
+	TAILQ_FOREACH(zone, &zones->open, link) {
+		pages += zone->capacity_pages - zone->written_pages;
+	}
+	return inputs->desperate ? (uint32_t)(pages / zones->zone_pages) : 0;
+}
+
+uint32_t
 plan_windows(const struct shape *shape)
 {
 	uint32_t most = shape->tables.count - shape->tables.free;
@@ -129,7 +141,8 @@ plan_reserve(const struct plan_inputs *inputs, struct plan *plan)
 		return ATTEMPT_NO_SEGMENTS;
 	}
 	plan->value_zones = plan_value_zones(shape, plan->value_bytes);
-	if (inputs->desperate && zones_free(zones) >= zones->kept + PLAN_ZONES_AFTER_MERGE) {
+	if (inputs->desperate && zones_free(zones) + plan_zones_in_pieces(inputs, zones) >=
+					 zones->kept + PLAN_ZONES_AFTER_MERGE) {
 		return ATTEMPT_READY;
 	}
 
@@ -468,8 +481,11 @@ plan_has_hope(const struct plan_inputs *inputs)
 
 	return plan_running(inputs) > 0 || shape->unlisted_segments > 0 ||
 	       inputs->buffer->pool.unlisted_runs > 0 || !TAILQ_EMPTY(&shape->values.lingering) ||
-	       (purge->stage == WALK_IDLE ? shape->erasures->count > 0 && inputs->snapshots == 0
-					  : !purge->waiting);
+	       (purge->stage == WALK_IDLE
+			? erasures_within(shape->erasures, KEY_LOWEST, KEY_LOWEST,
+					  inputs->snapshots > 0 ? shape->oldest_view
+								: UINT64_MAX) != 0
+			: !purge->waiting);
 }
 
 enum plan_result

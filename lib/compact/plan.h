@@ -188,6 +188,9 @@ enum plan_attempt {
 /* Those that a job leaves if it adds data to the device: enough to merge any table. */
 uint32_t plan_zones_kept(const struct shape *shape, const struct zones *zones);
 
+/* What the open zones have left, in zones. Only a desperate plan counts on it. */
+uint32_t plan_zones_in_pieces(const struct plan_inputs *inputs, const struct zones *zones);
+
 /* Plans the job that empties or shrinks the table, or else one that must come before it. */
 enum plan_attempt plan_relieve(const struct plan_inputs *inputs, struct table *table,
 			       struct plan *plan);
@@ -223,6 +226,7 @@ struct partition_load {
 };
 
 struct partition_load plan_load(const struct partition *partition);
+bool plan_is_walked(const struct plan_inputs *inputs, const struct partition *partition);
 bool plan_pm_is_filling(const struct plan_inputs *inputs);
 
 /* Whether PM has room for all that is live in it, so that copies take the place of flushes. */

@@ -185,7 +185,8 @@ flush_partition(const struct plan_inputs *inputs, const struct partition *partit
 
 /* How much the partition should be flushed: 0 for not at all. */
 static uint64_t
-flush_urge(const struct plan_inputs *inputs, const struct partition *partition, bool filling)
+flush_urge(const struct plan_inputs *inputs, const struct partition *partition, bool copying,
+	   bool filling)
 {
 	const struct chunk_pool *chunks = inputs->buffer->chunks;
 
@@ -202,6 +203,7 @@ flush_urge(const struct plan_inputs *inputs, const struct partition *partition, 
 
 	if (filling || ((shared || large) && !plan_keeps_all(inputs)) ||
 	    oldest->tail.rank < inputs->drain_horizon ||
+	    (!copying && plan_is_walked(inputs, partition)) ||
 	    partition->run_count > FLUSH_PARTITION_RUNS_MAX ||
 	    load.pmtables > FLUSH_PARTITION_PMTABLES_MAX) {
 		return load.chunks + 1;
@@ -219,7 +221,7 @@ plan_flush(const struct plan_inputs *inputs, bool copying, struct plan *plan)
 	uint64_t least = 1;
 
 	for (uint32_t i = 0; i < buffer->radix.count; i++) {
-		urges[i] = flush_urge(inputs, buffer->partitions[i], filling);
+		urges[i] = flush_urge(inputs, buffer->partitions[i], copying, filling);
 	}
 	/* With no job running, nothing would come of waiting, so all are tried. */
 	for (uint32_t tries = 0; tries < PLAN_TRIES || plan_running(inputs) == 0; tries++) {

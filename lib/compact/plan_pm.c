@@ -221,8 +221,8 @@ copy_fresh_charge(const struct partition *partition)
 	return charge;
 }
 
-static bool
-copy_is_walked(const struct plan_inputs *inputs, const struct partition *partition)
+bool
+plan_is_walked(const struct plan_inputs *inputs, const struct partition *partition)
 {
 	for (const struct walk *walk = inputs->walks; walk < inputs->walks + WALKS; walk++) {
 		for (uint32_t i = 0; walk->stage == WALK_RUNS && i < partition->run_count; i++) {
@@ -256,8 +256,8 @@ copy_urge(const struct plan_inputs *inputs, const struct partition *partition, b
 	     partition->run_count > PM_RUNS_MAX)) {
 		return load.charge + 1;
 	}
-	if (alone && ((partition->run_count > 1 && copy_lacks_runs(buffer)) ||
-		      copy_is_walked(inputs, partition))) {
+	if ((alone && partition->run_count > 1 && copy_lacks_runs(buffer)) ||
+	    (keeps_all && plan_is_walked(inputs, partition))) {
 		return load.charge + 1;
 	}
 	/* The sample may have missed a hot key, so no put is refused before all is counted. */

@@ -120,7 +120,8 @@ plan_start_collection(const struct plan_inputs *inputs, uint32_t zone, struct pl
 		return plan_for_table(inputs, JOB_DROP_VALUES, zone, plan);
 	}
 	plan_for_table(inputs, JOB_SURVEY, zone, plan);
-	return zones_available(values->zones) > PLAN_ZONES_AFTER_MERGE - inputs->desperate
+	return zones_available(values->zones) + plan_zones_in_pieces(inputs, values->zones) >
+			       PLAN_ZONES_AFTER_MERGE - inputs->desperate
 		       ? ATTEMPT_READY
 		       : ATTEMPT_NO_ZONES;
 }
@@ -150,7 +151,9 @@ plan_move(const struct plan_inputs *inputs, struct plan *plan)
 		return plan_unblock(inputs, table, plan);
 	}
 	if (attempt == ATTEMPT_READY &&
-	    zones_available(shape->values.zones) < PLAN_ZONES_AFTER_MERGE) {
+	    zones_available(shape->values.zones) +
+			    plan_zones_in_pieces(inputs, shape->values.zones) <
+		    PLAN_ZONES_AFTER_MERGE) {
 		plan->device = shape->values.zones->index;
 		return ATTEMPT_NO_ZONES;
 	}

@@ -40,7 +40,7 @@ job_is_throttled(struct job *job)
 	job->writer.sent_bytes = job->values.stream.sent_bytes = 0;
 	/* Writers wait for these. */
 	return kind != JOB_FLUSH && kind != JOB_DIRECT && kind < JOB_ZERO_COPY &&
-	       job->compactor->rc == 0 && compactor_throttle(job->compactor, bytes);
+	       job->compactor->rc == 0 && compactor_throttle(job->compactor, THROTTLE_JOBS, bytes);
 }
 
 int

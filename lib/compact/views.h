@@ -9,7 +9,8 @@
 
 #define VIEWS_SCANS_MAX 8U
 #define VIEWS_SNAPSHOTS_MAX 64U
-#define VIEWS_MAX (VIEWS_SCANS_MAX + VIEWS_SNAPSHOTS_MAX)
+/* With a verify. */
+#define VIEWS_MAX (VIEWS_SCANS_MAX + VIEWS_SNAPSHOTS_MAX + 1)
 
 struct views {
 	uint32_t count;

@@ -56,7 +56,10 @@ compactor_walk(struct compactor *compactor, enum walk_kind kind, struct key star
 	walk->start_ticks = spdk_get_ticks();
 	walk->horizon = buffer_run_horizon(compactor->buffer);
 	walk_enter(compactor, walk, WALK_RUNS);
-	compactor_drain(compactor);
+	if (kind == WALK_MANUAL) {
+		compactor_drain(compactor);
+	}
+	compactor_reconsider(compactor);
 }
 
 void
@@ -72,7 +75,7 @@ walk_has_runs(const struct compactor *compactor, const struct walk *walk)
 	const struct buffer *buffer = compactor->buffer;
 	const struct run *run;
 
-	if (!pm_is_alone(buffer->pm)) {
+	if (!pm_is_alone(buffer->pm) && walk->purge_seq == 0) {
 		return buffer_has_runs_before(buffer, walk->horizon);
 	}
 	TAILQ_FOREACH(run, &buffer->runs, link) {
@@ -195,7 +198,8 @@ walk_start_purge(struct compactor *compactor)
 	const struct shape *shape = compactor->shape;
 	const struct erasures *erasures = shape->erasures;
 	uint64_t limit = spdk_min(compactor->buffer->durable.seq, shape->oldest_view);
-	bool urgent = compactor->inputs.auditing ||
+	bool awaited = compactor->inputs.chunks_wanted > 0 || compactor->orders.queued_bytes > 0;
+	bool urgent = compactor->inputs.auditing || (awaited && compactor_is_idle(compactor)) ||
 		      compactor->walks[WALK_MANUAL].stage != WALK_IDLE ||
 		      erasures_bytes(erasures) > geometry_erasures_bytes(shape->geometry) / 2;
 

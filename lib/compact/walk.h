@@ -45,7 +45,7 @@ struct walk {
 	uint64_t start_ticks;
 };
 
-/* Without a device, runs are copied and not flushed. */
+/* Such a run is copied where the data stays in PM, and otherwise flushed. */
 bool walk_wants_run(const struct walk *walk, const struct shape *shape, const struct buffer *buffer,
 		    const struct run *run);
 

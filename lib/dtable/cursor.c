@@ -25,9 +25,9 @@ cursor_read_behind(struct segment_cursor *cursor, uint32_t limit)
 {
 	struct seek *seek = &cursor->seek;
 	uint32_t first = round_down(cursor->next_block, PAGE_BYTES);
-	uint32_t end = spdk_min(round_up(cursor->next_block + seek->span.bytes, PAGE_BYTES) +
-					CURSOR_BEYOND_BYTES,
-				spdk_min(first + WINDOW_DATA_BYTES, round_up(limit, PAGE_BYTES)));
+	uint32_t end = spdk_min(
+		round_up(cursor->next_block + seek->span.bytes + CURSOR_BEYOND_BYTES, PAGE_BYTES),
+		spdk_min(first + WINDOW_DATA_BYTES, round_up(limit, PAGE_BYTES)));
 	uint32_t behind = spdk_min(spdk_min(first, cursor->read_ahead_bytes),
 				   first + WINDOW_DATA_BYTES - end);
 

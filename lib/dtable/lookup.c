@@ -113,7 +113,7 @@ static int
 lookup_newest(struct lookup *lookup, struct record *record, const uint8_t **value)
 {
 	struct seek *seek = &lookup->cursor.seek;
-	struct decoder entries;
+	struct decoder entries = {};
 
 	if (!lookup->seeking) {
 		seek_init(seek, lookup->dtables, lookup->flow, lookup->segments[lookup->next],

@@ -14,7 +14,7 @@
 /* Holds any block and the pages around it, and is what a cursor reads ahead into. */
 #define WINDOW_DATA_BYTES (176U << 10)
 /* After that a cursor has a seek's buffer, its keys, and in a store with compression a block. */
-#define WINDOW_KEYS_BYTES (6 * PAGE_BYTES)
+#define WINDOW_KEYS_BYTES (6UL * PAGE_BYTES)
 #define WINDOW_BYTES (WINDOW_DATA_BYTES + SEEK_BUFFER_BYTES + WINDOW_KEYS_BYTES)
 
 SPDK_STATIC_ASSERT(BLOCK_INDEX_BYTES_MAX + 4 * PAGE_BYTES <= SEEK_BUFFER_BYTES, "too small");

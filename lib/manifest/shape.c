@@ -46,6 +46,17 @@ shape_count_table(struct shape *shape, const struct table *table, int64_t sign)
 	}
 }
 
+uint64_t
+shape_outages(const struct shape *shape)
+{
+	uint64_t outages = 0;
+
+	for (uint32_t i = 0; i < geometry_device_count(shape->geometry); i++) {
+		outages += shape->zones[i].device->counters.outages;
+	}
+	return outages;
+}
+
 int
 shape_check_devices(const struct shape *shape)
 {

@@ -46,6 +46,7 @@ static const struct {
 	STAT(device_errors),
 	STAT(read_errors),
 	STAT(write_errors),
+	STAT(damage_errors),
 	STAT(pm_write_bytes),
 	STAT(metadata_misses),
 	STAT(seals),

@@ -61,7 +61,7 @@ admit_used(const struct lwckv_store *store)
 }
 
 static bool
-admit_has_capacity(const struct op *op, uint64_t capacity)
+admit_has_capacity(const struct op *op, uint64_t used, uint64_t capacity)
 {
 	const struct lwckv_store *store = op->store;
 	const struct op_write *write = &op->write;
@@ -71,16 +71,19 @@ admit_has_capacity(const struct op *op, uint64_t capacity)
 	uint64_t percent = pm_is_alone(&store->pm) ? ADMIT_FULL_PERCENT + 1 : ADMIT_CEILING_PERCENT;
 
 	return write->puts == 0 ||
-	       admit_used(store) + write_charge(write) <=
+	       used + write_charge(write) <=
 		       capacity / 100 * (reserve ? ADMIT_RESERVE_PERCENT : percent) ||
-	       (write->orders > 0 && admit_used(store) <= capacity / 100 * ADMIT_LARGE_PERCENT);
+	       (write->orders > 0 && used <= capacity / 100 * ADMIT_LARGE_PERCENT);
 }
 
-/* No job can make room for the write. What a snapshot keeps goes before the write does. */
-static int
-admit_refuse(struct lwckv_store *store)
+/* Whether the write might fit if no reader kept anything. */
+static bool
+admit_blames_readers(const struct op *op, uint64_t capacity)
 {
-	return snapshot_expire_oldest(store) ? STEP_BLOCKED : -ENOSPC;
+	const struct lwckv_store *store = op->store;
+
+	return pm_is_alone(&store->pm) || store->manifest.shape.erasures->count > 0 ||
+	       admit_has_capacity(op, store_live_charge(store), capacity);
 }
 
 static int
@@ -90,7 +93,7 @@ admit_check_capacity(struct op *op)
 	const struct buffer *buffer = &store->buffer;
 	uint64_t capacity = admit_capacity(store);
 
-	if (spdk_likely(admit_has_capacity(op, capacity))) {
+	if (spdk_likely(admit_has_capacity(op, admit_used(store), capacity))) {
 		return 0;
 	}
 	/* Only a flush tells how much of PM's data replaces what the device has. */
@@ -101,7 +104,8 @@ admit_check_capacity(struct op *op)
 		return STEP_BLOCKED;
 	}
 	compactor_want(&store->compactor, 0, true);
-	if (!store->compactor.stuck || admit_refuse(store) == STEP_BLOCKED) {
+	if (!store->compactor.stuck ||
+	    (admit_blames_readers(op, capacity) && snapshot_yield(store))) {
 		return STEP_BLOCKED;
 	}
 	return fail(-ENOSPC,
@@ -149,7 +153,7 @@ admit_conclude(struct lwckv_store *store, int rc)
 		return fail(-EROFS, "store '%s' is read-only: %s", store->opts.name,
 			    store->compactor.cause);
 	}
-	if (rc == STEP_BLOCKED && store->compactor.stuck && admit_refuse(store) != STEP_BLOCKED) {
+	if (rc == STEP_BLOCKED && store->compactor.stuck && !snapshot_yield(store)) {
 		return fail(-ENOSPC, "store '%s' has no room left to compact in: delete some keys",
 			    store->opts.name);
 	}
@@ -167,7 +171,7 @@ admit_orders(struct op *op, bool first)
 		return admit_conclude(store, admit_check_capacity(op));
 	}
 	return orders->len + op->write.order_bytes <= orders->capacity &&
-			       admit_has_capacity(op, capacity) &&
+			       admit_has_capacity(op, admit_used(store), capacity) &&
 			       orders->pending_bytes + op->write.bytes <=
 				       spdk_min(capacity / ADMIT_ORDERS_SHARE, ADMIT_ORDERS_BYTES)
 		       ? 0

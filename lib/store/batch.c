@@ -78,6 +78,9 @@ batch_measure_entry(struct op_write *write, const struct geometry *geometry,
 	if (entry->type < LWCKV_BATCH_PUT || entry->type > LWCKV_BATCH_CHECK) {
 		return fail(-EINVAL, "%d is not a type of batch entry", entry->type);
 	}
+	if (opts_check_unused(entry->reserved, sizeof(entry->reserved)) != 0) {
+		return -EINVAL;
+	}
 	if (entry->type == LWCKV_BATCH_DELETE_RANGE) {
 		return batch_measure_range(write, entry);
 	}

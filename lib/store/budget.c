@@ -73,7 +73,8 @@ budget_take(struct lwckv_store *store, uint32_t thrift, struct arena *arena)
 	compactor_init(&store->compactor, &store->manifest, &store->buffer, dtables,
 		       &store->fetcher, (uint32_t)spdk_max(jobs, 2U), arena);
 	pool_init(&store->ops, arena, LWCKV_QUEUE_DEPTH + OP_SPARE, sizeof(struct op));
-	scan_pool_init(store, spdk_max(VIEWS_SCANS_MAX >> thrift, 1U), arena);
+	scan_pool_init(store, &store->scans, spdk_max(VIEWS_SCANS_MAX >> thrift, 1U), arena);
+	scan_pool_init(store, &store->verifies, 1, arena);
 	shape->on_free = budget_forget_segment;
 	shape->on_free_arg = &dtables->metadata;
 }

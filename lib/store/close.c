@@ -204,7 +204,7 @@ lwckv_close_store(struct lwckv_store *store, const struct lwckv_close_opts *thei
 
 	lwckv_close_opts_init(&opts, sizeof(opts));
 
-	int rc = opts_copy(&opts, sizeof(opts), their_opts);
+	int rc = OPTS_COPY(&opts, their_opts);
 
 	return rc != 0 ? rc
 		       : close_ask(store,

@@ -233,7 +233,7 @@ create_start(const struct lwckv_store_opts *their_opts, lwckv_open_fn open_fn,
 
 	lwckv_store_opts_init(&opts, sizeof(opts));
 
-	int rc = opts_copy(&opts, sizeof(opts), their_opts);
+	int rc = OPTS_COPY(&opts, their_opts);
 
 	if (rc != 0 || (rc = create_check_opts(&opts)) != 0) {
 		return rc;

@@ -106,6 +106,10 @@ store_erase(struct flow *lifecycle)
 {
 	struct lwckv_store *store = store_of(lifecycle);
 
+	/* A file is kept allocated for the sake of later writes, and none are to come. */
+	for (uint32_t i = 0; i < store_device_count(store); i++) {
+		store->devices[i].unmaps |= store->devices[i].backing_fd >= 0;
+	}
 	flow_io_begin(lifecycle);
 	flow_start(&store->erasing, &store->queue, g_erase_steps, erase_done);
 	return STEP_NEXT;

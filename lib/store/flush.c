@@ -27,7 +27,7 @@ flush_await_jobs(struct lwckv_store *store, const char *what)
 	if (compactor->rc != 0) {
 		return fail(compactor->rc, "cannot %s: %s", what, compactor->cause);
 	}
-	if (compactor->stuck && !snapshot_expire_oldest(store)) {
+	if (compactor->stuck && !snapshot_yield(store)) {
 		return fail(-ENOSPC, "cannot %s: the store has no room for that", what);
 	}
 	return STEP_BLOCKED;

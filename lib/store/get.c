@@ -327,7 +327,7 @@ lwckv_get(struct lwckv_channel *channel, const void *key, size_t key_len, const 
 	int rc = op_check_key(key, key_len);
 
 	if (rc != 0 || (rc = op_check_iovs(value, value_count)) != 0 ||
-	    (rc = opts_copy(&call.get.opts, sizeof(call.get.opts), opts)) != 0) {
+	    (rc = OPTS_COPY(&call.get.opts, opts)) != 0) {
 		return rc;
 	}
 	return channel_call(channel, &call);

@@ -101,6 +101,7 @@ stats_add_jobs(struct lwckv_stats *stats, const struct compactor *compactor)
 	stats->collected_values = counters->collected_values;
 	stats->purges = counters->jobs[JOB_PURGE];
 	stats->throttled_polls = counters->throttled_polls;
+	stats->damage_errors += counters->damaged_pieces;
 	stats->hot_kept = counters->hot_kept;
 	stats->worker_slices = counters->worker_slices;
 	stats->jobs_running = plan_running(&compactor->inputs);
@@ -156,7 +157,7 @@ stats_gather(const struct lwckv_store *store, struct lwckv_stats *stats)
 	stats->zero_copy_bytes =
 		store->fetcher.zero_copy_bytes + store->compactor.counters.lent_bytes;
 	stats->value_tables = shape->values.count;
-	stats->value_live_bytes = shape->values.live_bytes;
+	stats->value_live_bytes = shape->values.live_bytes + store->buffer.large_bytes;
 	stats->range_tombstones = shape->erasures->count;
 	stats->write_wait_us =
 		(uint64_t)((double)store->wait_ticks * 1e6 / (double)spdk_get_ticks_hz());

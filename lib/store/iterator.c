@@ -195,14 +195,39 @@ iterator_deliver(struct lwckv_iterator *iterator)
 }
 
 static void
-iterator_end(void *arg, int rc, const struct lwckv_result *result)
+iterator_end(struct lwckv_iterator *iterator)
 {
-	struct lwckv_iterator *iterator = arg;
-
 	lwckv_put_channel(iterator->channel);
 	free(iterator->pages[0].buffer);
 	free(iterator->pages[1].buffer);
 	free(iterator);
+}
+
+static void iterator_release(void *arg);
+
+/* Nobody else could release its snapshot, so a full queue is waited out. */
+static void
+iterator_released(void *arg, int rc, const struct lwckv_result *result)
+{
+	struct lwckv_iterator *iterator = arg;
+
+	if (rc == -ENOMEM) {
+		spdk_thread_send_msg(iterator->channel->thread, iterator_release, iterator);
+	} else {
+		iterator_end(iterator);
+	}
+}
+
+static void
+iterator_release(void *arg)
+{
+	struct lwckv_iterator *iterator = arg;
+	int rc = lwckv_release_snapshot(iterator->channel, iterator->opts.snapshot,
+					iterator_released, iterator);
+
+	if (rc != 0) {
+		iterator_released(iterator, rc, NULL);
+	}
 }
 
 /* With no call in flight. */
@@ -213,10 +238,10 @@ iterator_move_on(struct lwckv_iterator *iterator)
 
 	iterator->busy = false;
 	if (iterator->freed) {
-		if (!iterator->owns_snapshot ||
-		    lwckv_release_snapshot(iterator->channel, iterator->opts.snapshot, iterator_end,
-					   iterator) != 0) {
-			iterator_end(iterator, 0, NULL);
+		if (iterator->owns_snapshot) {
+			iterator_release(iterator);
+		} else {
+			iterator_end(iterator);
 		}
 		return;
 	}

@@ -71,12 +71,13 @@ lwckv_multi_get(struct lwckv_channel *channel, struct lwckv_get_op *ops, size_t 
 	for (size_t i = 0; i < count; i++) {
 		int rc = op_check_key(ops[i].key, ops[i].key_len);
 
-		if (rc != 0 || (rc = op_check_iovs(ops[i].value, ops[i].value_count)) != 0) {
+		if (rc != 0 || (rc = op_check_iovs(ops[i].value, ops[i].value_count)) != 0 ||
+		    (rc = opts_check_unused(ops[i].reserved, sizeof(ops[i].reserved))) != 0) {
 			return fail(rc, "entry %zu: %s", i, cause_get());
 		}
 	}
 
-	int rc = opts_copy(&call.multi_get.opts, sizeof(call.multi_get.opts), opts);
+	int rc = OPTS_COPY(&call.multi_get.opts, opts);
 
 	return rc != 0 ? rc : channel_call(channel, &call);
 }

@@ -223,7 +223,8 @@ void flush_await(struct op *op, void (*done)(struct flow *flow, int rc));
 
 int get_start(struct op *op, const struct call *call);
 
-void scan_pool_init(struct lwckv_store *store, uint32_t count, struct arena *arena);
+void scan_pool_init(struct lwckv_store *store, struct pool *pool, uint32_t count,
+		    struct arena *arena);
 
 /* Copies and checks the caller's options. */
 int scan_take_opts(struct lwckv_scan_opts *opts, const struct lwckv_scan_opts *theirs);

@@ -524,7 +524,7 @@ lwckv_open_store(const struct lwckv_store_opts *their_opts, lwckv_open_fn cb_fn,
 
 	lwckv_store_opts_init(&opts, sizeof(opts));
 
-	int rc = opts_copy(&opts, sizeof(opts), their_opts);
+	int rc = OPTS_COPY(&opts, their_opts);
 
 	if (rc == 0 && opts.rebuild_pm && opts.read_only) {
 		rc = fail(-EINVAL, "rebuild_pm writes, so it cannot go with read_only");

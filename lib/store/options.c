@@ -44,7 +44,7 @@ int
 lwckv_set_options(struct lwckv_store *store, const struct lwckv_options *theirs)
 {
 	struct lwckv_options options = store->wanted_options;
-	int rc = opts_copy(&options, sizeof(options), theirs);
+	int rc = OPTS_COPY(&options, theirs);
 
 	if (rc != 0) {
 		return rc;

@@ -12,7 +12,20 @@ struct_export(void *to, size_t to_size, const void *from, size_t from_size)
 }
 
 int
-opts_copy(void *to, size_t size, const void *from)
+opts_check_unused(const void *bytes, size_t count)
+{
+	uint8_t set = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		set |= ((const uint8_t *)bytes)[i];
+	}
+	return set == 0 ? 0
+			: fail(-EINVAL, "a reserved field is set, or one that this release of "
+					"lwckv does not know");
+}
+
+int
+opts_copy(void *to, size_t size, const void *from, const void *reserved, size_t reserved_bytes)
 {
 	if (from == NULL) {
 		return 0;
@@ -21,11 +34,16 @@ opts_copy(void *to, size_t size, const void *from)
 	size_t their_size = *(const size_t *)from;
 
 	if (their_size < sizeof(size_t)) {
-		return fail(-EINVAL,
-			    "opts_size is not set: call the struct's _init function first");
+		return fail(-EINVAL, "opts_size is not set: fill the struct in with its _init or "
+				     "_get function first");
 	}
 	memcpy(to, from, spdk_min(size, their_size));
-	return 0;
+
+	int rc = opts_check_unused(reserved, reserved_bytes);
+
+	return rc != 0 || their_size <= size
+		       ? rc
+		       : opts_check_unused((const uint8_t *)from + size, their_size - size);
 }
 
 #define OPTS_INIT(type, ...) \

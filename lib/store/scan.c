@@ -6,12 +6,18 @@
 #define SCAN_RECORD_BYTES 256U
 
 void
-scan_pool_init(struct lwckv_store *store, uint32_t count, struct arena *arena)
+scan_pool_init(struct lwckv_store *store, struct pool *pool, uint32_t count, struct arena *arena)
 {
-	pool_init(&store->scans, arena, count, sizeof(struct scan));
+	pool_init(pool, arena, count, sizeof(struct scan));
 	for (uint32_t i = 0; i < count && arena->rc == 0; i++) {
-		slice_init(&((struct scan *)pool_object(&store->scans, i))->slice, store, arena);
+		slice_init(&((struct scan *)pool_object(pool, i))->slice, store, arena);
 	}
+}
+
+static struct pool *
+scan_pool(const struct op *op)
+{
+	return op->scan.policy->thorough ? &op->store->verifies : &op->store->scans;
 }
 
 static struct key
@@ -46,24 +52,46 @@ scan_bounds(const struct lwckv_scan_opts *opts, struct key_buf *lower, struct ke
 }
 
 static int
+scan_take_view(struct op *op)
+{
+	struct lwckv_store *store = op->store;
+	struct scan *scan = op->scan.scan;
+	uint64_t view;
+	int rc = snapshot_use(store, op->scan.opts.snapshot, &view);
+
+	if (rc == 0) {
+		scan->slice.view = op->result.version = spdk_min(view, store->buffer.written.seq);
+		scan->has_view = true;
+		compactor_add_view(&store->compactor, scan->slice.view);
+		op_await_writers(op, scan->slice.view);
+	}
+	return rc;
+}
+
+static void
+scan_drop_view(struct scan *scan)
+{
+	if (scan->has_view) {
+		compactor_remove_view(&scan->slice.store->compactor, scan->slice.view);
+		scan->has_view = false;
+	}
+}
+
+static int
 scan_begin(struct flow *flow)
 {
 	struct op *op = op_of(flow);
 	struct lwckv_store *store = op->store;
 	struct op_scan *page = &op->scan;
-	uint64_t view;
 
-	if (!pool_admit(&store->scans, op, 1)) {
-		return STEP_BLOCKED;
+	if (!pool_admit(scan_pool(op), op, 1)) {
+		int rc = page->policy->thorough ? job_report(store, page->opts.job, 0) : 0;
+
+		return rc != 0 ? rc : STEP_BLOCKED;
 	}
+	store->compactor.verifying |= page->policy->thorough;
 
-	int rc = snapshot_use(store, page->opts.snapshot, &view);
-
-	if (rc != 0) {
-		return rc;
-	}
-
-	struct scan *scan = page->scan = pool_take(&store->scans);
+	struct scan *scan = page->scan = pool_take(scan_pool(op));
 	struct slice *slice = &scan->slice;
 
 	scan_bounds(&page->opts, &scan->keys.lower, &scan->keys.upper);
@@ -83,10 +111,10 @@ scan_begin(struct flow *flow)
 	slice->reverse = page->opts.reverse;
 	slice->thorough = scan->policy->thorough;
 	slice->on_loss = scan->policy->on_loss;
-	slice->view = op->result.version = spdk_min(view, store->buffer.written.seq);
-	compactor_add_view(&store->compactor, slice->view);
-	op_await_writers(op, slice->view);
-	return bounds_are_empty(&scan->keys) ? STEP_END : STEP_NEXT;
+
+	int rc = scan_take_view(op);
+
+	return rc == 0 && bounds_are_empty(&scan->keys) ? STEP_END : rc;
 }
 
 int
@@ -157,6 +185,9 @@ scan_read_slice(struct op *op)
 	struct scan *scan = op->scan.scan;
 	int rc = 0;
 
+	if (!scan->has_view && (rc = scan_take_view(op)) != 0) {
+		return rc;
+	}
 	if (!scan->slice.open) {
 		scan->phase = SCAN_MERGING;
 		scan->slice.items = op->scan.item_count - op->result.count;
@@ -198,6 +229,9 @@ scan_fill(struct flow *flow)
 		return STEP_AGAIN;
 	}
 	slice_close(slice);
+	if (scan->policy->thorough) {
+		scan_drop_view(scan);
+	}
 
 	struct key end = key_of(slice->reverse ? &slice->bounds.lower : &slice->bounds.upper);
 
@@ -210,7 +244,7 @@ scan_fill(struct flow *flow)
 }
 
 static const struct step g_scan_steps[] = {
-	{"take a view", scan_begin},
+	{"take a place and a view", scan_begin},
 	{"go through the slices", scan_fill},
 	{},
 };
@@ -225,9 +259,11 @@ scan_done(struct flow *flow, int rc)
 	if (scan != NULL) {
 		fetch_clear(&scan->fetch);
 		slice_close(&scan->slice);
-		compactor_remove_view(&store->compactor, scan->slice.view);
-		pool_put(&store->scans, scan);
+		scan_drop_view(scan);
+		pool_put(scan_pool(op), scan);
+		store->compactor.verifying &= !scan->policy->thorough;
 	}
+	pool_leave(scan_pool(op), op);
 	/* What came before the damage is a page, and the next one gets the error. */
 	if (rc == -EBADMSG && op->result.count > 0) {
 		op->result.more = true;
@@ -258,7 +294,7 @@ scan_take_opts(struct lwckv_scan_opts *opts, const struct lwckv_scan_opts *their
 {
 	lwckv_scan_opts_init(opts, sizeof(*opts));
 
-	int rc = opts_copy(opts, sizeof(*opts), theirs);
+	int rc = OPTS_COPY(opts, theirs);
 
 	if (rc != 0 || (rc = scan_check_bound("start", opts->start, opts->start_len)) != 0 ||
 	    (rc = scan_check_bound("end", opts->end, opts->end_len)) != 0 ||

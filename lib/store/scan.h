@@ -15,6 +15,7 @@
 
 /* What is done with them. */
 struct scan_policy {
+	/* It reads everything, one at a time, with a new view for each slice. */
 	bool thorough;
 	/* A put. It may set the result's `more`, or return STEP_AGAIN: first fetch what it has
 	 * asked for. */
@@ -32,6 +33,7 @@ struct scan {
 	/* What is left. */
 	struct bounds keys;
 	struct slice slice;
+	bool has_view;
 	enum {
 		SCAN_MERGING,
 		SCAN_FETCHING,

@@ -36,16 +36,11 @@ static void
 snapshot_end(struct lwckv_store *store, struct snapshot *snapshot)
 {
 	struct snapshots *snapshots = &store->snapshots;
-	struct run *run;
 
 	compactor_remove_view(&store->compactor, snapshot->seq);
 	store->compactor.inputs.snapshots = --snapshots->count;
 	memmove(snapshot, snapshot + 1,
 		(size_t)(snapshots->list + snapshots->count - snapshot) * sizeof(*snapshot));
-	/* What copies have kept for it counts as live in them. */
-	TAILQ_FOREACH(run, &store->buffer.runs, link) {
-		run->unsure |= run->keeps_old;
-	}
 	compactor_reconsider(&store->compactor);
 }
 
@@ -89,13 +84,18 @@ snapshot_poll(struct lwckv_store *store, uint64_t now)
 }
 
 bool
-snapshot_expire_oldest(struct lwckv_store *store)
+snapshot_yield(struct lwckv_store *store)
 {
-	if (store->snapshots.count == 0) {
+	uint64_t oldest = store->manifest.shape.oldest_view;
+
+	/* A reader that sees the present keeps nothing. */
+	if (oldest >= store->buffer.written.seq) {
 		return false;
 	}
-	snapshot_end(store, store->snapshots.list);
-	store->counts.snapshots_expired++;
+	if (store->snapshots.count > 0 && store->snapshots.list->seq == oldest) {
+		snapshot_end(store, store->snapshots.list);
+		store->counts.snapshots_expired++;
+	}
 	return true;
 }
 
@@ -155,7 +155,7 @@ lwckv_create_snapshot(struct lwckv_channel *channel, const struct lwckv_snapshot
 
 	lwckv_snapshot_opts_init(&opts, sizeof(opts));
 
-	int rc = opts_copy(&opts, sizeof(opts), their_opts);
+	int rc = OPTS_COPY(&opts, their_opts);
 
 	return rc != 0 ? rc
 		       : channel_call(channel, &(struct call){snapshot_create, false, cb_fn, cb_arg,

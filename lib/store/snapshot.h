@@ -34,8 +34,11 @@ int snapshot_use(struct lwckv_store *store, uint64_t id, uint64_t *seq);
 /* Ends those whose lease is over. */
 void snapshot_poll(struct lwckv_store *store, uint64_t now);
 
-/* Returns false if there is none. */
-bool snapshot_expire_oldest(struct lwckv_store *store);
+/*
+ * For when no job can make room: expires the oldest snapshot. Returns whether that, or the end of a
+ * scan, may yet make some.
+ */
+bool snapshot_yield(struct lwckv_store *store);
 
 uint64_t snapshot_pinned_bytes(const struct lwckv_store *store);
 

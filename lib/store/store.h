@@ -178,6 +178,7 @@ struct lwckv_store {
 
 	struct pool ops;
 	struct pool scans;
+	struct pool verifies;
 	/* Writes that wait for room; operations that wait for a sync; those due for their callback.
 	 */
 	struct op_list waiting;
@@ -306,7 +307,13 @@ store_spare_chunks(const struct lwckv_store *store)
 }
 
 /* Copies as much of the caller's struct as both sides know over the defaults. */
-int opts_copy(void *to, size_t size, const void *from);
+int opts_copy(void *to, size_t size, const void *from, const void *reserved, size_t reserved_bytes);
+
+#define OPTS_COPY(to, from) \
+	opts_copy(to, sizeof(*(to)), from, (to)->reserved, sizeof((to)->reserved))
+
+/* A later release's option must not be ignored in silence. */
+int opts_check_unused(const void *bytes, size_t count);
 
 /* Fills in as much of the caller's struct as it has, with zeros for what we do not know. */
 void struct_export(void *to, size_t to_size, const void *from, size_t from_size);

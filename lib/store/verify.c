@@ -29,6 +29,7 @@ verify_note(struct op *op, struct key lower, struct key upper)
 	struct lwckv_range *ranges = page->ranges;
 	uint32_t first = 0, count = op->result.count;
 
+	op->store->counts.damage_errors++;
 	while (first < count &&
 	       key_ends_before((struct key){ranges[first].end, ranges[first].end_len}, lower)) {
 		first++;
@@ -134,7 +135,15 @@ verify_turn(struct op *op, uint64_t work_bytes)
 	if (rc != 0 || (rc = shape_check_devices(&store->manifest.shape)) != 0) {
 		return rc;
 	}
-	return compactor_throttle(&store->compactor, bytes) ? STEP_BLOCKED : 0;
+
+	/* If others wait for what the slice holds, it is ended first, and paid for afterwards. */
+	bool awaited =
+		scan->has_view && (!STAILQ_EMPTY(&store->waiting) || store->compactor.stuck ||
+				   store->dtables.windows.first_in_line != NULL);
+
+	return compactor_throttle(&store->compactor, THROTTLE_VERIFY, bytes) && !awaited
+		       ? STEP_BLOCKED
+		       : 0;
 }
 
 static const struct scan_policy g_verify_policy = {

@@ -208,7 +208,7 @@ write_call(struct lwckv_channel *channel, struct op_write write,
 	   const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg)
 {
 	struct call call = {write_start, true, cb_fn, cb_arg, OP_WRITE, .write = write};
-	int rc = opts_copy(&call.write.opts, sizeof(call.write.opts), opts);
+	int rc = OPTS_COPY(&call.write.opts, opts);
 
 	return rc != 0 ? rc : channel_call(channel, &call);
 }

@@ -22,11 +22,14 @@ zones_public_state(const struct zones *zones, const struct zone *zone)
 }
 
 static struct lwckv_zone
-zones_describe(const struct values *values, const struct zones *zones, uint32_t index)
+zones_describe(const struct values *values, const struct zones *zones, uint32_t index,
+	       uint64_t oldest_pointer)
 {
 	const struct zone *zone = &zones->zones[index];
 	struct value_change table =
 		zones == values->zones ? values->tables[index].sum : (struct value_change){};
+	/* How much of a table PM points at is not known until that is flushed. */
+	bool pinned = table.pages > 0 && values->tables[index].pm_seq >= oldest_pointer;
 
 	return (struct lwckv_zone){
 		.device = zones->index,
@@ -35,7 +38,9 @@ zones_describe(const struct values *values, const struct zones *zones, uint32_t 
 		.capacity_bytes = (uint64_t)zone->capacity_pages * PAGE_BYTES,
 		.written_bytes = (uint64_t)zone->written_pages * PAGE_BYTES,
 		.live_bytes = (uint64_t)(zone->live_pages - table.pages) * PAGE_BYTES +
-			      (uint64_t)spdk_max(table.live_bytes, 0),
+			      (pinned ? (uint64_t)table.pages * PAGE_BYTES
+				      : spdk_min((uint64_t)spdk_max(table.live_bytes, 0),
+						 (uint64_t)table.pages * PAGE_BYTES)),
 		.value_bytes = (uint64_t)table.pages * PAGE_BYTES,
 	};
 }
@@ -46,12 +51,13 @@ zones_list(struct op *op, const struct call *call)
 	const struct lwckv_store *store = op->store;
 	const struct op_zones *page = &call->zones;
 	uint64_t count = (uint64_t)store->zones[0].count + store->zones[1].count, at = page->first;
+	uint64_t oldest_pointer = buffer_oldest_pointer(&store->buffer);
 
 	for (; at < count && op->result.count < spdk_min(page->count, ZONES_PAGE_MAX); at++) {
 		uint32_t device = at >= store->zones[0].count;
-		struct lwckv_zone zone =
-			zones_describe(&store->manifest.shape.values, &store->zones[device],
-				       (uint32_t)at - device * store->zones[0].count);
+		struct lwckv_zone zone = zones_describe(
+			&store->manifest.shape.values, &store->zones[device],
+			(uint32_t)at - device * store->zones[0].count, oldest_pointer);
 
 		struct_export((uint8_t *)page->zones + op->result.count++ * page->zone_size,
 			      page->zone_size, &zone, sizeof(zone));

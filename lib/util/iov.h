@@ -42,7 +42,8 @@ iovs_at(struct iovs iovs, uint64_t offset)
 static inline void
 iovs_copy(struct iovs iovs, uint64_t offset, void *flat, size_t bytes, bool into)
 {
-	for (const struct iovec *iov = iovs.iov; bytes > 0 && iov < iovs.iov + iovs.count; iov++) {
+	for (int i = 0; bytes > 0 && i < iovs.count; i++) {
+		const struct iovec *iov = &iovs.iov[i];
 		size_t skip = spdk_min(offset, iov->iov_len);
 		size_t piece = spdk_min(bytes, iov->iov_len - skip);
 

@@ -115,7 +115,7 @@ device_await_examine(struct flow *flow)
 int
 device_open(struct device *device, const char *name, bool writing)
 {
-	*device = (struct device){.name = name, .backing_fd = -1};
+	*device = (struct device){.name = name, .backing_fd = -1, .witness_offset = UINT64_MAX};
 	if (!device_exists(name)) {
 		return fail(-ENODEV, "there is no bdev '%s': bdev_get_bdevs lists them", name);
 	}
@@ -215,20 +215,26 @@ static void
 device_bdev_done(struct spdk_bdev_io *bdev_io, bool success, void *arg)
 {
 	struct device_io *io = arg;
-	bool changes_zone =
-		io->op != DEVICE_READ && io->op != DEVICE_FLUSH && io->op != DEVICE_REPORT;
+	struct device *device = io->device;
+	bool reads = io->op == DEVICE_READ;
+	bool changes_zone = !reads && io->op != DEVICE_FLUSH && io->op != DEVICE_REPORT;
 
 	if (success && io->op == DEVICE_APPEND && !io->asking) {
-		io->offset = spdk_bdev_io_get_append_location(bdev_io) * io->device->block_bytes;
+		io->offset = spdk_bdev_io_get_append_location(bdev_io) * device->block_bytes;
+	}
+	if (success && !io->asking && (io->op == DEVICE_WRITE || io->op == DEVICE_APPEND)) {
+		device->witness_offset = io->offset;
 	}
 	/* A flush covers only what has ended before it was sent. */
-	io->device->dirty |= changes_zone;
-	io->device->counters.errors += !success;
-	io->device->counters.read_errors += !success && io->op == DEVICE_READ;
+	device->dirty |= changes_zone;
+	device->counters.errors += !success && !io->asking;
+	device->counters.read_errors += !success && !io->asking && reads;
+	device->counters.outages += !success && io->asking && reads;
 	spdk_bdev_free_io(bdev_io);
 	if (io->asking) {
-		io->done(io, success ? device_explain(io) : device_io_error(io));
-	} else if (!success && changes_zone && io->device->zone_bytes != 0) {
+		io->done(io, success && !reads ? device_explain(io) : device_io_error(io));
+	} else if (!success && (reads ? device->witness_offset != UINT64_MAX
+				      : changes_zone && device->zone_bytes != 0)) {
 		io->asking = true;
 		device_send(io);
 	} else {
@@ -245,6 +251,10 @@ device_call_bdev(struct device_io *io)
 	uint64_t in_zone = device->zone_bytes != 0 ? io->offset % device->zone_bytes : 0;
 	uint64_t zone_id = (io->offset - in_zone) / device->block_bytes;
 
+	if (io->asking && io->op == DEVICE_READ) {
+		return spdk_bdev_read(desc, ch, io->buf, device->witness_offset, PAGE_BYTES,
+				      device_bdev_done, io);
+	}
 	if (io->asking) {
 		return spdk_bdev_get_zone_info(desc, ch, zone_id, 1, &io->zone, device_bdev_done,
 					       io);
@@ -354,6 +364,9 @@ device_submit(struct device *device, struct device_io *io, enum device_op op, vo
 		needless = device->flush == FLUSH_NEEDLESS;
 		break;
 	case DEVICE_RESET:
+		if (device->witness_offset - offset < (ordinary ? bytes : device->zone_bytes)) {
+			device->witness_offset = UINT64_MAX;
+		}
 		blocks = ordinary && device->backing_fd >= 0;
 		needless = ordinary && !device->unmaps;
 		break;

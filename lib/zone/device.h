@@ -39,6 +39,8 @@ struct device_counters {
 	uint64_t flushes;
 	uint64_t errors;
 	uint64_t read_errors;
+	/* Failed reads after which the page that was written last could not be read either. */
+	uint64_t outages;
 };
 
 enum device_flush {
@@ -64,6 +66,8 @@ struct device {
 	struct device_counters counters;
 	/* Written to since the last flush was sent. */
 	bool dirty;
+	/* The page that was written last, or UINT64_MAX. */
+	uint64_t witness_offset;
 	/* The bdev is going away and waits for us to close it. */
 	bool removed;
 
@@ -95,7 +99,8 @@ struct device_io {
 	void (*done)(struct device_io *io, int rc);
 	void *arg;
 	struct device *device;
-	/* It has failed, and is asking for its zone's state. */
+	/* It has failed, and is asking why: for its zone's state, or after a read for the witness.
+	 */
 	bool asking;
 	struct spdk_bdev_zone_info zone;
 	union {

@@ -69,7 +69,10 @@ class Connection:
     def send(self, method: str, params: dict[str, Any], lane_number: int = 0) -> Reply:
         lane = self._lane(lane_number)
         self._last_id += 1
-        request = {"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params}
+        request = {"jsonrpc": "2.0", "id": self._last_id, "method": method}
+        # Some of SPDK's methods refuse even an empty object.
+        if params:
+            request["params"] = params
         lane.outgoing += json.dumps(request, separators=(",", ":")).encode()
         reply = self._replies[self._last_id] = Reply()
         self._transmit(lane)

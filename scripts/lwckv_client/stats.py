@@ -74,6 +74,7 @@ def _summary(s: Json) -> list[tuple[str, str]]:
             counts(
                 read_errors="read",
                 write_errors="write",
+                damage_errors="damage",
                 device_errors="device",
                 broken_zones="broken zones",
                 lost_ranges="lost ranges",

@@ -10,7 +10,7 @@
 static uint64_t
 pick_snapshot(struct driver *driver, struct request *request)
 {
-	uint32_t slot = driver_dice(driver, 2 * DRIVER_SNAPSHOTS);
+	uint32_t slot = driver_dice(driver, 2UL * DRIVER_SNAPSHOTS);
 
 	request->at_snapshot = slot < DRIVER_SNAPSHOTS && driver->snapshots[slot].id != 0;
 	if (!request->at_snapshot) {

@@ -28,12 +28,13 @@ def test_probe_follows_a_store_from_blank_to_deleted(daemon):
     found = probe(daemon)
     assert found["contents"] == "store" and found["format_version"] == 1
     assert all(found[name] == created[name] for name in ("uuid", "capacity_bytes", "pm_size_bytes"))
-    assert secret[:100] in daemon.device.read_bytes()
+    assert daemon.device.read_bytes().find(secret[:100]) > 0
 
     daemon.call("lwckv_open_store", **daemon.devices())
     call(daemon, "delete_store")
     assert probe(daemon) == {"contents": "blank"} and not daemon.pm.exists()
-    assert secret[:100] not in daemon.device.read_bytes()
+    found_at = daemon.device.read_bytes().find(secret[:100])
+    assert found_at == -1
     assert daemon.error("lwckv_get", name="default", key="k")[0] == ENODEV
     with open(daemon.device, "r+b") as device:
         device.write(b"a file system")

@@ -47,6 +47,14 @@ delete_keys(struct load *load, uint32_t first, uint32_t end)
 }
 
 static void
+await_purge(struct rig *rig)
+{
+	for (time_t deadline = time(NULL) + 120; rig_stats(rig).range_tombstones > 0; rig_poll()) {
+		REQUIRE(time(NULL) < deadline, "the range is never purged");
+	}
+}
+
+static void
 hold_a_snapshot(uint32_t value_bytes)
 {
 	struct rig rig = {.zns = {.zones = 32, .zone_bytes = 2 * MIB, .active_max = 14},
@@ -103,6 +111,44 @@ TEST(a_forgotten_snapshot_expires_before_a_put_fails)
 		load_fini(&load);
 		rig_fini(&rig);
 	}
+}
+
+TEST(a_put_that_would_fail_anyway_expires_no_snapshot)
+{
+	for (int alone = 0; alone < 2; alone++) {
+		struct rig rig = {.alone = alone};
+		struct load load;
+
+		rig_begin(&rig);
+		load_init(&load, &rig, rig_info(&rig).capacity_bytes * 11 / 10, 3000);
+		load_write_all(&load, LOAD_SEQUENTIAL, load.keys);
+
+		uint64_t snapshot = take_snapshot(&rig, 0), failures = load.failures;
+
+		load.first_turn = load.keys - 1;
+		load_write_all(&load, LOAD_SEQUENTIAL, 1);
+		CU_ASSERT(failures > 0 && load.failures == failures + 1);
+		CU_ASSERT(read_at(&rig, snapshot) == 0);
+		load_fini(&load);
+		rig_fini(&rig);
+	}
+}
+
+TEST(a_range_delete_leaves_other_keys_in_pm)
+{
+	struct rig rig = {};
+	struct load load;
+
+	rig_begin(&rig);
+	load_init(&load, &rig, 3 * MIB, 1000);
+	load_write_all(&load, LOAD_SCATTERED, load.keys);
+	delete_keys(&load, 100, 200);
+	await_purge(&rig);
+	CU_ASSERT(rig_stats(&rig).flush_bytes == 0);
+	CU_ASSERT(rig_close(&rig, false) == 0 && rig_open(&rig) == 0);
+	load_check(&load);
+	load_fini(&load);
+	rig_fini(&rig);
 }
 
 TEST(snapshots_are_limited_and_leased)
@@ -170,9 +216,7 @@ TEST(a_range_delete_is_one_record_and_frees_its_space_unasked)
 	delete_keys(&load, 10000, 1010000);
 	CU_ASSERT(rig_stats(&rig).pm_write_bytes - before.pm_write_bytes < 1024);
 	CU_ASSERT(seek_cost(&load, 10000, 1010000) <= 4 * usual);
-	for (time_t deadline = time(NULL) + 120; rig_stats(&rig).range_tombstones > 0; rig_poll()) {
-		REQUIRE(time(NULL) < deadline, "the range is never purged");
-	}
+	await_purge(&rig);
 	CU_ASSERT(rig_info(&rig).used_bytes < used / 20);
 	CU_ASSERT(rig_stats(&rig).level_stats[0].bytes < before.level_stats[0].bytes / 20);
 	CU_ASSERT(seek_cost(&load, 10000, 1010000) <= 4 * usual);

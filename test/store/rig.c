@@ -134,12 +134,12 @@ rig_delete_bdevs(struct rig *rig)
 }
 
 void
-rig_inject(struct rig *rig, const char *io_type)
+rig_inject(struct rig *rig, const char *io_type, uint32_t count)
 {
 	rig_rpc("bdev_error_inject_error",
 		"\"name\": \"EE_aio\", \"io_type\": \"%s\", "
-		"\"error_type\": \"failure\", \"num\": 1",
-		io_type);
+		"\"error_type\": \"failure\", \"num\": %u",
+		io_type, count);
 }
 
 /* The file has no name, so a test that aborts leaves nothing behind. */

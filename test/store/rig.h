@@ -55,8 +55,8 @@ void rig_fini(struct rig *rig);
 void rig_add_bdevs(struct rig *rig);
 void rig_delete_bdevs(struct rig *rig);
 
-/* Fails the next I/O of this type: "read", "write" or "flush". */
-void rig_inject(struct rig *rig, const char *io_type);
+/* Fails so many of the next I/Os of this type: "read", "write" or "flush". "clear" ends that. */
+void rig_inject(struct rig *rig, const char *io_type, uint32_t count);
 
 struct lwckv_plan rig_plan(struct rig *rig);
 /* Both rig_init() and rig_create(), which must succeed. */

@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Verifies, scans and iterators beside writers, and jobs whose reads fail. */
+
+#include "store/load.h"
+
+#define VERIFIES 10U
+
+struct verify {
+	struct lwckv_job job;
+	struct lwckv_range range;
+	uint8_t buffer[2 * LWCKV_KEY_BYTES_MAX];
+	struct outcome outcome;
+};
+
+static void
+start_verify(struct rig *rig, struct verify *verify)
+{
+	struct lwckv_scan_opts opts;
+
+	*verify = (struct verify){};
+	lwckv_scan_opts_init(&opts, sizeof(opts));
+	opts.job = &verify->job;
+	REQUIRE(lwckv_verify(rig->channel, &verify->range, 1, verify->buffer,
+			     sizeof(verify->buffer), &opts, rig_done, &verify->outcome) == 0,
+		"%s", lwckv_last_error());
+}
+
+static void
+limit_background(struct rig *rig, uint64_t bytes_per_sec)
+{
+	struct lwckv_options options = rig_options(rig);
+
+	options.background_bytes_per_sec = bytes_per_sec;
+	REQUIRE(lwckv_set_options(rig->store, &options) == 0, "%s", lwckv_last_error());
+}
+
+TEST(a_slow_verify_fails_no_put_in_pm_alone)
+{
+	struct rig rig = {.alone = true};
+	struct verify verify;
+	struct load load;
+
+	rig_begin(&rig);
+	load_init(&load, &rig, rig_info(&rig).capacity_bytes * 98 / 100, 1000);
+	load_write_all(&load, LOAD_SCATTERED, load.keys);
+	limit_background(&rig, 1);
+	start_verify(&rig, &verify);
+	load_write_all(&load, LOAD_UNIFORM, 3ULL * load.keys);
+	CU_ASSERT(load.failures == 0 && !verify.outcome.done);
+	limit_background(&rig, 0);
+	CU_ASSERT(rig_wait(0, &verify.outcome) == 0 && verify.outcome.result.count == 0);
+	load_check(&load);
+	load_fini(&load);
+	rig_fini(&rig);
+}
+
+TEST(slow_verifies_let_scans_pass_and_can_be_cancelled)
+{
+	static struct verify verifies[VERIFIES];
+	struct rig rig = {};
+	struct load load;
+
+	rig_begin(&rig);
+	load_init(&load, &rig, 20 * MIB, 1000);
+	load_put(&load, LOAD_SCATTERED, load.keys);
+	limit_background(&rig, 1);
+	for (uint32_t i = 0; i < VERIFIES; i++) {
+		start_verify(&rig, &verifies[i]);
+	}
+	load_check(&load);
+	for (uint32_t i = VERIFIES; i-- > 0;) {
+		lwckv_job_cancel(&verifies[i].job);
+		CU_ASSERT(rig_wait(0, &verifies[i].outcome) == -ECANCELED);
+	}
+	load_fini(&load);
+	rig_fini(&rig);
+}
+
+TEST(an_outage_during_a_rewrite_or_a_collection_loses_nothing)
+{
+	for (uint32_t value_bytes = 1000; value_bytes <= 20000; value_bytes *= 20) {
+		struct rig rig = {.faulty = true};
+		struct outcome compaction = {};
+		struct load load;
+
+		rig_begin(&rig);
+		load_init(&load, &rig, 12 * MIB, value_bytes);
+		load_put(&load, LOAD_SCATTERED, load.keys);
+		load_put(&load, LOAD_UNIFORM, load.keys / 2);
+		CU_ASSERT(lwckv_compact(rig.channel, NULL, rig_done, &compaction) == 0);
+		while (value_bytes >= LWCKV_LARGE_VALUE_BYTES &&
+		       rig_stats(&rig).collected_values == 0) {
+			REQUIRE(!compaction.done, "nothing was collected");
+			rig_poll();
+		}
+		rig_inject(&rig, "read", 1000000);
+		CU_ASSERT(rig_wait(0, &compaction) == -EIO && error_says("failed all reads"));
+		rig_inject(&rig, "clear", 0);
+		rig_close(&rig, false);
+		CU_ASSERT(rig_open(&rig) == 0 && rig_compact(&rig) == 0);
+		load_check(&load);
+		load_fini(&load);
+		rig_fini(&rig);
+	}
+}
+
+TEST(an_iterator_gives_up_its_snapshot_when_the_queue_is_full)
+{
+	struct rig rig = {.alone = true};
+	static struct outcome syncs[LWCKV_QUEUE_DEPTH];
+	struct outcome filled = {};
+
+	rig_begin(&rig);
+
+	struct lwckv_iterator *iterator = lwckv_iterator_create(rig.channel, NULL);
+
+	CU_ASSERT(rig_wait(lwckv_iterator_fill(iterator, rig_done, &filled), &filled) == 0);
+	for (uint32_t i = 0; i < LWCKV_QUEUE_DEPTH; i++) {
+		REQUIRE(lwckv_sync(rig.channel, rig_done, &syncs[i]) == 0, "%s",
+			lwckv_last_error());
+	}
+	CU_ASSERT(rig_info(&rig).snapshots == 1);
+	lwckv_iterator_free(iterator);
+	for (int i = 0; i < 100; i++) {
+		rig_poll();
+	}
+	CU_ASSERT(rig_info(&rig).snapshots == 0);
+	rig_fini(&rig);
+}
+
+TEST(an_option_of_a_later_release_is_refused)
+{
+	struct rig rig = {.alone = true};
+	struct outcome outcome = {};
+	struct {
+		struct lwckv_write_opts known;
+		uint64_t later;
+	} opts;
+
+	rig_begin(&rig);
+	lwckv_write_opts_init(&opts.known, sizeof(opts));
+	CU_ASSERT(rig_wait(lwckv_delete(rig.channel, "k", 1, &opts.known, rig_done, &outcome),
+			   &outcome) == 0);
+	opts.later = 1;
+	CU_ASSERT(lwckv_delete(rig.channel, "k", 1, &opts.known, rig_done, &outcome) == -EINVAL);
+	opts.later = 0;
+	opts.known.reserved[4] = 1;
+	CU_ASSERT(lwckv_delete(rig.channel, "k", 1, &opts.known, rig_done, &outcome) == -EINVAL);
+	rig_fini(&rig);
+}
