@@ -22,7 +22,7 @@ part sim_large "$bin/sim_large" 1 2 "$(nproc)"
 
 # Each of these keeps about one core busy.
 part store "$bin/store_test" &
-part daemon /usr/bin/python3 -m pytest -q --durations=5 test/daemon
+part daemon /usr/bin/python3 -m pytest -q -rsfE --durations=5 test/daemon
 wait
 
 [[ -f $logs/failed ]] || exit 0

@@ -1,90 +1,78 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* lwckv_bench: runs workloads one after another on a new store, and checks every read. */
+/* lwckv_bench: runs jobs one after another on a new store, and checks every read. */
 
 #ifndef LWCKV_BENCH_BENCH_H
 #define LWCKV_BENCH_BENCH_H
 
-#include "spdk/stdinc.h"
-#include "spdk/histogram_data.h"
+#include "job.h"
 
 #include "lwckv/lwckv.h"
 
-#define BENCH_WORKLOADS_MAX 32
-#define BENCH_KEY_BYTES 16
-
-enum workload {
-	WORKLOAD_FILLRANDOM,
-	WORKLOAD_OVERWRITE,
-	WORKLOAD_READRANDOM,
-	WORKLOAD_READMISSING,
-	WORKLOADS,
-};
-
-extern const char *const g_workload_names[WORKLOADS];
-
-struct options {
-	const char *dir;
-	const char *pm_dir;
-	uint64_t pm_size;
-	uint64_t device_size;
-	uint64_t zone_size;
-	uint64_t records;
-	uint64_t value_size;
-	uint64_t iodepth;
-	uint64_t runtime;
-	uint64_t seed;
-	uint64_t nosync;
-	uint64_t memory;
-	const char *core_mask;
-	bool zipfian;
-	bool json;
-	enum workload workloads[BENCH_WORKLOADS_MAX];
-	uint32_t workload_count;
-};
-
-/* Exits on an error, or after --help. */
-void options_parse(struct options *options, int argc, char **argv);
-
-/* What the reactor and the rate did while a job ran. */
-struct watch {
-	struct spdk_histogram_data *poll_ticks;
-	uint64_t longest_poll_cpu_ns;
-	/* Of the job's whole seconds. 0 if it had none. */
-	double slowest_ops_per_sec;
-	double last_pm_hit_rate;
-	/* At the end, without PM. */
-	uint64_t resident_bytes;
-};
-
 struct job_result {
-	enum workload workload;
-	uint64_t ops;
-	uint64_t errors;
-	double seconds;
-	struct spdk_histogram_data *latency_ticks;
-	struct watch watch;
-	/* From before the job, and from when PM is flushed and the background is idle. */
-	struct lwckv_stats before;
-	struct lwckv_stats after;
+	struct job job;
+	struct tally tally;
+	/* The rate in each whole second, and where the present one began. */
+	double *per_second;
+	uint64_t seconds;
+	uint64_t second_ns;
+	uint64_t second_ops;
+	/* At the end, without PM and the dataset. */
+	uint64_t resident_bytes;
+	/* These run until the buffers are flushed and the background is idle. NAN if unknown. */
+	double device_write_bytes;
+	double device_reads;
+	uint64_t settled_ns;
+
+	/* The rest is lwckv's alone. */
+	uint64_t pm_write_bytes;
+	double pm_hit_rate;
+	double last_pm_hit_rate;
+	struct spdk_histogram_data *poll_ns;
+	uint64_t longest_poll_cpu_ns;
 };
+
+struct bench {
+	struct options options;
+	struct dataset dataset;
+	struct job_result results[BENCH_JOBS_MAX];
+	uint32_t started;
+	/* Set once the engine is open. */
+	const char *pm_kind;
+	bool durable;
+	/* The most DRAM that lwckv takes; what a peer has for its buffers and caches. */
+	uint64_t memory_bytes;
+	_Atomic bool failed;
+};
+
+void __attribute__((format(printf, 2, 3))) bench_fail(struct bench *bench, const char *format, ...);
+
+/* NULL after the last job, or a failure. */
+struct job_result *bench_next_job(struct bench *bench);
+
+/* Each makes its engine's files, runs the jobs, and removes the files. */
+void store_run(struct bench *bench);
+void peer_run(struct bench *bench);
+
+/* Starts the job's clock, once its buffers and threads are there. */
+void progress_start(struct job_result *result);
+
+/* Keeps the rate of each second, and shows it. True if a second has just ended. */
+bool progress_tick(const struct bench *bench, struct job_result *result, uint64_t ops,
+		   uint64_t now_ns);
+
+/* After the job's last operation, and once the engine has settled. */
+void progress_ran(const struct bench *bench, struct job_result *result);
+void progress_settled(const struct bench *bench, struct job_result *result);
 
 /* One job at a time, on the thread that runs it. */
-void watch_start(struct lwckv_store *store, struct job_result *result);
+void watch_start(const struct bench *bench, struct lwckv_store *store, struct job_result *result);
 void watch_stop(void);
 
-struct runner;
+/* Runs a job on the calling SPDK thread, which must be the store's. */
+void runner_start(struct bench *bench, struct lwckv_store *store, struct job_result *result,
+		  void (*done)(void));
 
-struct runner *runner_create(const struct options *options, struct lwckv_store *store);
-void runner_free(struct runner *runner);
-
-/* Runs `result->workload` on the calling SPDK thread. */
-void runner_start(struct runner *runner, struct job_result *result, void (*done)(void));
-
-/* Ends the job early. */
-void runner_stop(struct runner *runner);
-
-void report_print(const struct options *options, enum lwckv_pm_kind pm_kind,
-		  const struct job_result *results, uint32_t count);
+void report_print(const struct bench *bench);
 
 #endif

@@ -1,61 +1,34 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The command line. */
+/* Lays the command line over the job file, and makes the list of jobs. */
 
-#include "bench.h"
+#include "job.h"
 
-#include "spdk/string.h"
-#include "spdk/util.h"
+#include "lwckv/lwckv.h"
 
-const char *const g_workload_names[WORKLOADS] = {"fillrandom", "overwrite", "readrandom",
-						 "readmissing"};
+#define RUNTIME_DEFAULT_MS 10000
 
-static const char g_usage[] =
-	"usage: lwckv_bench --dir=FOLDER [--option=value ...]\n"
-	"\n"
-	"Makes a store on new files, runs the workloads in turn, and removes the files.\n"
-	"\n"
-	"  --dir=FOLDER          for the device's file; its file system must allow direct I/O\n"
-	"  --pm-dir=FOLDER       for the PM file (--dir); tmpfs runs the code path of DAX\n"
-	"  --pm-size=SIZE        512m; sizes take k, m, g and t\n"
-	"  --device-size=SIZE    16g; with 0 the store is in PM alone\n"
-	"  --memory=SIZE         the most DRAM that the store may take; no limit\n"
-	"  --core-mask=MASK      the reactors, one by default; all but the first are workers\n"
-	"  --zone-size=SIZE      chosen by the store\n"
-	"  --records=N           1000000 keys of 16 bytes\n"
-	"  --value-size=SIZE     1024 incompressible bytes\n"
-	"  --iodepth=N           32 operations in flight\n"
-	"  --runtime=SECONDS     10, for all but fillrandom, which writes each key once\n"
-	"  --workload=A,B,...    of fillrandom, overwrite, readrandom, readmissing\n"
-	"                        (fillrandom,readrandom)\n"
-	"  --distribution=D      uniform, or zipfian (0.99) with other hot keys in each job\n"
-	"  --nosync=0|1          0; with 1, writes do not wait for an ordinary PM file's sync\n"
-	"  --seed=N              1\n"
-	"  --output-format=F     normal or json\n";
+static const struct origin g_command_line;
 
-static const struct number_option {
-	const char *name;
-	size_t offset;
-	uint64_t min;
-	uint64_t max;
-} g_numbers[] = {
-	{"pm-size", offsetof(struct options, pm_size), 1, INT64_MAX},
-	{"device-size", offsetof(struct options, device_size), 0, INT64_MAX},
-	{"memory", offsetof(struct options, memory), 1, INT64_MAX},
-	{"zone-size", offsetof(struct options, zone_size), 1, INT64_MAX},
-	{"records", offsetof(struct options, records), 1, 1ULL << 36},
-	{"value-size", offsetof(struct options, value_size), 0, 16 << 20},
-	{"iodepth", offsetof(struct options, iodepth), 1, LWCKV_QUEUE_DEPTH},
-	{"runtime", offsetof(struct options, runtime), 1, 1 << 24},
-	{"seed", offsetof(struct options, seed), 0, UINT64_MAX},
-	{"nosync", offsetof(struct options, nosync), 0, 1},
+/* It holds the text of the options for the whole run. */
+static struct job_file g_file = {
+	.defaults.job = {.iodepth = 32,
+			 .scan_length = 100,
+			 .multiget = 1,
+			 .settle = 1,
+			 .distribution = DISTRIBUTION_DEFAULT,
+			 .theta = ZIPF_THETA},
 };
 
-static void __attribute__((format(printf, 1, 2), noreturn)) options_fail(const char *format, ...)
+void
+options_fail(const struct origin *origin, const char *format, ...)
 {
 	va_list args;
 
 	fputs("lwckv_bench: ", stderr);
+	if (origin->file != NULL) {
+		fprintf(stderr, "%s:%u: ", origin->file, origin->line);
+	}
 	va_start(args, format);
 	vfprintf(stderr, format, args);
 	va_end(args);
@@ -63,83 +36,147 @@ static void __attribute__((format(printf, 1, 2), noreturn)) options_fail(const c
 	exit(2);
 }
 
-static bool
-options_parse_size(const char *text, uint64_t *value)
+struct argument {
+	/* NULL for a job file. */
+	const struct setting *setting;
+	const char *text;
+};
+
+/* Takes one or two words. */
+static struct argument
+options_take(char ***words)
 {
-	static const char units[] = "kmgt";
-	char *end;
+	const char *word = *(*words)++;
+	char name[64];
 
-	errno = 0;
-	*value = strtoull(text, &end, 10);
-	if (!isdigit((unsigned char)text[0]) || errno != 0 || *end == '\0') {
-		return isdigit((unsigned char)text[0]) && errno == 0;
+	if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
+		fputs(g_usage, stdout);
+		exit(0);
 	}
+	if (word[0] != '-') {
+		return (struct argument){NULL, word};
+	}
+	if (word[1] != '-') {
+		options_fail(&g_command_line, "'%s' is not of the form --option=value", word);
+	}
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(word + 2, "="), word + 2);
 
-	const char *unit = strchr(units, tolower((unsigned char)*end++));
+	const struct setting *setting = setting_find(name, &g_command_line);
+	const char *equals = strchr(word, '='), *next = **words;
 
-	return unit != NULL &&
-	       (*end == '\0' || strcasecmp(end, "b") == 0 || strcasecmp(end, "ib") == 0) &&
-	       !__builtin_mul_overflow(*value, 1ULL << (10 * (unit - units + 1)), value);
+	if (equals != NULL) {
+		return (struct argument){setting, equals + 1};
+	}
+	if (next == NULL ||
+	    (setting_is_switch(setting) && strcmp(next, "0") != 0 && strcmp(next, "1") != 0)) {
+		return (struct argument){setting, NULL};
+	}
+	return (struct argument){setting, *(*words)++};
 }
 
 static void
-options_parse_workloads(struct options *options, char *list)
+options_read_file(struct options *options, char **words)
 {
-	options->workload_count = 0;
-	for (char *name = strsep(&list, ","); name != NULL; name = strsep(&list, ",")) {
-		enum workload workload = 0;
+	const char *path = NULL;
 
-		while (workload < WORKLOADS && strcmp(name, g_workload_names[workload]) != 0) {
-			workload++;
+	while (*words != NULL) {
+		struct argument argument = options_take(&words);
+
+		if (argument.setting == NULL && path != NULL) {
+			options_fail(&g_command_line, "give one job file, not '%s' and '%s'", path,
+				     argument.text);
 		}
-		if (workload == WORKLOADS) {
-			options_fail("there is no workload '%s'", name);
-		}
-		if (options->workload_count == BENCH_WORKLOADS_MAX) {
-			options_fail("at most %d workloads run in turn", BENCH_WORKLOADS_MAX);
-		}
-		options->workloads[options->workload_count++] = workload;
+		path = argument.setting == NULL ? argument.text : path;
+	}
+	if (path != NULL) {
+		job_file_read(&g_file, path, options);
 	}
 }
 
 static void
-options_set(struct options *options, const char *name, char *text)
+options_read_flags(struct options *options, char **words)
 {
-	for (const struct number_option *option = g_numbers;
-	     option < g_numbers + SPDK_COUNTOF(g_numbers); option++) {
-		uint64_t *value = (uint64_t *)((char *)options + option->offset);
+	while (*words != NULL) {
+		struct argument flag = options_take(&words);
 
-		if (strcmp(name, option->name) != 0) {
+		if (flag.setting == NULL) {
 			continue;
 		}
-		if (!options_parse_size(text, value) || *value < option->min ||
-		    *value > option->max) {
-			options_fail("--%s takes a number from %" PRIu64 " to %" PRIu64
-				     ", not '%s'",
-				     name, option->min, option->max, text);
+		if (flag.setting == setting_find("workload", &g_command_line)) {
+			g_file.section_count = 0;
 		}
-		return;
+		setting_apply(flag.setting, flag.text, &g_command_line, options, &g_file.defaults);
+		for (uint32_t i = 0; i < g_file.section_count; i++) {
+			setting_apply(flag.setting, flag.text, &g_command_line, options,
+				      &g_file.sections[i]);
+		}
 	}
-	if (strcmp(name, "dir") == 0) {
-		options->dir = text;
-	} else if (strcmp(name, "pm-dir") == 0) {
-		options->pm_dir = text;
-	} else if (strcmp(name, "core-mask") == 0) {
-		options->core_mask = text;
-	} else if (strcmp(name, "distribution") == 0) {
-		options->zipfian = strcmp(text, "zipfian") == 0;
-		if (!options->zipfian && strcmp(text, "uniform") != 0) {
-			options_fail("--distribution is uniform or zipfian, not '%s'", text);
+}
+
+static void
+options_add_jobs(struct options *options, const struct section *section)
+{
+	if (section->workload_count == 0) {
+		options_fail(
+			&section->origin,
+			"[%s] is not a workload's name, and has no workload=", section->job.name);
+	}
+	for (uint32_t i = 0; i < section->workload_count; i++) {
+		if (options->job_count == BENCH_JOBS_MAX) {
+			options_fail(&section->origin, "at most %d jobs run in turn",
+				     BENCH_JOBS_MAX);
 		}
-	} else if (strcmp(name, "workload") == 0) {
-		options_parse_workloads(options, text);
-	} else if (strcmp(name, "output-format") == 0) {
-		options->json = strcmp(text, "json") == 0;
-		if (!options->json && strcmp(text, "normal") != 0) {
-			options_fail("--output-format is normal or json, not '%s'", text);
+
+		struct job_options *job = &options->jobs[options->job_count++];
+
+		*job = section->job;
+		job->workload = section->workloads[i];
+		if (job->name == NULL || section->workload_count > 1) {
+			job->name = job->workload->name;
 		}
-	} else {
-		options_fail("there is no option --%s", name);
+		if (job->runtime_ms == 0 && job->ops == 0) {
+			job->runtime_ms = RUNTIME_DEFAULT_MS;
+		}
+		if (job->distribution == DISTRIBUTION_DEFAULT) {
+			job->distribution = job->workload->distribution;
+		}
+		if (job->multiget > 1 && options->engine == ENGINE_LWCKV) {
+			options_fail(&section->origin, "multiget is for the peers; use iodepth");
+		}
+		if (job->multiget > job->iodepth) {
+			options_fail(&section->origin, "multiget cannot be more than iodepth");
+		}
+		if (job->workload->has_writer && job->iodepth == LWCKV_QUEUE_DEPTH) {
+			options_fail(&section->origin, "iodepth must leave a place for the writer");
+		}
+	}
+}
+
+static void
+options_check(struct options *options)
+{
+	const struct origin *origin = &g_command_line;
+	bool has_bdev = options->bdev != NULL;
+
+	if ((options->spdk_json_conf != NULL) != has_bdev ||
+	    (options->capacity_bdev != NULL && !has_bdev)) {
+		options_fail(origin, "a bdev needs both --spdk-json-conf and --bdev");
+	}
+	if (has_bdev && options->engine != ENGINE_LWCKV) {
+		options_fail(origin, "a peer runs in --dir, and not on a bdev");
+	}
+	if (options->engine_options != NULL &&
+	    (options->engine == ENGINE_LWCKV || options->engine == ENGINE_LEVELDB)) {
+		options_fail(origin, "--engine-options is for RocksDB");
+	}
+	if (options->dir == NULL && !(has_bdev && options->pm_dir != NULL)) {
+		options_fail(origin, "%s is missing", has_bdev ? "--pm-dir" : "--dir");
+	}
+	if (options->device_size > 0 && options->device_size < 1 << 20) {
+		options_fail(origin, "--device-size takes a number from 1m up, or 0");
+	}
+	if (options->pm_dir == NULL) {
+		options->pm_dir = options->dir;
 	}
 }
 
@@ -149,36 +186,25 @@ options_parse(struct options *options, int argc, char **argv)
 	*options = (struct options){
 		.pm_size = 512ULL << 20,
 		.device_size = 16ULL << 30,
+		.spdk_memory = 512ULL << 20,
 		.records = 1000000,
-		.value_size = 1024,
-		.iodepth = 32,
-		.runtime = 10,
+		.value_min = 1024,
+		.value_max = 1024,
 		.seed = 1,
-		.workloads = {WORKLOAD_FILLRANDOM, WORKLOAD_READRANDOM},
-		.workload_count = 2,
+		.progress = (uint64_t)isatty(STDERR_FILENO),
 	};
-	for (int i = 1; i < argc; i++) {
-		char *text = argv[i];
-
-		if (strcmp(text, "--help") == 0 || strcmp(text, "-h") == 0) {
-			fputs(g_usage, stdout);
-			exit(0);
+	options_read_file(options, argv + 1);
+	options_read_flags(options, argv + 1);
+	for (uint32_t i = 0; i < g_file.section_count; i++) {
+		options_add_jobs(options, &g_file.sections[i]);
+	}
+	if (g_file.section_count == 0) {
+		if (g_file.defaults.workload_count == 0) {
+			setting_apply(setting_find("workload", &g_command_line),
+				      "fillrandom,readrandom", &g_command_line, options,
+				      &g_file.defaults);
 		}
-
-		const char *name = strsep(&text, "=");
-
-		if (strncmp(name, "--", 2) != 0 || (text == NULL && i + 1 == argc)) {
-			options_fail("'%s' is not of the form --option=value", name);
-		}
-		options_set(options, name + 2, text != NULL ? text : argv[++i]);
+		options_add_jobs(options, &g_file.defaults);
 	}
-	if (options->dir == NULL) {
-		options_fail("--dir is missing");
-	}
-	if (options->device_size > 0 && options->device_size < 1 << 20) {
-		options_fail("--device-size takes a number from 1m up, or 0");
-	}
-	if (options->pm_dir == NULL) {
-		options->pm_dir = options->dir;
-	}
+	options_check(options);
 }

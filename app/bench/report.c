@@ -4,24 +4,27 @@
 
 #include "bench.h"
 
-#include "spdk/env.h"
+#define MIB (1024.0 * 1024)
 
 struct percentiles {
 	double p50_us;
 	double p99_us;
 	double p999_us;
+	double max_us;
 };
 
 struct figures {
+	double seconds;
 	double ops_per_sec;
 	double mib_per_sec;
 	struct percentiles latency;
+	struct percentiles read;
+	struct percentiles write;
 	struct percentiles poll;
 	double write_amp;
 	double pm_write_amp;
 	double reads_per_op;
-	double pm_hit_rate;
-	/* Its rate, over the mean. */
+	/* Its rate, over the mean. 0 if the job had no whole second. */
 	double slowest_second;
 };
 
@@ -30,12 +33,13 @@ report_percentiles(void *arg, uint64_t start, uint64_t end, uint64_t count, uint
 		   uint64_t so_far)
 {
 	struct percentiles *found = arg;
-	double us = (double)end * 1e6 / (double)spdk_get_ticks_hz();
+	double us = (double)end / 1000;
 	double before = count > 0 ? (double)(so_far - count) / (double)total : 1;
 
 	found->p50_us = before < 0.5 ? us : found->p50_us;
 	found->p99_us = before < 0.99 ? us : found->p99_us;
 	found->p999_us = before < 0.999 ? us : found->p999_us;
+	found->max_us = count > 0 ? us : found->max_us;
 }
 
 static double
@@ -45,98 +49,163 @@ ratio(double a, double b)
 }
 
 static struct figures
-report_figures(const struct options *options, const struct job_result *result)
+report_figures(const struct job_result *result)
 {
-	const struct lwckv_stats *before = &result->before, *after = &result->after;
-	uint64_t value_bytes = result->workload == WORKLOAD_READMISSING ? 0 : options->value_size;
+	const struct tally *tally = &result->tally;
+	struct spdk_histogram_data *all = spdk_histogram_data_alloc();
+	double seconds = (double)(tally->end_ns - result->job.start_ns) / 1e9;
 	struct figures figures = {
-		.ops_per_sec = ratio((double)result->ops, result->seconds),
-		.write_amp = ratio((double)(after->device_write_bytes - before->device_write_bytes),
-				   (double)(after->user_bytes - before->user_bytes)),
-		.pm_write_amp = ratio((double)(after->pm_write_bytes - before->pm_write_bytes),
-				      (double)(after->user_bytes - before->user_bytes)),
-		.pm_hit_rate = ratio((double)(after->pm_hits - before->pm_hits),
-				     (double)(after->gets - before->gets)),
-		.reads_per_op = ratio((double)(after->device_reads - before->device_reads),
-				      (double)result->ops),
+		.seconds = seconds,
+		.ops_per_sec = ratio((double)tally->ops, seconds),
+		.mib_per_sec = ratio((double)tally->bytes / MIB, seconds),
+		.write_amp = ratio(result->device_write_bytes, (double)tally->written_bytes),
+		.pm_write_amp = ratio((double)result->pm_write_bytes, (double)tally->written_bytes),
+		.reads_per_op = ratio(result->device_reads, (double)tally->ops),
 	};
 
-	figures.mib_per_sec =
-		figures.ops_per_sec * (double)(BENCH_KEY_BYTES + value_bytes) / (1 << 20);
-	spdk_histogram_data_iterate(result->latency_ticks, report_percentiles, &figures.latency);
-	spdk_histogram_data_iterate(result->watch.poll_ticks, report_percentiles, &figures.poll);
-	figures.slowest_second = ratio(result->watch.slowest_ops_per_sec, figures.ops_per_sec);
+	if (!result->job.options->settle) {
+		figures.write_amp = NAN;
+	}
+	if (all != NULL) {
+		spdk_histogram_data_merge(all, tally->read_ns);
+		if (!result->job.options->workload->has_writer) {
+			spdk_histogram_data_merge(all, tally->write_ns);
+		}
+		spdk_histogram_data_iterate(all, report_percentiles, &figures.latency);
+		spdk_histogram_data_free(all);
+	}
+	spdk_histogram_data_iterate(tally->read_ns, report_percentiles, &figures.read);
+	spdk_histogram_data_iterate(tally->write_ns, report_percentiles, &figures.write);
+	spdk_histogram_data_iterate(result->poll_ns, report_percentiles, &figures.poll);
+	for (uint64_t i = 0; i < result->seconds; i++) {
+		double share = ratio(result->per_second[i], figures.ops_per_sec);
+
+		figures.slowest_second = i == 0 ? share : spdk_min(figures.slowest_second, share);
+	}
 	return figures;
 }
 
-static void
-report_json(const struct job_result *result, const struct figures *figures)
-{
-	const struct watch *watch = &result->watch;
+/* A figure that may not be known. */
+struct cell {
+	char text[32];
+};
 
-	printf("\n  {\"name\": \"%s\", \"ops\": %" PRIu64
-	       ", \"ops_per_sec\": %.0f, \"mib_per_sec\": %.1f, ",
-	       g_workload_names[result->workload], result->ops, figures->ops_per_sec,
-	       figures->mib_per_sec);
-	printf("\"lat_us\": {\"p50\": %.1f, \"p99\": %.1f, \"p99.9\": %.1f}, ",
-	       figures->latency.p50_us, figures->latency.p99_us, figures->latency.p999_us);
-	printf("\"write_amp\": %.4f, \"pm_write_amp\": %.4f, \"reads_per_op\": %.4f, ",
-	       figures->write_amp, figures->pm_write_amp, figures->reads_per_op);
-	printf("\"pm_hit_rate\": %.4f, \"last_pm_hit_rate\": %.4f, \"slowest_second\": %.3f, ",
-	       figures->pm_hit_rate, watch->last_pm_hit_rate, figures->slowest_second);
-	printf("\"poll_us\": {\"p99.9\": %.1f, \"longest_cpu\": %.1f}, ", figures->poll.p999_us,
-	       (double)watch->longest_poll_cpu_ns / 1000);
-	printf("\"resident_mib\": %.1f, \"errors\": %" PRIu64 "}",
-	       (double)watch->resident_bytes / (1 << 20), result->errors);
+static struct cell
+report_cell(double figure, const char *unknown)
+{
+	struct cell cell;
+
+	snprintf(cell.text, sizeof(cell.text), "%.4f", figure);
+	if (isnan(figure)) {
+		snprintf(cell.text, sizeof(cell.text), "%s", unknown);
+	}
+	return cell;
 }
 
 static void
-report_tables(const struct options *options, const struct job_result *results, uint32_t count)
+report_json_latency(const char *name, const struct percentiles *found)
 {
-	printf("%-12s %11s %10s %7s %9s %9s %9s %9s %8s %6s\n", "job", "ops", "ops/s", "MiB/s",
-	       "p50 us", "p99 us", "p99.9 us", "write amp", "reads/op", "errors");
-	for (const struct job_result *result = results; result < results + count; result++) {
-		struct figures figures = report_figures(options, result);
+	printf("\"%s\": {\"p50\": %.1f, \"p99\": %.1f, \"p99.9\": %.1f, \"max\": %.1f}, ", name,
+	       found->p50_us, found->p99_us, found->p999_us, found->max_us);
+}
 
-		printf("%-12s %11" PRIu64 " %10.0f %7.0f %9.1f %9.1f %9.1f %9.3f %8.4f %6" PRIu64
-		       "\n",
-		       g_workload_names[result->workload], result->ops, figures.ops_per_sec,
-		       figures.mib_per_sec, figures.latency.p50_us, figures.latency.p99_us,
-		       figures.latency.p999_us, figures.write_amp, figures.reads_per_op,
-		       result->errors);
+static void
+report_json(const struct job_result *result, enum engine engine)
+{
+	const struct job_options *options = result->job.options;
+	const struct tally *tally = &result->tally;
+	struct figures figures = report_figures(result);
+
+	printf("\n  {\"name\": \"%s\", \"workload\": \"%s\", \"iodepth\": %" PRIu64 ", ",
+	       options->name, options->workload->name, options->iodepth);
+	printf("\"ops\": %" PRIu64 ", \"writes\": %" PRIu64 ", \"found\": %" PRIu64 ", ",
+	       (uint64_t)tally->ops, tally->writes, tally->found);
+	printf("\"bytes\": %" PRIu64 ", \"seconds\": %.3f, \"settle_seconds\": %.3f, ",
+	       tally->bytes, figures.seconds, (double)(result->settled_ns - tally->end_ns) / 1e9);
+	printf("\"ops_per_sec\": %.0f, \"mib_per_sec\": %.1f, ", figures.ops_per_sec,
+	       figures.mib_per_sec);
+	report_json_latency("lat_us", &figures.latency);
+	report_json_latency("read_lat_us", &figures.read);
+	report_json_latency("write_lat_us", &figures.write);
+	printf("\"write_amp\": %s, \"reads_per_op\": %s, ",
+	       report_cell(figures.write_amp, "null").text,
+	       report_cell(figures.reads_per_op, "null").text);
+	if (engine == ENGINE_LWCKV) {
+		printf("\"pm_write_amp\": %.4f, \"pm_hit_rate\": %.4f, \"last_pm_hit_rate\": "
+		       "%.4f, ",
+		       figures.pm_write_amp, result->pm_hit_rate, result->last_pm_hit_rate);
+		printf("\"poll_us\": {\"p99.9\": %.1f, \"longest_cpu\": %.1f}, ",
+		       figures.poll.p999_us, (double)result->longest_poll_cpu_ns / 1000);
 	}
-	printf("\n%-12s %7s %8s %10s %10s %14s %16s %9s\n", "job", "PM amp", "PM hits", "in last s",
-	       "slowest s", "poll p99.9 us", "longest, CPU us", "DRAM MiB");
-	for (const struct job_result *result = results; result < results + count; result++) {
-		struct figures figures = report_figures(options, result);
+	printf("\"slowest_second\": %.3f, \"per_second\": [", figures.slowest_second);
+	for (uint64_t i = 0; i < result->seconds; i++) {
+		printf("%s%.0f", i > 0 ? ", " : "", result->per_second[i]);
+	}
+	printf("], \"resident_mib\": %.1f, \"errors\": %" PRIu64 "}",
+	       (double)result->resident_bytes / MIB, (uint64_t)result->job.errors);
+}
 
-		printf("%-12s %7.3f %8.3f %10.3f %10.2f %14.1f %16.0f %9.1f\n",
-		       g_workload_names[result->workload], figures.pm_write_amp,
-		       figures.pm_hit_rate, result->watch.last_pm_hit_rate, figures.slowest_second,
-		       figures.poll.p999_us, (double)result->watch.longest_poll_cpu_ns / 1000,
-		       (double)result->watch.resident_bytes / (1 << 20));
+static void
+report_tables(const struct bench *bench)
+{
+	const struct job_result *results = bench->results, *end = results + bench->started;
+	int width = 12;
+
+	for (const struct job_result *result = results; result < end; result++) {
+		width = spdk_max(width, (int)strlen(result->job.options->name));
+	}
+	printf("%-*s %11s %10s %7s %9s %9s %9s %9s %8s %6s\n", width, "job", "ops", "ops/s",
+	       "MiB/s", "p50 us", "p99 us", "p99.9 us", "write amp", "reads/op", "errors");
+	for (const struct job_result *result = results; result < end; result++) {
+		struct figures figures = report_figures(result);
+
+		printf("%-*s %11" PRIu64 " %10.0f %7.0f %9.1f %9.1f %9.1f %9s %8s %6" PRIu64 "\n",
+		       width, result->job.options->name, (uint64_t)result->tally.ops,
+		       figures.ops_per_sec, figures.mib_per_sec, figures.latency.p50_us,
+		       figures.latency.p99_us, figures.latency.p999_us,
+		       report_cell(figures.write_amp, "-").text,
+		       report_cell(figures.reads_per_op, "-").text, (uint64_t)result->job.errors);
+	}
+	if (bench->options.engine != ENGINE_LWCKV) {
+		return;
+	}
+	printf("\n%-*s %7s %8s %10s %10s %14s %16s %9s\n", width, "job", "PM amp", "PM hits",
+	       "in last s", "slowest s", "poll p99.9 us", "longest, CPU us", "DRAM MiB");
+	for (const struct job_result *result = results; result < end; result++) {
+		struct figures figures = report_figures(result);
+
+		printf("%-*s %7.3f %8.3f %10.3f %10.2f %14.1f %16.0f %9.1f\n", width,
+		       result->job.options->name, figures.pm_write_amp, result->pm_hit_rate,
+		       result->last_pm_hit_rate, figures.slowest_second, figures.poll.p999_us,
+		       (double)result->longest_poll_cpu_ns / 1000,
+		       (double)result->resident_bytes / MIB);
 	}
 }
 
 void
-report_print(const struct options *options, enum lwckv_pm_kind pm_kind,
-	     const struct job_result *results, uint32_t count)
+report_print(const struct bench *bench)
 {
-	const char *kind = lwckv_pm_kind_name(pm_kind);
-	bool durable = pm_kind == LWCKV_PM_DAX || (pm_kind == LWCKV_PM_FILE && !options->nosync);
-	const char *survives = durable ? "power loss" : "process crash";
+	const struct options *options = &bench->options;
+	const char *engine = g_engine_names[options->engine];
+	const char *survives = bench->durable ? "power loss" : "process crash";
 
 	if (!options->json) {
-		printf("PM is %s; acknowledged writes survive a %s\n", kind, survives);
-		report_tables(options, results, count);
+		if (options->engine == ENGINE_LWCKV) {
+			printf("PM is %s; ", bench->pm_kind);
+		} else {
+			printf("The engine is %s; ", engine);
+		}
+		printf("acknowledged writes survive a %s\n", survives);
+		report_tables(bench);
 		return;
 	}
-	printf("{\"pm_kind\": \"%s\", \"durability\": \"%s\", \"jobs\": [", kind, survives);
-	for (uint32_t i = 0; i < count; i++) {
-		struct figures figures = report_figures(options, &results[i]);
-
+	printf("{\"engine\": \"%s\", \"pm_kind\": \"%s\", \"durability\": \"%s\", ", engine,
+	       bench->pm_kind, survives);
+	printf("\"memory_bytes\": %" PRIu64 ", \"seed\": %" PRIu64 ", \"jobs\": [",
+	       bench->memory_bytes, options->seed);
+	for (uint32_t i = 0; i < bench->started; i++) {
 		fputs(i > 0 ? "," : "", stdout);
-		report_json(&results[i], &figures);
+		report_json(&bench->results[i], (enum engine)options->engine);
 	}
 	puts("\n]}");
 }

@@ -1,300 +1,293 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Keeps a workload's operations in flight, and checks what they return. */
+/* Keeps a job's operations in flight on lwckv. */
 
 #include "bench.h"
 
-#include "spdk/env.h"
 #include "spdk/thread.h"
-#include "spdk/zipf.h"
 
-/* Values are windows into this many random bytes, behind a word that names the key and the write.
- */
-#define RUNNER_NOISE_BYTES (256U << 10)
+/* A longer scan takes several pages. */
+#define PAGE_ITEMS_MAX 1024U
+#define PAGE_BYTES_MAX (8U << 20)
 
 struct slot {
-	struct runner *runner;
-	uint64_t index;
-	uint64_t start_ticks;
-	uint64_t tag;
-	char key[BENCH_KEY_BYTES];
-	struct iovec value[2];
-	uint8_t *buffer;
+	struct op op;
+	uint64_t number;
+	struct iovec buffer;
+	struct lwckv_item *items;
+	char after[BENCH_KEY_BYTES];
+	STAILQ_ENTRY(slot) link;
 };
 
-struct runner {
-	const struct options *options;
+STAILQ_HEAD(slot_queue, slot);
+
+static struct {
+	struct bench *bench;
 	struct lwckv_store *store;
 	struct lwckv_channel *channel;
-	struct lwckv_write_opts write_opts;
-	struct slot *slots;
-	uint8_t *noise;
-	uint8_t *buffers;
-	/* For each key, how often it was written: 0 for never, then 1 to 255 over and over. */
-	uint8_t *writes;
-	uint64_t random;
-	struct spdk_zipf *zipf;
-	/* The hottest key of this job. */
-	uint64_t hottest;
-
 	struct job_result *result;
+	struct job *job;
 	void (*done)(void);
-	struct spdk_poller *settler;
-	uint64_t issued;
-	uint32_t in_flight;
-	uint64_t start_ticks;
-	uint64_t end_ticks;
-	bool stopping;
-};
-
-/* A bijection, so different numbers give different keys, in no order. */
-static uint64_t
-scramble(uint64_t x)
-{
-	x = (x ^ x >> 32) * 0xd6e8feb86659fd93ULL;
-	x = (x ^ x >> 32) * 0xd6e8feb86659fd93ULL;
-	return x ^ x >> 32;
-}
-
-static void
-slot_choose(struct slot *slot, uint64_t index)
-{
-	uint64_t word = scramble(index + (slot->runner->options->seed << 40));
-
-	slot->index = index;
-	for (int i = 0; i < BENCH_KEY_BYTES; i++) {
-		slot->key[i] = "0123456789abcdef"[word >> (60 - 4 * i) & 15];
-	}
-}
-
-/* Points `value` at what the key's last write wrote. */
-static void
-slot_expect(struct slot *slot, struct iovec *value)
-{
-	const struct runner *runner = slot->runner;
-	size_t size = runner->options->value_size;
-	size_t tag_bytes = spdk_min(size, sizeof(slot->tag));
-
-	slot->tag = scramble(slot->index << 8 | runner->writes[slot->index]);
-	value[0] = (struct iovec){&slot->tag, tag_bytes};
-	value[1] = (struct iovec){runner->noise + slot->tag % RUNNER_NOISE_BYTES, size - tag_bytes};
-}
-
-static const char *
-slot_check_read(struct slot *slot, int rc, const struct lwckv_result *result)
-{
-	const struct runner *runner = slot->runner;
-	struct iovec expected[2];
-
-	if (rc != 0 && rc != -ENOENT) {
-		return lwckv_last_error();
-	}
-	if (slot->index >= runner->options->records || runner->writes[slot->index] == 0) {
-		return rc == -ENOENT ? NULL : "a key was found that was never written";
-	}
-	slot_expect(slot, expected);
-	if (rc != 0 || result->size != runner->options->value_size ||
-	    memcmp(slot->buffer, expected[0].iov_base, expected[0].iov_len) != 0 ||
-	    memcmp(slot->buffer + expected[0].iov_len, expected[1].iov_base, expected[1].iov_len) !=
-		    0) {
-		return "a get did not return what was written";
-	}
-	return NULL;
-}
-
-static void
-runner_error(struct runner *runner, const char *message)
-{
-	if (runner->result->errors++ == 0) {
-		fprintf(stderr, "lwckv_bench: %s: %s\n", g_workload_names[runner->result->workload],
-			message);
-	}
-	runner->stopping = true;
-}
+	struct lwckv_write_opts write_opts;
+	struct lwckv_stats before;
+	struct slot *slots;
+	uint64_t slot_count;
+	uint64_t active;
+	uint32_t page_items;
+	/* Slots whose operations are not due yet, in their order: the job's, and its writer's. */
+	struct slot_queue early[2];
+	struct spdk_poller *poller;
+} g_runner;
 
 static int
 runner_settle(void *arg)
 {
-	struct runner *runner = arg;
-	struct job_result *result = runner->result;
+	struct job_result *result = g_runner.result;
+	struct lwckv_stats after, *before = &g_runner.before;
 
-	if (lwckv_get_stats(runner->store, &result->after, sizeof(result->after)) != 0) {
-		runner_error(runner, lwckv_last_error());
-		result->after = result->before;
-	} else if (result->after.jobs_running > 0) {
+	if (lwckv_get_stats(g_runner.store, &after, sizeof(after)) != 0) {
+		job_fail(g_runner.job, lwckv_last_error());
+		after = *before;
+	} else if (after.jobs_running > 0 && g_runner.job->options->settle) {
 		return SPDK_POLLER_IDLE;
 	}
-	spdk_poller_unregister(&runner->settler);
-	runner->done();
+	result->device_write_bytes =
+		(double)(after.device_write_bytes - before->device_write_bytes);
+	result->device_reads = (double)(after.device_reads - before->device_reads);
+	result->pm_write_bytes = after.pm_write_bytes - before->pm_write_bytes;
+	result->pm_hit_rate = (double)(after.pm_hits - before->pm_hits) /
+			      (double)spdk_max(after.gets - before->gets, 1U);
+	progress_settled(g_runner.bench, result);
+	spdk_poller_unregister(&g_runner.poller);
+	for (uint64_t i = 0; i < g_runner.slot_count; i++) {
+		free(g_runner.slots[i].buffer.iov_base);
+		free(g_runner.slots[i].items);
+	}
+	free(g_runner.slots);
+	lwckv_put_channel(g_runner.channel);
+	g_runner.done();
 	return SPDK_POLLER_BUSY;
 }
 
 static void
 runner_flushed(void *arg, int rc, const struct lwckv_result *result)
 {
-	struct runner *runner = arg;
-
 	if (rc != 0) {
-		runner_error(runner, lwckv_last_error());
+		job_fail(g_runner.job, lwckv_last_error());
 	}
-	runner->settler = SPDK_POLLER_REGISTER(runner_settle, runner, 1000);
+	g_runner.poller = SPDK_POLLER_REGISTER(runner_settle, NULL, 1000);
 }
 
-static void slot_issue(struct slot *slot, uint64_t now);
+static void
+runner_release(void)
+{
+	if (--g_runner.active > 0) {
+		return;
+	}
+	spdk_poller_unregister(&g_runner.poller);
+	watch_stop();
+	progress_ran(g_runner.bench, g_runner.result);
+
+	bool settles = g_runner.job->options->settle;
+	int rc = settles ? lwckv_flush(g_runner.channel, runner_flushed, NULL) : 0;
+
+	if (rc != 0 || !settles) {
+		runner_flushed(NULL, rc, NULL);
+	}
+}
+
+static void slot_done(void *arg, int rc, const struct lwckv_result *result);
+
+static int
+slot_scan(struct slot *slot)
+{
+	struct lwckv_scan_opts opts;
+
+	lwckv_scan_opts_init(&opts, sizeof(opts));
+	if (slot->op.found == 0) {
+		opts.start = slot->op.key;
+		opts.start_len = BENCH_KEY_BYTES;
+	} else {
+		opts.after = slot->after;
+		opts.after_len = BENCH_KEY_BYTES;
+	}
+	return lwckv_scan(g_runner.channel, slot->items,
+			  (uint32_t)spdk_min(slot->op.scan_left, g_runner.page_items),
+			  slot->buffer.iov_base, slot->buffer.iov_len, &opts, slot_done, slot);
+}
+
+static void
+slot_submit(struct slot *slot)
+{
+	struct lwckv_channel *channel = g_runner.channel;
+	const struct op *op = &slot->op;
+	int rc;
+
+	if (op->type == OP_PUT) {
+		rc = lwckv_put(channel, op->key, sizeof(op->key), op->value.parts, 2,
+			       &g_runner.write_opts, slot_done, slot);
+	} else if (op->type == OP_DELETE) {
+		rc = lwckv_delete(channel, op->key, sizeof(op->key), &g_runner.write_opts,
+				  slot_done, slot);
+	} else if (op->type == OP_SCAN) {
+		rc = slot_scan(slot);
+	} else {
+		rc = lwckv_get(channel, op->key, sizeof(op->key), &slot->buffer, 1, NULL, slot_done,
+			       slot);
+	}
+	if (rc != 0) {
+		job_fail(g_runner.job, lwckv_last_error());
+		runner_release();
+	}
+}
+
+static void
+slot_start(struct slot *slot)
+{
+	if (!g_runner.job->stopping && job_prepare(g_runner.job, &slot->op, slot->number)) {
+		slot_submit(slot);
+	} else {
+		runner_release();
+	}
+}
+
+static void
+slot_next(struct slot *slot, uint64_t now_ns)
+{
+	if (!job_schedule(g_runner.job, &slot->op, now_ns, &slot->number)) {
+		runner_release();
+	} else if (slot->op.start_ns > now_ns) {
+		STAILQ_INSERT_TAIL(&g_runner.early[slot->op.of_writer], slot, link);
+	} else {
+		slot_start(slot);
+	}
+}
+
+/* True if the scan wants another page. */
+static bool
+slot_take_page(struct slot *slot, const struct lwckv_result *result)
+{
+	struct op *op = &slot->op;
+
+	for (uint32_t i = 0; i < result->count; i++) {
+		const struct lwckv_item *item = &slot->items[i];
+
+		job_scanned(g_runner.job, op, item->key, item->key_len,
+			    item->value_len > 0 ? item->value : "", item->value_len);
+	}
+	if (op->failed || op->scan_left == 0 || !result->more || result->count == 0) {
+		return false;
+	}
+	memcpy(slot->after, slot->items[result->count - 1].key, BENCH_KEY_BYTES);
+	return true;
+}
 
 static void
 slot_done(void *arg, int rc, const struct lwckv_result *result)
 {
 	struct slot *slot = arg;
-	struct runner *runner = slot->runner;
-	uint64_t now = spdk_get_ticks();
-	const char *error = rc != 0 ? lwckv_last_error() : NULL;
+	struct op *op = &slot->op;
+	bool again = false;
 
-	if (runner->result->workload >= WORKLOAD_READRANDOM) {
-		error = slot_check_read(slot, rc, result);
+	if (op->type <= OP_MODIFY && (rc == 0 || rc == -ENOENT)) {
+		/* No value of a size that was written is longer than the buffer. */
+		job_got(g_runner.job, op, rc == 0 ? slot->buffer.iov_base : NULL,
+			rc == 0 ? result->size : 0);
+		again = op->type == OP_PUT;
+		rc = 0;
+	} else if (op->type == OP_SCAN && rc == 0) {
+		again = slot_take_page(slot, result);
 	}
-	if (error != NULL) {
-		runner_error(runner, error);
-	} else {
-		runner->result->ops++;
+	if (again) {
+		slot_submit(slot);
+		return;
 	}
-	spdk_histogram_data_tally(runner->result->latency_ticks,
-				  spdk_max(now - slot->start_ticks, 1U));
-	slot_issue(slot, now);
-}
 
-static uint64_t
-runner_pick(struct runner *runner)
-{
-	uint64_t number = runner->zipf != NULL ? runner->hottest + spdk_zipf_generate(runner->zipf)
-					       : scramble(runner->random++);
+	uint64_t now_ns = clock_ns();
 
-	return number % runner->options->records;
+	job_finish(g_runner.job, op, rc != 0 ? lwckv_last_error() : NULL, &g_runner.result->tally,
+		   now_ns);
+	slot_next(slot, now_ns);
 }
 
 static int
-slot_submit(struct slot *slot)
+runner_pace(void *arg)
 {
-	struct runner *runner = slot->runner;
-	enum workload workload = runner->result->workload;
-	uint64_t records = runner->options->records;
-	uint64_t index = workload == WORKLOAD_FILLRANDOM ? runner->issued : runner_pick(runner);
+	uint64_t now_ns = clock_ns();
+	bool busy = false;
 
-	slot_choose(slot, workload == WORKLOAD_READMISSING ? records + index : index);
-	runner->issued++;
-	if (workload >= WORKLOAD_READRANDOM) {
-		slot->value[0] = (struct iovec){slot->buffer, runner->options->value_size};
-		return lwckv_get(runner->channel, slot->key, sizeof(slot->key), slot->value, 1,
-				 NULL, slot_done, slot);
-	}
-	/* One channel's writes are admitted in the order of their calls, so the last call wins. */
-	runner->writes[index] = runner->writes[index] % UINT8_MAX + 1;
-	slot_expect(slot, slot->value);
-	return lwckv_put(runner->channel, slot->key, sizeof(slot->key), slot->value, 2,
-			 &runner->write_opts, slot_done, slot);
-}
+	for (size_t i = 0; i < SPDK_COUNTOF(g_runner.early); i++) {
+		struct slot *slot;
 
-static void
-slot_issue(struct slot *slot, uint64_t now)
-{
-	struct runner *runner = slot->runner;
-	bool fill = runner->result->workload == WORKLOAD_FILLRANDOM;
-
-	if (!runner->stopping &&
-	    (fill ? runner->issued < runner->options->records : now < runner->end_ticks)) {
-		slot->start_ticks = now;
-		if (slot_submit(slot) == 0) {
-			return;
-		}
-		runner_error(runner, lwckv_last_error());
-	}
-	if (--runner->in_flight == 0) {
-		watch_stop();
-		runner->result->seconds =
-			(double)(now - runner->start_ticks) / (double)spdk_get_ticks_hz();
-
-		int rc = lwckv_flush(runner->channel, runner_flushed, runner);
-
-		if (rc != 0) {
-			runner_flushed(runner, rc, NULL);
+		while ((slot = STAILQ_FIRST(&g_runner.early[i])) != NULL &&
+		       (slot->op.start_ns <= now_ns || g_runner.job->stopping)) {
+			STAILQ_REMOVE_HEAD(&g_runner.early[i], link);
+			slot_start(slot);
+			busy = true;
 		}
 	}
+	return busy ? SPDK_POLLER_BUSY : SPDK_POLLER_IDLE;
+}
+
+static bool
+runner_make_slots(const struct job_options *options, uint64_t value_max)
+{
+	uint64_t count = options->iodepth + options->workload->has_writer;
+	uint64_t record_bytes = BENCH_KEY_BYTES + value_max;
+	bool scans = options->workload->type == OP_SCAN;
+
+	g_runner.page_items = scans ? (uint32_t)spdk_min(options->scan_length, PAGE_ITEMS_MAX) : 1;
+	g_runner.slots = calloc(count, sizeof(struct slot));
+	if (g_runner.slots == NULL) {
+		return false;
+	}
+	g_runner.slot_count = count;
+
+	size_t bytes = spdk_min(g_runner.page_items * record_bytes,
+				spdk_max(record_bytes, PAGE_BYTES_MAX));
+
+	for (uint64_t i = 0; i < count; i++) {
+		struct slot *slot = &g_runner.slots[i];
+
+		slot->op.of_writer = i == options->iodepth;
+		slot->buffer = (struct iovec){malloc(bytes), bytes};
+		slot->items = calloc(g_runner.page_items, sizeof(*slot->items));
+		if (slot->buffer.iov_base == NULL || slot->items == NULL) {
+			return false;
+		}
+	}
+	return true;
 }
 
 void
-runner_start(struct runner *runner, struct job_result *result, void (*done)(void))
+runner_start(struct bench *bench, struct lwckv_store *store, struct job_result *result,
+	     void (*done)(void))
 {
-	const struct options *options = runner->options;
+	const struct job_options *options = result->job.options;
 
-	runner->result = result;
-	runner->done = done;
-	runner->issued = 0;
-	runner->hottest = scramble(runner->random++) % options->records;
-	runner->in_flight = (uint32_t)options->iodepth;
-	lwckv_get_stats(runner->store, &result->before, sizeof(result->before));
-	watch_start(runner->store, result);
-	runner->start_ticks = spdk_get_ticks();
-	runner->end_ticks = runner->start_ticks + options->runtime * spdk_get_ticks_hz();
-	for (uint64_t i = 0; i < options->iodepth; i++) {
-		slot_issue(&runner->slots[i], spdk_get_ticks());
+	memset(&g_runner, 0, sizeof(g_runner));
+	g_runner.bench = bench;
+	g_runner.store = store;
+	g_runner.channel = lwckv_get_channel(store);
+	g_runner.result = result;
+	g_runner.job = &result->job;
+	g_runner.done = done;
+	STAILQ_INIT(&g_runner.early[0]);
+	STAILQ_INIT(&g_runner.early[1]);
+	lwckv_write_opts_init(&g_runner.write_opts, sizeof(g_runner.write_opts));
+	g_runner.write_opts.nosync = bench->options.nosync;
+	if (!runner_make_slots(options, bench->options.value_max)) {
+		job_fail(g_runner.job, "out of memory");
 	}
-}
-
-void
-runner_stop(struct runner *runner)
-{
-	runner->stopping = true;
-}
-
-struct runner *
-runner_create(const struct options *options, struct lwckv_store *store)
-{
-	struct runner *runner = calloc(1, sizeof(*runner));
-	size_t noise_words = (RUNNER_NOISE_BYTES + options->value_size) / sizeof(uint64_t) + 1;
-
-	if (runner == NULL) {
-		return NULL;
+	lwckv_get_stats(store, &g_runner.before, sizeof(g_runner.before));
+	progress_start(result);
+	watch_start(bench, store, result);
+	if (options->rate > 0 || options->write_rate > 0) {
+		g_runner.poller = SPDK_POLLER_REGISTER(runner_pace, NULL, 0);
 	}
-	*runner = (struct runner){
-		.options = options,
-		.store = store,
-		.channel = lwckv_get_channel(store),
-		.slots = calloc(options->iodepth, sizeof(struct slot)),
-		.noise = malloc(noise_words * 8),
-		.buffers = calloc(options->iodepth, options->value_size + 1),
-		.writes = calloc(options->records, 1),
-		.random = scramble(options->seed),
-		.zipf = options->zipfian
-				? spdk_zipf_create(options->records, 0.99, (uint32_t)options->seed)
-				: NULL,
-	};
-	if (!runner->slots || !runner->noise || !runner->buffers || !runner->writes ||
-	    (options->zipfian && !runner->zipf)) {
-		runner_free(runner);
-		return NULL;
+	g_runner.active = g_runner.slot_count + 1;
+	for (uint64_t i = 0; i < g_runner.slot_count; i++) {
+		slot_next(&g_runner.slots[i], clock_ns());
 	}
-	lwckv_write_opts_init(&runner->write_opts, sizeof(runner->write_opts));
-	runner->write_opts.nosync = options->nosync;
-	for (size_t i = 0; i < noise_words; i++) {
-		uint64_t word = scramble(runner->random++);
-
-		memcpy(runner->noise + 8 * i, &word, sizeof(word));
-	}
-	for (uint64_t i = 0; i < options->iodepth; i++) {
-		runner->slots[i].runner = runner;
-		runner->slots[i].buffer = runner->buffers + i * options->value_size;
-	}
-	return runner;
-}
-
-void
-runner_free(struct runner *runner)
-{
-	lwckv_put_channel(runner->channel);
-	spdk_zipf_free(&runner->zipf);
-	free(runner->slots);
-	free(runner->noise);
-	free(runner->buffers);
-	free(runner->writes);
-	free(runner);
+	runner_release();
 }

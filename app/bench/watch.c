@@ -1,27 +1,25 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Watches a job from a poller of its own: each turn of the reactor, and each second. */
+/* Watches a job on lwckv from a poller of its own: each turn of the reactor, and each second. */
 
 #include "bench.h"
 
-#include "spdk/env.h"
 #include "spdk/thread.h"
 
 /* Reading the CPU clock is a system call. A turn's CPU time is overstated by up to this much. */
-#define WATCH_CPU_CLOCK_US 50U
+#define WATCH_CPU_CLOCK_NS 50000U
 
 static struct {
+	const struct bench *bench;
 	struct lwckv_store *store;
 	struct job_result *result;
 	struct spdk_poller *poller;
-	uint64_t turn_ticks;
-	uint64_t cpu_ticks;
+	uint64_t turn_ns;
+	/* The CPU clock, and when it was read. */
 	uint64_t cpu_ns;
+	uint64_t cpu_read_ns;
 	/* As they were when this second began. */
-	uint64_t second_ticks;
-	uint64_t ops;
 	struct lwckv_stats stats;
-	uint64_t seconds;
 } g_watch;
 
 static uint64_t
@@ -34,81 +32,51 @@ watch_cpu_ns(void)
 }
 
 static void
-watch_end_second(struct watch *watch, uint64_t now)
+watch_end_second(struct job_result *result)
 {
 	struct lwckv_stats before = g_watch.stats, *after = &g_watch.stats;
-	double rate = (double)(g_watch.result->ops - g_watch.ops) * (double)spdk_get_ticks_hz() /
-		      (double)(now - g_watch.second_ticks);
 
 	lwckv_get_stats(g_watch.store, after, sizeof(*after));
-	watch->last_pm_hit_rate = (double)(after->pm_hits - before.pm_hits) /
-				  (double)spdk_max(after->gets - before.gets, 1U);
-	watch->slowest_ops_per_sec =
-		g_watch.seconds++ == 0 ? rate : spdk_min(watch->slowest_ops_per_sec, rate);
-	g_watch.second_ticks = now;
-	g_watch.ops = g_watch.result->ops;
+	result->last_pm_hit_rate = (double)(after->pm_hits - before.pm_hits) /
+				   (double)spdk_max(after->gets - before.gets, 1U);
 }
 
 static int
 watch_turn(void *arg)
 {
-	struct watch *watch = &g_watch.result->watch;
-	uint64_t now = spdk_get_ticks(), hz = spdk_get_ticks_hz();
+	struct job_result *result = g_watch.result;
+	uint64_t now = clock_ns();
 
-	spdk_histogram_data_tally(watch->poll_ticks, spdk_max(now - g_watch.turn_ticks, 1U));
-	g_watch.turn_ticks = now;
-	if ((now - g_watch.cpu_ticks) * SPDK_SEC_TO_USEC >= WATCH_CPU_CLOCK_US * hz) {
+	spdk_histogram_data_tally(result->poll_ns, spdk_max(now - g_watch.turn_ns, 1U));
+	g_watch.turn_ns = now;
+	if (now - g_watch.cpu_read_ns >= WATCH_CPU_CLOCK_NS) {
 		uint64_t cpu_ns = watch_cpu_ns();
 
-		watch->longest_poll_cpu_ns =
-			spdk_max(watch->longest_poll_cpu_ns, cpu_ns - g_watch.cpu_ns);
+		result->longest_poll_cpu_ns =
+			spdk_max(result->longest_poll_cpu_ns, cpu_ns - g_watch.cpu_ns);
 		g_watch.cpu_ns = cpu_ns;
-		g_watch.cpu_ticks = now;
+		g_watch.cpu_read_ns = now;
 	}
-	if (now - g_watch.second_ticks >= hz) {
-		watch_end_second(watch, now);
+	if (progress_tick(g_watch.bench, result, result->tally.ops, now)) {
+		watch_end_second(result);
 	}
 	return SPDK_POLLER_IDLE;
 }
 
-/* Of every mapping but that of the PM file. */
-static uint64_t
-watch_resident_bytes(void)
-{
-	FILE *maps = fopen("/proc/self/smaps", "re");
-	char line[PATH_MAX + 128];
-	uint64_t kib = 0;
-	bool is_pm = false;
-
-	if (maps == NULL) {
-		return 0;
-	}
-	while (fgets(line, sizeof(line), maps) != NULL) {
-		if (!isupper((unsigned char)line[0])) {
-			is_pm = strstr(line, "/lwckv_bench.pm.") != NULL;
-		} else if (!is_pm && strncmp(line, "Rss:", 4) == 0) {
-			kib += strtoull(line + 4, NULL, 10);
-		}
-	}
-	fclose(maps);
-	return kib << 10;
-}
-
 void
-watch_start(struct lwckv_store *store, struct job_result *result)
+watch_start(const struct bench *bench, struct lwckv_store *store, struct job_result *result)
 {
+	g_watch.bench = bench;
 	g_watch.store = store;
 	g_watch.result = result;
-	g_watch.stats = result->before;
-	g_watch.ops = g_watch.seconds = 0;
+	lwckv_get_stats(store, &g_watch.stats, sizeof(g_watch.stats));
 	g_watch.poller = SPDK_POLLER_REGISTER(watch_turn, NULL, 0);
 	g_watch.cpu_ns = watch_cpu_ns();
-	g_watch.turn_ticks = g_watch.cpu_ticks = g_watch.second_ticks = spdk_get_ticks();
+	g_watch.turn_ns = g_watch.cpu_read_ns = clock_ns();
 }
 
 void
 watch_stop(void)
 {
 	spdk_poller_unregister(&g_watch.poller);
-	g_watch.result->watch.resident_bytes = watch_resident_bytes();
 }

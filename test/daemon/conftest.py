@@ -1,9 +1,23 @@
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 from harness import Daemon, serve
 
 CHECKED = os.environ.get("LWCKV_VARIANT", "sanitized")
+
+
+@pytest.fixture
+def folder():
+    with tempfile.TemporaryDirectory(prefix="lwckv-", dir="/var/tmp") as name:
+        yield Path(name)
+
+
+@pytest.fixture
+def tmpfs():
+    with tempfile.TemporaryDirectory(prefix="lwckv-", dir="/dev/shm") as name:
+        yield Path(name)
 
 
 @pytest.fixture

@@ -19,6 +19,12 @@ from lwckv_client.store import Store  # noqa: E402
 
 MIB = 1 << 20
 
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lwckv"
+needs_rocksdb = pytest.mark.skipif(
+    not (CACHE / "rocksdb/.installed").exists(),
+    reason="RocksDB is not installed: `make peers` needs micromamba, mamba or conda",
+)
+
 
 class Daemon:
     top = TOP

@@ -1,22 +1,14 @@
-"""make run, lwckv_bench, the library's exports and the check of the layers."""
+"""make run, the library's exports and the check of the layers."""
 
-import json
 import os
 import re
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
 
 TOP = Path(__file__).resolve().parents[2]
-
-
-@pytest.fixture
-def folder():
-    with tempfile.TemporaryDirectory(prefix="lwckv-", dir="/var/tmp") as name:
-        yield Path(name)
 
 
 def test_the_readme_example_runs_and_a_second_run_finds_the_data(folder):
@@ -37,47 +29,6 @@ def test_the_readme_example_runs_and_a_second_run_finds_the_data(folder):
                 server.terminate()
                 server.communicate()
         assert server.returncode == 0
-
-
-def bench(folder, *arguments):
-    command = [TOP / "build/sanitized/bin/lwckv_bench", f"--dir={folder}", "--pm-dir=/dev/shm"]
-    command += ["--pm-size=16m", "--device-size=256m", *arguments]
-    return subprocess.run(command, capture_output=True, text=True)
-
-
-def test_the_benchmark_reports_each_workload(folder):
-    workloads = "fillrandom,readrandom,readmissing,overwrite,readrandom"
-    done = bench(
-        folder, "--records=100000", "--runtime=1", f"--workload={workloads}", "--output-format=json"
-    )
-    assert done.returncode == 0, done.stderr
-    report = json.loads(done.stdout)
-    fill, read, missing, overwrite, _ = report["jobs"]
-    assert report["pm_kind"] == "volatile" and not list(folder.iterdir())
-    assert [(job["name"], job["errors"]) for job in report["jobs"]] == [
-        (name, 0) for name in workloads.split(",")
-    ]
-    assert fill["ops"] == 100000 and 1 < fill["write_amp"] < 1.3 and overwrite["write_amp"] > 0.5
-    assert 1 <= read["reads_per_op"] + read["pm_hit_rate"] + 0.001 < 1.05
-    assert 1 < fill["pm_write_amp"] < 1.3 and read["poll_us"]["p99.9"] > 0
-    assert missing["reads_per_op"] < 0.02
-    assert 0 < read["lat_us"]["p50"] <= read["lat_us"]["p99"] <= read["lat_us"]["p99.9"]
-
-
-def test_the_benchmark_runs_in_pm_alone_with_a_worker(folder):
-    options = "--device-size=0", "--core-mask=0x3", "--distribution=zipfian", "--records=8000"
-    done = bench(folder, *options, "--runtime=1", "--workload=fillrandom,overwrite,readrandom")
-    assert done.returncode == 0, done.stderr
-    assert re.search(r"^readrandom +0.000 +1.000", done.stdout, re.MULTILINE), done.stdout
-
-
-@pytest.mark.parametrize(
-    ("argument", "cause"),
-    [("--recrods=5", "--recrods"), ("--pm-size=1x", "'1x'"), ("--records=900000", "is full")],
-)
-def test_the_benchmark_names_what_is_wrong(folder, argument, cause):
-    done = bench(folder, argument)
-    assert done.returncode != 0 and cause in done.stderr and not list(folder.iterdir())
 
 
 @pytest.mark.parametrize("library", ["liblwckv.a", "liblwckv.so"])

@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A running job: hands out a workload's operations to any engine's threads, and checks them. */
+
+#ifndef LWCKV_BENCH_JOB_H
+#define LWCKV_BENCH_JOB_H
+
+#include "dataset.h"
+
+#include "spdk/histogram_data.h"
+#include "spdk/util.h"
+
+enum op_type {
+	OP_GET,
+	OP_GET_MISSING,
+	/* A get, which then turns into a put of its key. */
+	OP_MODIFY,
+	OP_SCAN,
+	OP_PUT,
+	OP_INSERT,
+	OP_DELETE,
+};
+
+enum key_order {
+	ORDER_DISTRIBUTION,
+	/* These take each key once. Fills take all of them. */
+	ORDER_FILL_SORTED,
+	ORDER_FILL_RANDOM,
+	ORDER_SHUFFLED,
+};
+
+struct workload {
+	const char *name;
+	enum op_type type;
+	enum key_order order;
+	enum distribution distribution;
+	/* So many operations in a hundred are of another type. */
+	uint32_t other_percent;
+	enum op_type other_type;
+	/* One more operation in flight overwrites keys, and is not counted with the rest. */
+	bool has_writer;
+	bool scans_vary;
+};
+
+/* NULL if there is none. */
+const struct workload *workload_find(const char *name, size_t length);
+
+static inline bool
+workload_fills(const struct workload *workload)
+{
+	return workload->order == ORDER_FILL_SORTED || workload->order == ORDER_FILL_RANDOM;
+}
+
+static inline uint64_t
+clock_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * SPDK_SEC_TO_NSEC + (uint64_t)now.tv_nsec;
+}
+
+/* What one thread has done. Others may read `ops` meanwhile. */
+struct tally {
+	_Atomic uint64_t ops;
+	uint64_t writes;
+	/* Records that gets and scans returned. */
+	uint64_t found;
+	/* Of the keys and values that `ops` moved, and of all that were written. */
+	uint64_t bytes;
+	uint64_t written_bytes;
+	uint64_t end_ns;
+	struct spdk_histogram_data *read_ns;
+	struct spdk_histogram_data *write_ns;
+};
+
+/* False if there is no memory. It needs tally_fini() either way. */
+bool tally_init(struct tally *tally);
+void tally_fini(struct tally *tally);
+void tally_add(struct tally *sum, const struct tally *tally);
+
+struct job {
+	const struct job_options *options;
+	struct dataset *dataset;
+	uint64_t salt;
+	/* The records that there were at the start, and the one that is hottest or first. */
+	uint64_t records;
+	uint64_t origin;
+	struct zipf zipf;
+	struct shuffle shuffle;
+	uint64_t op_limit;
+	uint64_t start_ns;
+	uint64_t end_ns;
+	_Atomic bool stopping;
+	_Atomic uint64_t errors;
+	/* The operations that were handed out, and those of the writer. */
+	_Atomic uint64_t issued;
+	uint64_t writer_issued;
+};
+
+struct op {
+	enum op_type type;
+	bool of_writer;
+	bool failed;
+	uint64_t record;
+	/* With a rate, when it is due. */
+	uint64_t start_ns;
+	uint64_t bytes;
+	uint64_t found;
+	char key[BENCH_KEY_BYTES];
+	struct value value;
+	uint64_t get_state;
+	/* The records that a scan still wants. */
+	uint64_t scan_left;
+	struct scan_check scan;
+};
+
+/* As the run's job with this index. */
+void job_init(struct job *job, const struct options *options, uint32_t index,
+	      struct dataset *dataset);
+
+void job_start_clock(struct job *job);
+
+/* Ends the job early, and prints its first error. */
+void job_fail(struct job *job, const char *message);
+
+/* Gives an operation its number and its start_ns, which may be ahead. False at the job's end. */
+bool job_schedule(struct job *job, struct op *op, uint64_t now_ns, uint64_t *number);
+
+/* Makes that operation, once it is due. False if the job has failed. */
+bool job_prepare(struct job *job, struct op *op, uint64_t number);
+
+/* A get's result: NULL for an absent key. OP_MODIFY then becomes its put. */
+void job_got(struct job *job, struct op *op, const void *data, size_t size);
+
+/* Each record of a scan, in turn. */
+void job_scanned(struct job *job, struct op *op, const char *key, size_t key_len, const void *data,
+		 size_t size);
+
+/* `error` is NULL, or the engine's. */
+void job_finish(struct job *job, struct op *op, const char *error, struct tally *tally,
+		uint64_t now_ns);
+
+#endif
