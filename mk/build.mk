@@ -27,6 +27,8 @@ WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter -Wno-missing-field-initi
 ARCH ?= -march=x86-64-v2
 PREPROCESS := -std=gnu11 -D_GNU_SOURCE $(ARCH) -Iinclude -Ilib $(SPDK_CFLAGS)
 
+FIO_CFLAGS := $(if $(FIO_DIR),-idirafter $(FIO_DIR))
+
 ifeq ($(VARIANT),release)
 OUT := build
 OPTIMIZE := -O2 -DNDEBUG -flto=auto -fno-semantic-interposition
@@ -65,10 +67,15 @@ LIBS := -lpmem -lzbd $(CODECS) $(SPDK_LIBS)
 all: $(OUT)/bin/lwckv_tgt $(OUT)/bin/lwckv_bench $(OUT)/lib/liblwckv.a $(OUT)/lib/liblwckv.so \
 	build/spdk
 
+# fio itself is not sanitized, so only a release build can be loaded into it.
+ifneq ($(and $(FIO_DIR),$(wildcard $(FIO_DIR)/config-host.h),$(filter release,$(VARIANT))),)
+all: $(OUT)/fio/lwckv_fio.so
+endif
+
 tests: $(OUT)/bin/sim $(OUT)/bin/sim_large $(OUT)/bin/unit_test $(OUT)/bin/store_test
 
 flags:
-	@echo $(PREPROCESS) -Itest
+	@echo $(PREPROCESS) -Itest $(FIO_CFLAGS)
 
 # Everything is built again when the compiler's options or the SPDK change.
 STAMP := $(OUT)/obj/options-$(shell echo "$(CC) $(ALL_CFLAGS)" | cksum | cut -d' ' -f1)
@@ -101,6 +108,15 @@ $(OUT)/bin/lwckv_tgt: $(call objects,app/tgt/*.c) $(EDGES) $(RPC) $(ZBD) $(OUT)/
 
 $(OUT)/bin/lwckv_bench: $(call objects,app/bench/*.c) $(ZBD) $(OUT)/lib/liblwckv.a
 	$(LINK) $^ -lm $(LIBS)
+
+$(OUT)/obj/app/fio/engine.o: private ALL_CFLAGS += $(FIO_CFLAGS)
+$(OUT)/obj/app/fio/engine.o: $(wildcard $(FIO_DIR)/config-host.h)
+
+# Its SPDK must not meet fio's names or another engine's, and must outlive fio's dlclose().
+$(OUT)/fio/lwckv_fio.so: $(call objects,app/fio/*.c) $(RPC) $(ZBD) $(OUT)/lib/liblwckv.a \
+		app/fio/exports.map
+	$(LINK) -shared -Wl,--version-script=app/fio/exports.map,-z,nodelete,-z,noexecstack \
+		$(filter-out %.map,$^) $(LIBS)
 
 $(OUT)/bin/unit_test: $(call objects,test/unit/*.c test/common/*.c) $(ENGINE)
 	$(LINK) $^ -lcunit $(LIBS)

@@ -18,6 +18,7 @@ declare -A below=(
 	[lib/rpc]="lwckv"
 	[app/tgt]="lwckv"
 	[app/bench]="lwckv"
+	[app/fio]="lwckv"
 	[app/hello]="lwckv"
 )
 # Libraries that only one folder of the store may call.

@@ -24,26 +24,13 @@ fail() {
 	exit 1
 }
 
-debian_mirror() {
-	# shellcheck disable=SC2016 # apt expands this
-	apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -n 1
-}
+# shellcheck source=mk/sources.sh
+source "$(dirname "$0")/sources.sh"
 
-# apt checks the signatures. It runs on state of its own, so the system's sources stay untouched.
 download() {
-	local state=$cache/apt mirror
-	mirror=$(debian_mirror)
-	[[ -n $mirror ]] || fail "apt knows no Debian mirror: run 'apt-get update' as root"
-	mkdir -p "$state"/{lists/partial,cache/archives/partial,parts}
-	echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror sid main" \
-		>"$state/sources.list"
-	local apt=(apt-get -o "Dir::Etc::sourcelist=$state/sources.list"
-		-o "Dir::Etc::sourceparts=$state/parts" -o "Dir::State::lists=$state/lists"
-		-o "Dir::Cache=$state/cache" -o "APT::Sandbox::User=$(id -un)")
+	local state=$cache/apt
 	echo "Downloading SPDK's source (250 MB)"
-	"${apt[@]}" -qq update || fail "cannot read the source index of Debian sid"
-	(cd "$state" && "${apt[@]}" -qq source --download-only --tar-only ceph) ||
-		fail "cannot download Debian sid's ceph source package"
+	download_source "$state" sid ceph
 	if [[ -f $state/$known_archive ]]; then
 		echo "$known_sha256  $state/$known_archive" | sha256sum --check --quiet ||
 			fail "$known_archive has the wrong checksum"
