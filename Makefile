@@ -1,9 +1,11 @@
-# make        builds the daemon, the benchmark and the library
+# make        builds the daemon, the benchmark, the library and the fio engine
 # make run    serves a store on local files
 # make sim    runs the simulator of power loss and bad media for long
 # make test-vm   runs the tests on emulated ZNS, SMR and NVDIMMs
 # make coverage  says how much of lib/ the tests run
 # make fuzz   runs the fuzzers
+# make bench  compares lwckv with RocksDB, LevelDB and the bare disk; see docs/bench.md
+# make peers  installs those two for lwckv_bench
 # make test   runs every test and check
 # make install   installs under PREFIX (/usr/local), staged in DESTDIR if that is set
 # make deb    makes a Debian package in build/
@@ -28,8 +30,22 @@ endif
 endif
 export SPDK_DIR
 
+# Each is an option of scripts/compare, which has the defaults.
+BENCH_OPTIONS := OUT=out ROUNDS=rounds RECORDS=records SECONDS=seconds ROWS=rows ENGINES=engines \
+	QUICK=quick DIR=dir PM_DIR=pm-dir CORE_MASK=core-mask LWCKV_FLAGS=lwckv-flags
+bench_option = $(if $(BENCH_$(word 1,$(1))),--$(word 2,$(1))='$(BENCH_$(word 1,$(1)))')
+COMPARE = /usr/bin/python3 -B scripts/compare \
+	$(foreach pair,$(BENCH_OPTIONS),$(call bench_option,$(subst =, ,$(pair))))
+
+# Expanded only once `setup` has installed fio. The engine is not installed, so root needs none.
+ifeq ($(origin FIO_DIR)$(and $(SUDO_USER),$(filter install,$(MAKECMDGOALS))),undefined)
+OWN_FIO := yes
+FIO_DIR = $(shell mk/fio.sh path)
+endif
+export FIO_DIR
+
 .PHONY: all setup run parts install deb test test-build vm-build test-vm coverage sim fuzz mutate \
-	lint format clean
+	peers bench bench-table lint format clean
 
 all: setup
 	@mk/layers.sh
@@ -38,6 +54,7 @@ all: setup
 setup:
 	@mk/packages.sh build
 	@$(if $(OWN_SPDK),mk/spdk.sh build)
+	@$(if $(OWN_FIO),mk/fio.sh build || echo "Going on without the fio engine" >&2)
 
 run: all
 	@exec scripts/run.sh
@@ -53,7 +70,8 @@ deb: parts
 	@pkg/deb.sh
 
 test-build: parts
-	@mk/packages.sh test deb
+	@mk/packages.sh test deb peers
+	@mk/rocksdb.sh || echo "Going on without RocksDB: its tests will be skipped" >&2
 	@$(BUILD) VARIANT=sanitized all tests
 	@$(BUILD) VARIANT=threads build/threads/bin/lwckv_tgt
 
@@ -87,6 +105,18 @@ fuzz: setup
 
 mutate: setup
 	test/sim/mutate.py
+
+peers:
+	@mk/packages.sh peers
+	@mk/rocksdb.sh
+
+bench: all
+	@mk/packages.sh peers
+	@$(if $(findstring rocksdb,$(or $(BENCH_ENGINES),rocksdb)),mk/rocksdb.sh)
+	@exec $(COMPARE)
+
+bench-table:
+	@$(COMPARE) --table-only
 
 lint: all
 	@mk/packages.sh lint

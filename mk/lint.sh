@@ -25,13 +25,16 @@ fi
 
 echo "Checking the format, the scripts and the types"
 clang-format --dry-run -Werror "${c_files[@]}"
-shellcheck "${shell_files[@]}"
+shellcheck --external-sources "${shell_files[@]}"
 "$venv/bin/ruff" format -q --diff "${python_files[@]}"
 "$venv/bin/ruff" check -q "${python_files[@]}"
 "$venv/bin/mypy" --strict pkg/*.py scripts/*.py scripts/lwckv scripts/lwckv_client
+"$venv/bin/mypy" --strict scripts/compare
 
 echo "Running clang-tidy"
+unbuilt=app/fio/engine.c
+[[ ! -f ${FIO_DIR:-}/config-host.h ]] || unbuilt=
 read -ra flags < <(make --no-print-directory -f mk/build.mk flags)
-printf '%s\n' "${c_files[@]}" | grep '\.c$' |
+printf '%s\n' "${c_files[@]}" | grep '\.c$' | grep -vx "$unbuilt" |
 	xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- "${flags[@]}" 2>&1 |
 	{ grep -v ' generated\.$' || true; }

@@ -7,7 +7,8 @@ declare -A groups=(
 		autoconf automake libtool patchelf libaio-dev liburing-dev uuid-dev libssl-dev libnuma-dev
 		liblz4-dev libzstd-dev libkeyutils-dev libbsd-dev libcunit1-dev libjson-c-dev libncurses-dev
 		libpmem-dev libzbd-dev libxxhash-dev libinih-dev python3 python3-pyelftools python3-jinja2
-		python3-tabulate python3-yaml python3-tqdm"
+		python3-tabulate python3-yaml python3-tqdm fio"
+	[peers]="libleveldb1d python3-matplotlib"
 	[test]="python3-pytest python3-hypothesis python3-pip python3-venv git groff-base"
 	[deb]="dpkg-dev"
 	[vm]="qemu-system-x86 busybox-static cpio kmod ndctl e2fsprogs zbd-utils"

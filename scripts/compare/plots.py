@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Draws the ratios to RocksDB, and the rate of the long write jobs second by second."""
+
+from pathlib import Path
+
+import plan
+from matplotlib.figure import Figure  # type: ignore[import-not-found]
+from results import Results
+from table import NAMES, Outcome, outcomes
+
+COLORS = dict(zip(NAMES, ("#e69f00", "#cc79a7", "#d55e00", "#999999", "#0072b2"), strict=True))
+
+
+def _title(outcome: Outcome) -> str:
+    return outcome.row.title.replace("`", "")
+
+
+def _ratios(found: list[Outcome], path: Path) -> None:
+    picture = Figure(figsize=(9, 1.5 + 0.3 * len(found)), layout="constrained")
+    axes = picture.subplots()
+    ratios = [outcome.times or 1 for outcome in found]
+    colors = [COLORS[plan.BLOB if outcome.met is False else "lwckv"] for outcome in found]
+    bars = axes.barh(list(map(_title, found)), [r - 1 for r in ratios], left=1, color=colors)
+    axes.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], padding=3)
+    targets = [(o.row.target.times, y) for y, o in enumerate(found) if o.row.target.times]
+    axes.plot([x for x, _ in targets], [y for _, y in targets], "k|", markersize=14)
+    axes.axvline(1, color="black", linewidth=0.5)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.use_sticky_edges = False
+    axes.margins(x=0.12)
+    axes.invert_yaxis()
+    axes.set_xlabel("Times as good as RocksDB's best. Ticks are targets; red rows miss theirs.")
+    picture.savefig(path)
+
+
+def _timelines(found: list[Outcome], path: Path) -> None:
+    picture = Figure(figsize=(9, 3 * len(found)), layout="constrained")
+    for axes, outcome in zip(picture.subplots(len(found), squeeze=False)[:, 0], found, strict=True):
+        for engine, figure in outcome.figures.items():
+            rates = [rate / 1000 for rate in figure.samples[-1].result["per_second"]]
+            axes.plot(
+                range(1, len(rates) + 1), rates, ".-", color=COLORS[engine], label=NAMES[engine]
+            )
+        axes.set(
+            title=f"{_title(outcome)}: the last round",
+            xlabel="Seconds",
+            ylabel="Thousand puts a second",
+        )
+        axes.set_ylim(bottom=0)
+        axes.legend()
+    picture.savefig(path)
+
+
+def write(results: Results) -> None:
+    found = outcomes(results)
+    if compared := [outcome for outcome in found if outcome.times]:
+        _ratios(compared, results.folder / "ratios.png")
+    if writes := [outcome for outcome in found if outcome.row.name in ("fill", "overwrite")]:
+        _timelines(writes, results.folder / "writes.png")
