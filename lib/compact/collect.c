@@ -54,7 +54,7 @@ collect_survey(struct flow *flow)
 
 	int rc = survey_read(&collection->survey, flow);
 
-	if (rc == -EBADMSG) {
+	if (rc == -EBADMSG && (rc = job_check_outages(job)) == 0) {
 		table->spared = true;
 		collection->active = false;
 		return STEP_NEXT;

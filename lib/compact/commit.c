@@ -185,12 +185,11 @@ commit_job(struct flow *flow)
 	struct job *job = job_of(flow);
 	struct commit *commit = &job->compactor->commit;
 
-	/* Jobs give up what they cannot read, which is right only if the fault is in that place. */
-	if (job->outages != shape_outages(job->compactor->shape) &&
-	    (job->plan.source != NULL || job->plan.kind == JOB_CLEAN ||
-	     job->plan.kind == JOB_COLLECT)) {
-		return fail(-EIO, "a bdev has failed all reads for a time: mend it, then close the "
-				  "store and open it");
+	bool reads = job->plan.source != NULL || job->plan.kind == JOB_CLEAN ||
+		     job->plan.kind == JOB_COLLECT;
+
+	if (reads && job_check_outages(job) != 0) {
+		return -EIO;
 	}
 	ledger_edit(&job->ledger, &job->edit);
 

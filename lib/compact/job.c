@@ -149,6 +149,16 @@ job_keep_extents(struct job *job)
 	writer->extent_count = 0;
 }
 
+int
+job_check_outages(const struct job *job)
+{
+	if (job->outages != shape_outages(job->compactor->shape)) {
+		return fail(-EIO, "a bdev has failed all reads for a time: mend it, then close the "
+				  "store and open it");
+	}
+	return 0;
+}
+
 static void
 job_mark_tables(struct job *job, bool busy)
 {

@@ -137,6 +137,9 @@ uint64_t job_shared_stream(const struct job *job);
 /* Takes over the extents that the writer has filled. */
 void job_keep_extents(struct job *job);
 
+/* A job gives up what it cannot read, which is right only if the fault is in that place. */
+int job_check_outages(const struct job *job);
+
 /* Lets other jobs have the job's tables. */
 void job_release_tables(struct job *job);
 
