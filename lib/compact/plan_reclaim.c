@@ -10,6 +10,8 @@
 /* Of a level's room: where its sweep starts, and by how much more it is in full debt. */
 #define RECLAIM_STAGGER_PERCENT 36U
 #define RECLAIM_DEBT_PERCENT 16U
+/* A fuller store would pay too much in rewrites for a sweep that starts in time. */
+#define RECLAIM_ROOM_PERCENT 250U
 /* These three were found by measuring, as docs/design.md says. */
 #define RECLAIM_SWEEP_PERCENT 25U
 #define RECLAIM_UPPER_PERCENT 12U
@@ -200,11 +202,17 @@ static double
 reclaim_level_debt(const struct shape *shape, uint32_t index)
 {
 	const struct level *level = &shape->levels[index];
+	const struct zones *zones = shape_level_zones(shape, index);
 	uint64_t room = spdk_max(level->count, geometry_level_tables(shape->geometry, index)) *
 			shape->geometry->table_bytes;
 	/* A sweep finds each table full when the level's are half full on average. */
 	uint64_t filling = shape_is_last(shape, index) ? level->waste : level->weight;
 	uint64_t lasting = level->weight - spdk_min(level->weight, filling);
+	uint64_t usable = geometry_usable_bytes(shape->geometry, zones->index, zones->broken_count);
+
+	/* Tables that overwrites have divided may have more room than their device. */
+	room = spdk_min(room, spdk_max(usable, lasting * RECLAIM_ROOM_PERCENT / 100));
+
 	double span = (double)spdk_max(room - spdk_min(room, lasting), room / 4) / 100;
 	double start =
 		spdk_max((double)(room - spdk_min(room, lasting)) / 100 * RECLAIM_STAGGER_PERCENT,
