@@ -64,6 +64,16 @@ read_only_writes_nothing(void)
 	trial_recover(MISHAP_NONE, 0);
 }
 
+/* Partitions are joined once their keys are gone, and copies have shown that. */
+static void
+shrink(void)
+{
+	g_trial.driver.pattern = DELETE_RANGE;
+	trial_work(3 * g_trial.driver.model.key_count);
+	g_trial.driver.pattern = HOT_KEYS;
+	trial_work(20000);
+}
+
 void
 scenario_life(uint64_t seed)
 {
@@ -80,6 +90,9 @@ scenario_life(uint64_t seed)
 	}
 	/* What takes long to come about. */
 	scenario_work(g_trial.seed % 5 == 0 ? 30000 : 10000);
+	if (trial_is_alone()) {
+		shrink();
+	}
 	read_only_writes_nothing();
 	ending();
 	trial_end();

@@ -118,7 +118,7 @@ trial_choose_store(uint64_t seed, bool tiny, bool life)
 		.opts_size = sizeof(g_trial.options),
 		.value_path = world_dice(3),
 		.large_value_bytes = world_dice(2) ? 2048 : 0,
-		.background_bytes_per_sec = world_dice(8) == 0 ? 1U << 30 : 0,
+		.background_bytes_per_sec = world_dice(8) == 0 ? 16U << 20 : 0,
 	};
 }
 
