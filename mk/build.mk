@@ -90,10 +90,13 @@ $(OUT)/obj/%.o: %.c $(STAMP)
 	@echo '  CC   $<'; mkdir -p $(@D)
 	@$(CC) $(ALL_CFLAGS) $(if $(filter test/%,$<),-Itest) -MMD -MP -c -o $@ $<
 
+# Link-time optimisation makes private aliases of public names, with a dot in them.
+KEEP_PUBLIC := --keep-global-symbol='lwckv_*' --localize-symbol='*.*'
+
 # One object, in which only the public names stay global.
 $(OUT)/obj/lwckv.o: $(ENGINE)
 	$(LINK) -r -nostdlib $(if $(filter -flto%,$(OPTIMIZE)),-flinker-output=nolto-rel) $^
-	@objcopy --wildcard --keep-global-symbol='lwckv_*' $@
+	@objcopy --wildcard $(KEEP_PUBLIC) $@
 
 $(OUT)/lib/liblwckv.a: $(OUT)/obj/lwckv.o
 	@echo '  AR   $@'; mkdir -p $(@D); rm -f $@; $(AR) rcs $@ $^

@@ -21,7 +21,7 @@ $(OUT)/obj/lwckv_rpc.o: $(RPC)
 $(OUT)/obj/lwckv_bdev_zbd.o: $(ZBD)
 $(OUT)/obj/lwckv_rpc.o $(OUT)/obj/lwckv_bdev_zbd.o:
 	$(LINK) -r -nostdlib -flinker-output=nolto-rel $^
-	@objcopy --wildcard --keep-global-symbol='lwckv_*' $@
+	@objcopy --wildcard $(KEEP_PUBLIC) $@
 
 # The daemon's SPDK as one object: an application that calls any of it gets all its modules, in
 # whatever order a build system puts the flags.
