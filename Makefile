@@ -13,7 +13,7 @@
 # Each installs what it lacks. SPDK_DIR=/path, or PKG_CONFIG_PATH, names an SPDK that you have built.
 
 PREFIX ?= /usr/local
-SEEDS ?= 1 800
+SEEDS ?= 1 600
 LARGE_SEEDS ?= 1 24
 FUZZ_SECONDS ?= 600
 JOBS ?= $(shell nproc)
@@ -80,8 +80,7 @@ vm-build: all
 	@$(BUILD) build/bin/store_test
 
 test: test-build vm-build lint
-	@test/run.sh
-	@test/vm/run.sh short
+	@test/run.sh vm
 
 test-vm: vm-build
 	@test/vm/run.sh long

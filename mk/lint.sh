@@ -35,6 +35,8 @@ echo "Running clang-tidy"
 unbuilt=app/fio/engine.c
 [[ ! -f ${FIO_DIR:-}/config-host.h ]] || unbuilt=
 read -ra flags < <(make --no-print-directory -f mk/build.mk flags)
+# The analyzer's default of 225,000 steps for a function would take a fifth of CI's time.
+flags+=(-Xclang -analyzer-config -Xclang max-nodes=40000)
 printf '%s\n' "${c_files[@]}" | grep '\.c$' | grep -vx "$unbuilt" |
 	xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- "${flags[@]}" 2>&1 |
 	{ grep -v ' generated\.$' || true; }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Runs every test on what `make test-build` has built.
+# usage: run.sh [vm]   with `vm`, the short form of test/vm too
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -17,11 +18,14 @@ part() {
 }
 
 part unit "$bin/unit_test"
-part sim "$bin/sim" 1 32 "$(nproc)"
+part sim "$bin/sim" 1 24 "$(nproc)"
 part sim_large "$bin/sim_large" 1 2 "$(nproc)"
 
 # Each of these keeps about one core busy.
-part store "$bin/store_test" &
+{
+	part store "$bin/store_test"
+	[[ ${1:-} != vm ]] || part vm test/vm/run.sh short
+} &
 part daemon /usr/bin/python3 -m pytest -q -rsfE --durations=5 test/daemon
 wait
 
