@@ -141,8 +141,10 @@ plan_reserve(const struct plan_inputs *inputs, struct plan *plan)
 		return ATTEMPT_NO_SEGMENTS;
 	}
 	plan->value_zones = plan_value_zones(shape, plan->value_bytes);
-	if (inputs->desperate && zones_free(zones) + plan_zones_in_pieces(inputs, zones) >=
-					 zones->kept + PLAN_ZONES_AFTER_MERGE) {
+	if (inputs->desperate &&
+	    zones_free(zones) + plan_zones_in_pieces(inputs, zones) >=
+		    zones->kept + PLAN_ZONES_AFTER_MERGE +
+			    (plan->kind == JOB_FLUSH ? plan->zones + plan->value_zones : 0)) {
 		return ATTEMPT_READY;
 	}
 
@@ -382,6 +384,10 @@ plan_make_room(const struct plan_inputs *inputs, struct plan *plan)
 		     device++) {
 			attempt = plan_reclaim(pass == 0 ? inputs : &desperate, device, true, plan);
 		}
+	}
+	if (attempt == ATTEMPT_NO_ZONES && plan_running(inputs) == 0 &&
+	    plan_flush_oldest_pointer(&desperate, plan) == ATTEMPT_READY) {
+		return ATTEMPT_READY;
 	}
 	return attempt;
 }

@@ -277,6 +277,8 @@ enum plan_attempt plan_stagger(const struct plan_inputs *inputs, struct plan *pl
 
 /* With `copying`, PM is making room by itself. */
 enum plan_attempt plan_flush(const struct plan_inputs *inputs, bool copying, struct plan *plan);
+/* The last resort: that pointer keeps all value tables written since from being collected. */
+enum plan_attempt plan_flush_oldest_pointer(const struct plan_inputs *inputs, struct plan *plan);
 enum plan_attempt plan_reclaim(const struct plan_inputs *inputs, uint32_t device, bool urgent,
 			       struct plan *plan);
 

@@ -183,6 +183,25 @@ flush_partition(const struct plan_inputs *inputs, const struct partition *partit
 	return full != NULL ? plan_unblock(inputs, full, plan) : attempt;
 }
 
+enum plan_attempt
+plan_flush_oldest_pointer(const struct plan_inputs *inputs, struct plan *plan)
+{
+	const struct buffer *buffer = inputs->buffer;
+	uint64_t oldest = buffer_oldest_pointer(buffer);
+	const struct run *run;
+
+	TAILQ_FOREACH(run, &buffer->runs, link) {
+		if (run->summary.pointer_seq == oldest) {
+			return flush_partition(
+				inputs,
+				flush_first_in_line(buffer,
+						    buffer->partitions[run->first_partition]),
+				plan);
+		}
+	}
+	return ATTEMPT_NOTHING;
+}
+
 /* How much the partition should be flushed: 0 for not at all. */
 static uint64_t
 flush_urge(const struct plan_inputs *inputs, const struct partition *partition, bool copying,
