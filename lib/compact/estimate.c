@@ -7,6 +7,9 @@
 
 #include "compact/job.h"
 
+/* A value over this part of the capacity is too much to leave to a filter, which may be wrong. */
+#define ESTIMATE_WEIGHTY_SHARE 100U
+
 struct older {
 	const struct segment *segment;
 	const uint8_t *line;
@@ -79,6 +82,7 @@ estimate_probe(struct job *job, struct key key, uint64_t hash)
 {
 	struct builder *builder = &job->builder;
 	uint64_t erased = erasures_around(job->compactor->shape->erasures, key, UINT64_MAX).latest;
+	uint64_t capacity = job->compactor->shape->geometry->capacity_bytes;
 	struct older list[LEVELS_MAX * TABLE_SEGMENTS_MAX];
 	uint32_t count = estimate_list(job, key, hash, list);
 
@@ -96,10 +100,12 @@ estimate_probe(struct job *job, struct key key, uint64_t hash)
 		if (!filter_line_holds(older->line,
 				       block_seed(older->segment->seed, older->offset))) {
 			builder->info.flags |= SEGMENT_UNSURE;
-		} else if (older->segment->info.erased_seq >= erased &&
-			   !estimate_is_covered(builder, hash, list, older)) {
+		} else if (older->segment->info.erased_seq < erased) {
 			/* What a range tombstone covers stops counting when it is purged. */
+		} else if (!estimate_is_covered(builder, hash, list, older)) {
 			estimate_count(builder, older->below, key, charge);
+		} else if ((charge & ~SAMPLE_LARGE) > capacity / ESTIMATE_WEIGHTY_SHARE) {
+			builder->info.flags |= SEGMENT_UNSURE;
 		}
 		return;
 	}

@@ -9,7 +9,7 @@
 #define SAMPLE_FIELD_BITS 24
 #define SAMPLE_FIELD_MASK ((1U << SAMPLE_FIELD_BITS) - 1)
 #define SAMPLE_FIELD_LARGE (1U << (SAMPLE_FIELD_BITS - 1))
-/* About one key in a thousand then finds its line full, and is left out. */
+/* About one key in a thousand is then left out of a full line. */
 #define SAMPLE_KEYS_PER_LINE 4U
 
 static uint64_t
@@ -19,6 +19,12 @@ sample_entry(const uint8_t *line, uint32_t at)
 
 	memcpy(&entry, line + at, SAMPLE_ENTRY_BYTES);
 	return entry;
+}
+
+static uint32_t
+sample_weight(uint64_t entry)
+{
+	return (uint32_t)(entry >> SAMPLE_FIELD_BITS) & ~SAMPLE_FIELD_LARGE;
 }
 
 uint32_t
@@ -35,10 +41,13 @@ sample_add(uint8_t *sample, uint32_t lines, uint64_t hash, uint32_t charge)
 			 (charge & SAMPLE_LARGE ? SAMPLE_FIELD_LARGE : 0);
 	uint64_t entry = (hash & SAMPLE_FIELD_MASK) | field << SAMPLE_FIELD_BITS;
 
-	for (uint32_t at = 4; at < FILTER_LINE_BYTES; at += SAMPLE_ENTRY_BYTES) {
-		if (sample_entry(line, at) == 0) {
+	/* Each place keeps the heavier, so a full line loses its lightest. */
+	for (uint32_t at = 4; at < FILTER_LINE_BYTES && entry != 0; at += SAMPLE_ENTRY_BYTES) {
+		uint64_t held = sample_entry(line, at);
+
+		if (sample_weight(entry) > sample_weight(held)) {
 			memcpy(line + at, &entry, SAMPLE_ENTRY_BYTES);
-			return;
+			entry = held;
 		}
 	}
 }
@@ -50,10 +59,8 @@ sample_find(const uint8_t *line, uint64_t hash)
 		uint64_t entry = sample_entry(line, at);
 
 		if (((entry ^ hash) & SAMPLE_FIELD_MASK) == 0) {
-			uint32_t field = (uint32_t)(entry >> SAMPLE_FIELD_BITS);
-
-			return (field & ~SAMPLE_FIELD_LARGE) * 4 |
-			       (field & SAMPLE_FIELD_LARGE ? SAMPLE_LARGE : 0);
+			return sample_weight(entry) * 4 |
+			       (entry >> SAMPLE_FIELD_BITS & SAMPLE_FIELD_LARGE ? SAMPLE_LARGE : 0);
 		}
 	}
 	return 0;

@@ -23,7 +23,7 @@
 
 /* The segment was merged from all that its table held. */
 #define SEGMENT_REWRITTEN 1U
-/* Metadata that was not in PM left its `covers` too low. */
+/* Its `covers` may be too low, as when metadata was not in PM. */
 #define SEGMENT_UNSURE 2U
 /* It points into value tables. */
 #define SEGMENT_POINTS 4U

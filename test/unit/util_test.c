@@ -2,6 +2,7 @@
 
 #include "common/test.h"
 #include "util/crc.h"
+#include "dtable/sample.h"
 #include "util/filter.h"
 #include "util/flow.h"
 #include "util/format.h"
@@ -64,6 +65,22 @@ TEST(keys_are_ordered_like_memcmp)
 			CU_ASSERT(key_compare(a, key_separator(a, b)) < 0 &&
 				  key_compare(key_separator(a, b), b) <= 0);
 		}
+	}
+}
+
+TEST(a_full_line_of_a_sample_keeps_its_heaviest_keys)
+{
+	uint8_t line[FILTER_LINE_BYTES] = {};
+
+	/* 7 and 15 have no common factor, so each of the weights 1 to 15 comes once. */
+	for (uint32_t i = 0; i < 15; i++) {
+		uint32_t weight = i * 7 % 15 + 1;
+
+		sample_add(line, 1, weight, weight * 100 | (weight % 2 ? SAMPLE_LARGE : 0));
+	}
+	for (uint32_t weight = 1; weight <= 15; weight++) {
+		CU_ASSERT(sample_find(line, weight) ==
+			  (weight > 5 ? weight * 100 | (weight % 2 ? SAMPLE_LARGE : 0) : 0));
 	}
 }
 
