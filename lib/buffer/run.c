@@ -320,7 +320,7 @@ run_find(const struct run_pool *pool, const struct run *run, const struct query 
 	for (int i = 0; i < 8 && ahead != NULL; i++, ahead = ahead->next) {
 		pmtable_prefetch(ahead, query->hash);
 	}
-	if (run->leaf != NULL) {
+	if (run->leaf != NULL && run->summary.newest_seq >= query->erased_seq) {
 		rc = leaf_find(run->leaf, pool->chunks, query, offset, record);
 	}
 	for (const struct pmtable *table = run->pmtables; table != NULL && rc == -ENOENT;
@@ -329,7 +329,9 @@ run_find(const struct run_pool *pool, const struct run *run, const struct query 
 			pmtable_prefetch(ahead, query->hash);
 			ahead = ahead->next;
 		}
-		rc = pmtable_find(table, pool->chunks, query, offset, record);
+		if (table->facts.summary.newest_seq >= query->erased_seq) {
+			rc = pmtable_find(table, pool->chunks, query, offset, record);
+		}
 	}
 	return rc;
 }

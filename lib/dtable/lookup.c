@@ -28,7 +28,8 @@ lookup_begin(struct lookup *lookup, struct shape *shape, struct dtables *dtables
 		}
 	}
 	for (uint32_t i = 0; i < count; i++) {
-		if (segment_probe(lookup->segments[i], lines[i], query->hash) != FILTER_ABSENT) {
+		if (lookup->segments[i]->info.newest_seq >= query->erased_seq &&
+		    segment_probe(lookup->segments[i], lines[i], query->hash) != FILTER_ABSENT) {
 			segment_ref(lookup->segments[i]);
 			lookup->segments[lookup->count++] = lookup->segments[i];
 		}

@@ -21,8 +21,8 @@ get_deliver(struct op *op, const uint8_t *value, uint32_t bytes)
 static int
 get_found(struct op *op, const struct record *record)
 {
-	op_await_writers(op, spdk_max(record->seq, op->get.erased_seq));
-	if (record->kind == RECORD_DELETE || record->seq < op->get.erased_seq) {
+	op_await_writers(op, spdk_max(record->seq, op->get.query.erased_seq));
+	if (record->kind == RECORD_DELETE || record->seq < op->get.query.erased_seq) {
 		return -ENOENT;
 	}
 	op->result.version = record->seq;
@@ -77,7 +77,7 @@ static int
 get_check_losses(const struct op *op, uint64_t seq)
 {
 	if (losses_hide(op->store->manifest.shape.losses, op->get.args.key,
-			spdk_max(seq, op->get.erased_seq))) {
+			spdk_max(seq, op->get.query.erased_seq))) {
 		return fail(
 			-EBADMSG,
 			"the key is in a range that was lost to damage: write or delete it again");
@@ -90,7 +90,7 @@ get_absent(struct op *op)
 {
 	int rc = get_check_losses(op, 0);
 
-	op_await_writers(op, op->get.erased_seq);
+	op_await_writers(op, op->get.query.erased_seq);
 	return rc != 0 ? rc : -ENOENT;
 }
 
@@ -270,7 +270,7 @@ get_look_up(struct op *op)
 	hot->recent_reads += !pm_is_alone(&store->pm);
 	/* A damaged copy costs nothing but the read of the original. */
 	if (hot_find(hot, get->args.key, get->query.hash, &found->offset, &found->record) &&
-	    found->record.seq <= get->query.view && found->record.seq > get->erased_seq &&
+	    found->record.seq <= get->query.view && found->record.seq > get->query.erased_seq &&
 	    get_copy_from_pm(op, found) == 0) {
 		store->counts.pm_hits++;
 		hot->hits++;
@@ -306,9 +306,9 @@ get_start(struct op *op, const struct call *call)
 	int rc = snapshot_use(store, get->args.opts.snapshot, &get->query.view);
 
 	if (rc == 0) {
-		get->erased_seq = erasures_around(store->manifest.shape.erasures, get->args.key,
-						  get->query.view)
-					  .latest;
+		get->query.erased_seq = erasures_around(store->manifest.shape.erasures,
+							get->args.key, get->query.view)
+						.latest;
 		rc = get_look_up(op);
 	}
 	if (rc != STEP_BLOCKED) {

@@ -51,8 +51,6 @@ struct get_args {
 struct op_get {
 	struct get_args args;
 	struct query query;
-	/* The latest range tombstone that it sees over the key, or 0. */
-	uint64_t erased_seq;
 	/* It gets a copy in PM, unless a commit since this one may have taken a newer version away.
 	 */
 	bool earned_copy;

@@ -194,6 +194,9 @@ struct query {
 	struct key key;
 	uint64_t hash;
 	uint64_t view;
+	/* The latest range tombstone that it sees over the key, or 0. A source with only earlier
+	 * versions is not read, so its damage costs nothing. */
+	uint64_t erased_seq;
 };
 
 static inline struct query
