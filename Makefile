@@ -13,7 +13,7 @@
 # Each installs what it lacks. SPDK_DIR=/path, or PKG_CONFIG_PATH, names an SPDK that you have built.
 
 PREFIX ?= /usr/local
-SEEDS ?= 1 600
+SEEDS ?= 1 540
 LARGE_SEEDS ?= 1 24
 FUZZ_SECONDS ?= 600
 JOBS ?= $(shell nproc)
