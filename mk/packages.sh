@@ -14,7 +14,7 @@ declare -A groups=(
 	[vm]="qemu-system-x86 busybox-static cpio kmod ndctl e2fsprogs zbd-utils"
 	[coverage]="gcovr"
 	[fuzz]="clang libclang-rt-dev"
-	[lint]="clang-format clang-tidy shellcheck python3-venv"
+	[lint]="clang-format clang-tidy libclang-rt-dev shellcheck python3-venv"
 )
 
 if ! command -v dpkg-query >/dev/null; then

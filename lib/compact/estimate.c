@@ -100,9 +100,13 @@ estimate_probe(struct job *job, struct key key, uint64_t hash)
 		if (!filter_line_holds(older->line,
 				       block_seed(older->segment->seed, older->offset))) {
 			builder->info.flags |= SEGMENT_UNSURE;
-		} else if (older->segment->info.erased_seq < erased) {
-			/* What a range tombstone covers stops counting when it is purged. */
-		} else if (!estimate_is_covered(builder, hash, list, older)) {
+			return;
+		}
+		/* What a range tombstone covers stops counting when it is purged. */
+		if (older->segment->info.erased_seq < erased) {
+			return;
+		}
+		if (!estimate_is_covered(builder, hash, list, older)) {
 			estimate_count(builder, older->below, key, charge);
 		} else if ((charge & ~SAMPLE_LARGE) > capacity / ESTIMATE_WEIGHTY_SHARE) {
 			builder->info.flags |= SEGMENT_UNSURE;
