@@ -52,13 +52,21 @@ def zns():
     return {"method": "bdev_nvme_attach_controller", "params": params}
 
 
+def name_the_disk():
+    """As udev does. A disk that returns while it is still open gets another sdX."""
+    link = Path("/run/disk-by-id")
+    link.unlink(missing_ok=True)
+    link.symlink_to(await_path("dev/sd?"))
+    return link
+
+
 def _smr(options):
     run(f"modprobe scsi_debug zbc=managed dev_size_mb=256 zone_size_mb=2 delay=0 {options}")
     disk = await_path("sys/block/sd*/queue/scheduler")
     # No scheduler keeps a zone's writes in order, and the kernel splits all above 64 KiB.
     disk.write_text("none")
     (disk.parent / "max_sectors_kb").write_text("64")
-    params = {"name": "smr", "filename": str(await_path("dev/sd?")), "optional": True}
+    params = {"name": "smr", "filename": str(name_the_disk()), "optional": True}
     yield {"method": "bdev_zbd_create", "params": params}
     run("modprobe -r scsi_debug")
 

@@ -8,7 +8,7 @@ from errno import EBUSY, EINVAL, ENODEV
 from pathlib import Path
 
 import pytest
-from conftest import await_path, run
+from conftest import await_path, name_the_disk, run
 from harness import TOP
 from kills import kill_under_load
 
@@ -33,8 +33,8 @@ def no_command_is_refused():
 
 def await_state(daemon, state):
     deadline = time.monotonic() + 120
-    while (store := daemon.call("lwckv_get_stores")[0])["state"] != state:
-        assert time.monotonic() < deadline, store
+    while daemon.call("lwckv_get_stores")[0]["state"] != state:
+        assert time.monotonic() < deadline, daemon.log()
         time.sleep(0.1)
 
 
@@ -68,8 +68,18 @@ def test_an_ssd_and_a_disk_in_one_store(zns, smr_512e, fsdax, daemon):
     kill_under_load(daemon, daemon.create(), kills=3, seconds=8, flush=True)
 
 
+def pull_and_return(daemon, disk):
+    host = (Path("/sys/block") / disk.name / "device").resolve()
+    (host / "delete").write_text("1")
+    await_state(daemon, "failed")
+    await_path(f"sys/class/scsi_host/host{host.name.split(':')[0]}/scan").write_text("0 0 0")
+    disk = name_the_disk().resolve()
+    await_state(daemon, "online")
+    return disk
+
+
 def test_a_disk_is_shared_with_tools_and_followed_out_and_in(smr_512e, devdax, daemon):
-    disk = smr_512e["params"]["filename"]
+    disk = os.path.realpath(smr_512e["params"]["filename"])
     daemon.drives, daemon.names, daemon.pm = [smr_512e], {"bdev_name": "smr"}, devdax
     store = daemon.create()
     for turn in range(3):
@@ -82,11 +92,9 @@ def test_a_disk_is_shared_with_tools_and_followed_out_and_in(smr_512e, devdax, d
     assert daemon.error("bdev_zbd_create", name="pm", filename=str(devdax))[0] == EINVAL
     assert daemon.error("bdev_zbd_create", name="none", filename="/dev/none")[0] == ENODEV
 
-    host = (Path("/sys/block") / Path(disk).name / "device").resolve()
-    (host / "delete").write_text("1")
-    await_state(daemon, "failed")
-    await_path(f"sys/class/scsi_host/host{host.name.split(':')[0]}/scan").write_text("0 0 0")
-    await_state(daemon, "online")
+    # An open file keeps the disk's name taken, so it returns under another.
+    with open(disk, "rb", buffering=0):
+        assert pull_and_return(daemon, Path(disk)) != Path(disk)
     assert [key for key, _ in store.scan()] == [b"0", b"1", b"2"]
 
     daemon.call("lwckv_close_store", name="default")
