@@ -65,8 +65,9 @@ label_done(struct flow *flow, int rc)
 	if (rc == DEVICE_ZONE_BROKEN) {
 		zones_set_state(labeller->zones, label_zone(labeller), ZONE_BROKEN);
 		rc = 0;
-	} else if ((rc == 0 && ++labeller->copy < MANIFEST_COPIES) ||
+	} else if ((rc == 0 && labeller->copy != labeller->last_copy) ||
 		   (rc == DEVICE_ZONE_FULL && ++labeller->attempts < LABEL_ATTEMPTS)) {
+		labeller->copy = rc == 0 ? labeller->last_copy : labeller->copy;
 		flow_start(flow, flow->queue, g_label_steps, label_done);
 		return;
 	}
@@ -75,13 +76,17 @@ label_done(struct flow *flow, int rc)
 
 void
 label_write(struct labeller *labeller, struct zones *zones, const struct superblock *superblock,
-	    uint64_t epoch, void *page, struct flow *caller)
+	    uint64_t epoch, uint32_t copy_read, void *page, struct flow *caller)
 {
 	if (!label_is_stamped(zones)) {
 		return;
 	}
-	*labeller = (struct labeller){
-		.caller = caller, .zones = zones, .superblock = *superblock, .page = page};
+	*labeller = (struct labeller){.caller = caller,
+				      .zones = zones,
+				      .superblock = *superblock,
+				      .copy = copy_read ^ 1,
+				      .last_copy = copy_read,
+				      .page = page};
 	labeller->superblock.generation = 0;
 	labeller->superblock.epoch = epoch;
 	flow_io_begin(caller);

@@ -16,6 +16,7 @@ struct labeller {
 	struct zones *zones;
 	struct superblock superblock;
 	uint32_t copy;
+	uint32_t last_copy;
 	uint32_t attempts;
 	void *page;
 	struct device_io io;
@@ -28,9 +29,12 @@ label_is_stamped(const struct zones *zones)
 	return zones->zones[0].state != ZONE_BROKEN && zones->zones[1].state != ZONE_BROKEN;
 }
 
-/* As I/O of the caller. `page` is DMA memory. */
+/*
+ * As I/O of the caller. `page` is DMA memory. The copy that was read is written last, since a crash
+ * may have cost the other.
+ */
 void label_write(struct labeller *labeller, struct zones *zones,
-		 const struct superblock *superblock, uint64_t epoch, void *page,
-		 struct flow *caller);
+		 const struct superblock *superblock, uint64_t epoch, uint32_t copy_read,
+		 void *page, struct flow *caller);
 
 #endif

@@ -190,6 +190,7 @@ open_read_label(struct lwckv_store *store)
 		    spdk_uuid_compare(&label->head.uuid, &store->manifest.superblock.head.uuid) ==
 			    0) {
 			store->opener->label_epoch = label->epoch;
+			store->opener->label_copy = label->anchor;
 			return 0;
 		}
 	}

@@ -22,6 +22,7 @@ struct opener {
 	struct replay replay;
 	struct labeller labeller;
 	uint64_t label_epoch;
+	uint32_t label_copy;
 	struct device_io ios[DEVICES_MAX];
 	uint64_t sync_ticket;
 	/* The claims that were refused, and when the next is due. */

@@ -208,7 +208,8 @@ recover_stamp_label(struct flow *flow)
 
 	if (store_device_count(store) > 1) {
 		label_write(&store->opener->labeller, &store->zones[1], &store->manifest.superblock,
-			    store->manifest.state.epoch, store->manifest.pages, flow);
+			    store->manifest.state.epoch, store->opener->label_copy,
+			    store->manifest.pages, flow);
 	}
 	return STEP_NEXT;
 }
