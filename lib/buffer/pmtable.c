@@ -208,13 +208,23 @@ pmtable_cursor_copy_value(struct source *source, void *to)
 	return record_copy_value(cursor->chunks, cursor->offset, to);
 }
 
+static int
+pmtable_cursor_recheck(struct source *source)
+{
+	struct pmtable_cursor *cursor = SPDK_CONTAINEROF(source, struct pmtable_cursor, source);
+	struct record record;
+
+	return record_load(cursor->chunks, cursor->offset, &record);
+}
+
 void
 pmtable_cursor_init(struct pmtable_cursor *cursor, const struct pmtable *table,
 		    const struct chunk_pool *chunks, struct key start)
 {
 	*cursor = (struct pmtable_cursor){
 		.source = {.advance = pmtable_cursor_advance,
-			   .copy_value = pmtable_cursor_copy_value},
+			   .copy_value = pmtable_cursor_copy_value,
+			   .recheck = pmtable_cursor_recheck},
 		.chunks = chunks,
 		.table = table,
 		.start = start,

@@ -101,6 +101,10 @@ get_pointer_from_pm(struct op *op)
 	struct op_get *get = &op->get;
 	int rc = lookup_take_buffer(&get->lookup);
 
+	/* PM may have been damaged during the wait for the buffer. */
+	if (rc == 0) {
+		rc = record_load(&op->store->chunks, get->found.offset, &get->found.record);
+	}
 	return rc != 0 ? rc
 		       : record_copy_value(&op->store->chunks, get->found.offset,
 					   get->lookup.buffer);

@@ -122,7 +122,8 @@ merge_peek(struct merge *merge, struct source **top)
 	}
 	*top = merge->sources[0];
 	merge->first_of_key = !key_equal((*top)->record.key, key_of(&merge->previous));
-	return 0;
+	/* It may have waited here for as long as the merge has run. */
+	return (*top)->recheck != NULL ? (*top)->recheck(*top) : 0;
 }
 
 void
