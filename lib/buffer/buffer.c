@@ -69,12 +69,19 @@ buffer_chunks_for(const struct buffer *buffer, uint32_t records, uint64_t bytes)
 	       records / LEAF_ENTRIES_MIN + 1;
 }
 
+uint32_t
+buffer_spare_runs(const struct buffer *buffer)
+{
+	return pm_is_alone(buffer->pm) ? buffer->partition_pool.count : 0;
+}
+
 bool
 buffer_has_room(const struct buffer *buffer, uint32_t records, uint64_t bytes,
 		uint32_t spare_chunks)
 {
 	return buffer->chunks->free >= buffer_chunks_for(buffer, records, bytes) + spare_chunks &&
-	       buffer->pool.runs.free >= spdk_min(records, buffer->radix.count) &&
+	       buffer->pool.runs.free >=
+		       spdk_min(records, buffer->radix.count) + buffer_spare_runs(buffer) &&
 	       buffer->pool.pmtables.free >= buffer->partition_pool.count +
 						     records / LEAF_ENTRIES_MIN +
 						     BUFFER_PMTABLES_SPARE &&

@@ -80,6 +80,9 @@ uint32_t buffer_chunks_for(const struct buffer *buffer, uint32_t records, uint64
 bool buffer_has_room(const struct buffer *buffer, uint32_t records, uint64_t bytes,
 		     uint32_t spare_chunks);
 
+/* What writers leave. Without a device only a copy frees runs, and it takes some first. */
+uint32_t buffer_spare_runs(const struct buffer *buffer);
+
 /*
  * Appends a record under the next sequence number. A batch is appended in one turn, after
  * buffer_has_room(). Readers may still need versions up to `keep_seq`. Fails only on damage to PM.

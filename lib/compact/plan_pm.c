@@ -161,6 +161,24 @@ copy_trim(const struct buffer *buffer, struct plan *plan)
 	}
 }
 
+static bool
+copy_lacks_runs(const struct buffer *buffer)
+{
+	return buffer->pool.runs.free <= buffer->partition_pool.count ||
+	       buffer->pool.runs.free < buffer_spare_runs(buffer) + buffer->radix.count;
+}
+
+static bool
+copy_has_older_shared(const struct buffer *buffer, const struct run *run)
+{
+	const struct run *older = TAILQ_FIRST(&buffer->runs);
+
+	while (run_span(older) == 1) {
+		older = TAILQ_NEXT(older, link);
+	}
+	return older->tail.rank < run->tail.rank;
+}
+
 /* Shared runs are dealt out to their partitions first, so that no copy needs room for several. */
 static bool
 copy_shared(const struct plan_inputs *inputs, const struct partition *partition, struct plan *plan)
@@ -170,17 +188,16 @@ copy_shared(const struct plan_inputs *inputs, const struct partition *partition,
 	while (run_span(*run) == 1) {
 		run++;
 	}
+	/* The pieces of the oldest can be merged with what lies before them, which gives runs back.
+	 */
+	if (copy_lacks_runs(inputs->buffer) && copy_has_older_shared(inputs->buffer, *run)) {
+		return false;
+	}
 	for (bool more = true; more && copy_take(inputs, *run, plan); run++) {
 		more = run + 1 < end && copy_follows(inputs->buffer, run[0], run[1]);
 	}
 	copy_trim(inputs->buffer, plan);
 	return plan->run_count > 0;
-}
-
-static bool
-copy_lacks_runs(const struct buffer *buffer)
-{
-	return buffer->pool.runs.free <= buffer->partition_pool.count;
 }
 
 /* The oldest runs, up to the first that is shared. Dealing that one out takes more runs, so they
@@ -235,7 +252,8 @@ plan_is_walked(const struct plan_inputs *inputs, const struct partition *partiti
 	return false;
 }
 
-/* What copying the partition would gain, in bytes, or 0 if it is not due. */
+/* What copying the partition would gain, in bytes, or 0 if it is not due. Runs that are lacking
+ * count for most. */
 static uint64_t
 copy_urge(const struct plan_inputs *inputs, const struct partition *partition, bool filling)
 {
@@ -250,6 +268,10 @@ copy_urge(const struct plan_inputs *inputs, const struct partition *partition, b
 	if (load.busy || partition->run_count == 0 ||
 	    partition->runs[0]->tail.rank < inputs->drain_horizon) {
 		return 0;
+	}
+	if (alone && copy_lacks_runs(buffer) && partition->run_count > 1 &&
+	    run_span(partition->runs[0]) == 1 && run_span(partition->runs[1]) == 1) {
+		return UINT64_MAX;
 	}
 	if (keeps_all &&
 	    ((load.shared && (alone || buffer->chunks->free < buffer->chunks->count / 2)) ||
