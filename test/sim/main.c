@@ -65,7 +65,7 @@ run_seeds(struct tally *tally, uint64_t end)
 	     (seed = __atomic_fetch_add(&tally->next_seed, 1, __ATOMIC_RELAXED)) < end;) {
 		scenario_life(seed);
 		if (!WORLD_IS_LARGE) {
-			scenario_unsynced_pmtables(seed);
+			scenario_windows(seed);
 			scenario_sweep(seed);
 		}
 	}

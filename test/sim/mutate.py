@@ -18,6 +18,7 @@ SEEDS = "1", "24"
 MUTATIONS = [
     (r"\b(crc_holds|crc_equal|block_holds)\(", "ALWAYS("),
     (r"entry_tag\(entry\) !=\s+pmtable", "false && pmtable"),
+    (r"\(\*top\)->recheck\(", "!ALWAYS("),
     (r"\tpm_file_fence\(&", "\t(void)(&"),
     (r"= pm_sync\(", "= 0 && ("),
     (r"(?<= )pm_await_sync\(", "!ALWAYS("),

@@ -6,7 +6,6 @@
 
 #define EPISODES (WORLD_IS_LARGE ? 15U : 60U)
 #define SWEEP_OPS 250U
-#define UNSYNCED_TRIALS 12U
 
 void
 scenario_work(uint32_t ops)
@@ -97,28 +96,6 @@ scenario_life(uint64_t seed)
 	read_only_writes_nothing();
 	ending();
 	trial_end();
-	sim_memory_release();
-}
-
-/* Such a table stands for records that may be lost, and the second recovery has a later mark. */
-void
-scenario_unsynced_pmtables(uint64_t seed)
-{
-	struct driver *driver = &g_trial.driver;
-
-	for (uint32_t i = 0; i < UNSYNCED_TRIALS; i++) {
-		trial_begin(seed, TRIAL_KEYS_MAX);
-		g_world.random += i;
-		driver->value_bytes = driver->large_bytes = 8;
-		driver->mixed_permille = driver->rare_spacing = 0;
-		driver->sync_percent = 100;
-		trial_work(world_dice(1500));
-		driver->sync_percent = 0;
-		trial_work(world_dice(1500));
-		trial_recover(MISHAP_NONE, 0);
-		trial_recover(MISHAP_NONE, 0);
-		trial_end();
-	}
 	sim_memory_release();
 }
 

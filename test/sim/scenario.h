@@ -10,8 +10,8 @@
 /* A store's life: many crashes and faults, and then one of the endings. */
 void scenario_life(uint64_t seed);
 
-/* Two crashes in a row, after PMTables were made of writes that were not synced. */
-void scenario_unsynced_pmtables(uint64_t seed);
+/* Crashes in a row, and damage to one kind of thing at a time. */
+void scenario_windows(uint64_t seed);
 
 /* A short workload with a mishap at each of its events, and at each of the recovery's after it. */
 void scenario_sweep(uint64_t seed);

@@ -1,0 +1,218 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Scenarios for the narrow windows that a life seldom finds. */
+
+#include "sim/scenario.h"
+
+#include "spdk/util.h"
+
+#include "pm/chunk.h"
+#include "sim/drive.h"
+#include "value/directory.h"
+
+#define UNSYNCED_TRIALS 12U
+#define RECOVERY_EVENTS 48U
+#define JOURNAL_TRIALS 150U
+#define FLUSH_KEYS 16U
+#define FLUSH_POLLS 3U
+
+/* A store that gets plain writes of this mean size, and keeps those from 2 KiB in value tables. */
+static void
+begin_plainly(uint64_t seed, uint32_t keys, uint32_t value_bytes)
+{
+	struct driver *driver = &g_trial.driver;
+
+	trial_begin(seed, keys);
+	driver->value_bytes = driver->large_bytes = value_bytes;
+	driver->mixed_permille = driver->rare_spacing = 0;
+	driver->sync_percent = 100;
+	driver->batch_max = value_bytes < 1000 ? driver->batch_max : 1;
+	g_trial.options.large_value_bytes = 2048;
+	REQUIRE(lwckv_set_options(g_trial.store, &g_trial.options) == 0, "%s", lwckv_last_error());
+}
+
+static void
+reopen(void)
+{
+	REQUIRE(trial_open() == 0, "%s", lwckv_last_error());
+	trial_adopt_version();
+}
+
+/* Such a table stands for records that may be lost, and the second recovery has a later mark. */
+static void
+crash_twice_after_unsynced_pmtables(uint64_t seed)
+{
+	for (uint32_t i = 0; i < UNSYNCED_TRIALS; i++) {
+		begin_plainly(seed, TRIAL_KEYS_MAX, 8);
+		g_world.random += i;
+		trial_work(world_dice(1500));
+		g_trial.driver.sync_percent = 0;
+		trial_work(world_dice(1500));
+		trial_recover(MISHAP_NONE, 0);
+		trial_recover(MISHAP_NONE, 0);
+		trial_end();
+	}
+}
+
+/* What is written twice loses its second copy, and then its first. */
+static void
+crash_ever_earlier_in_recovery(uint64_t seed)
+{
+	begin_plainly(seed, 100, 1000);
+	for (int round = 0; round < 4; round++) {
+		trial_work(100);
+		for (uint32_t event = RECOVERY_EVENTS; event > 0; event--) {
+			trial_restart();
+			trial_try_recovery(POWER_LOSS, event);
+		}
+		trial_recover(MISHAP_NONE, 0);
+	}
+	trial_end();
+}
+
+static void
+lose_pmtables(void)
+{
+	struct chunk_label *labels = (void *)(sim_pm_bytes() + CHUNK_LABELS_OFFSET);
+	const struct pm_superblock *superblock = (void *)sim_pm_bytes();
+
+	for (uint32_t i = 0; i < superblock->layout.chunk_count; i++) {
+		labels[i].crc ^= labels[i].kind == CHUNK_INDEX;
+	}
+}
+
+/* New PMTables then take chunks, which a commit that is only in the page cache may have freed. */
+static void
+lose_power_after_a_process_crash(uint64_t seed)
+{
+	begin_plainly(seed, TRIAL_KEYS_MAX, 30);
+	g_trial.driver.sync_percent = 0;
+	for (uint32_t i = 0; i < JOURNAL_TRIALS; i++) {
+		world_plan(PROCESS_CRASH, 1 + world_dice(8));
+		trial_work(20000);
+		trial_restart();
+		lose_pmtables();
+		trial_try_recovery(POWER_LOSS, 1 + world_dice(2));
+		trial_recover(MISHAP_NONE, 0);
+	}
+	trial_end();
+}
+
+static void
+flushed(void *done, int rc, const struct lwckv_result *result)
+{
+	*(bool *)done = true;
+}
+
+static void
+flip_key_in_pm(const struct model_key *key)
+{
+	uint8_t *end = sim_pm_bytes() + g_world.pm_bytes;
+
+	/* The superblocks come first. */
+	for (uint8_t *at = sim_pm_bytes() + 4UL * WORLD_PAGE_BYTES;
+	     (at = memmem(at, end - at, key->bytes, key->len)) != NULL; at += key->len) {
+		at[key->len - 1] ^= 0x80;
+		g_world.mishaps[PM_BIT_FLIP]++;
+	}
+}
+
+/* The flush has checked the next key of each of two runs, and takes more than one slice. */
+static void
+damage_a_key_during_its_flush(uint64_t seed, uint32_t key, uint32_t polls)
+{
+	const struct model *model = &g_trial.driver.model;
+	bool done = false;
+
+	begin_plainly(seed, FLUSH_KEYS, 8000);
+	g_trial.options.large_value_bytes = 64U << 10;
+	for (int run = 0; run < 2; run++) {
+		REQUIRE(trial_close(false) == 0, "%s", lwckv_last_error());
+		reopen();
+		trial_work(FLUSH_KEYS);
+	}
+	REQUIRE(lwckv_flush(g_trial.driver.channel, flushed, &done) == 0, "%s", lwckv_last_error());
+	while (polls-- > 0) {
+		world_poll();
+	}
+	key %= model->key_count;
+	flip_key_in_pm(&model->keys[key]);
+	g_trial.damaged = true;
+	trial_flush();
+	trial_check_key(key);
+	trial_end();
+	REQUIRE(done, "a flush was never answered");
+}
+
+/* Most of this drive's pages hold live values. */
+static void
+damage_large_values(uint64_t seed)
+{
+	begin_plainly(seed, 100, 8000);
+	trial_work(100);
+	g_trial.damaged = true;
+	for (int round = 0; round < 6; round++) {
+		REQUIRE(trial_close(true) == 0, "%s", lwckv_last_error());
+		sim_drive_damage(DEVICE_BIT_FLIP, sim_drive_any_page());
+		g_world.mishaps[DEVICE_BIT_FLIP]++;
+		reopen();
+		trial_check_damage();
+	}
+	trial_end();
+}
+
+/* If the page ends with a whole directory, changes each of its keys. */
+static bool
+flip_directory(uint8_t *page)
+{
+	struct directory_footer footer;
+	uint32_t end = WORLD_PAGE_BYTES - sizeof(footer);
+
+	memcpy(&footer, page + end, sizeof(footer));
+	if (footer.key_bytes == 0 || footer.key_bytes > end ||
+	    footer.previous_page >= WORLD_ZONE_PAGES) {
+		return false;
+	}
+	for (uint32_t at = end - footer.key_bytes;
+	     (at += sizeof(uint16_t) + directory_key(page + at).len) <= end;) {
+		page[at - 1] ^= 0x80;
+		g_world.mishaps[DEVICE_BIT_FLIP]++;
+	}
+	return true;
+}
+
+/* That costs a zone and no value, though collection meets it. */
+static void
+damage_directories(uint64_t seed)
+{
+	begin_plainly(seed, 1500, 3000);
+	trial_work(2000);
+	REQUIRE(trial_close(true) == 0, "%s", lwckv_last_error());
+	for (uint32_t tries = 0, hit = 0; tries < 10000 && hit < 2; tries++) {
+		hit += flip_directory(sim_drive_page(sim_drive_any_page()));
+	}
+	reopen();
+	for (int round = 0; round < 3; round++) {
+		trial_work(2000);
+		REQUIRE(trial_check_damage() == 0, "a directory has cost values");
+	}
+	trial_end();
+}
+
+void
+scenario_windows(uint64_t seed)
+{
+	crash_twice_after_unsynced_pmtables(seed);
+	crash_ever_earlier_in_recovery(seed);
+	if (trial_is_alone()) {
+		lose_power_after_a_process_crash(seed);
+	} else if (seed % 3 == 0) {
+		damage_directories(seed);
+	} else {
+		damage_large_values(seed);
+		for (uint32_t i = 0; i < FLUSH_KEYS * FLUSH_POLLS; i++) {
+			damage_a_key_during_its_flush(seed, i / FLUSH_POLLS, 2 + i % FLUSH_POLLS);
+		}
+	}
+	sim_memory_release();
+}
