@@ -188,8 +188,7 @@ copy_shared(const struct plan_inputs *inputs, const struct partition *partition,
 	while (run_span(*run) == 1) {
 		run++;
 	}
-	/* The pieces of the oldest can be merged with what lies before them, which gives runs back.
-	 */
+	/* The oldest's pieces can be merged with what lies before them, which frees runs. */
 	if (copy_lacks_runs(inputs->buffer) && copy_has_older_shared(inputs->buffer, *run)) {
 		return false;
 	}

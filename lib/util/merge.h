@@ -17,8 +17,7 @@ struct source {
 	int (*advance)(struct source *source);
 	/* Checks the current record's value, and copies it unless `to` is NULL. */
 	int (*copy_value)(struct source *source, void *to);
-	/* Checks the current record again, where its key lies in PM and may have changed. Or NULL.
-	 */
+	/* Checks the current record again, if its key lies in PM and may change. Else NULL. */
 	int (*recheck)(struct source *source);
 	/* Collection writes a version again, with a new pointer. Of the two, the higher rank
 	 * counts. */

@@ -77,7 +77,9 @@ lose_pmtables(void)
 	const struct pm_superblock *superblock = (void *)sim_pm_bytes();
 
 	for (uint32_t i = 0; i < superblock->layout.chunk_count; i++) {
-		labels[i].crc ^= labels[i].kind == CHUNK_INDEX;
+		if (labels[i].kind == CHUNK_INDEX) {
+			labels[i] = (struct chunk_label){};
+		}
 	}
 }
 
