@@ -140,7 +140,7 @@ device_open(struct device *device, const char *name, bool writing)
 	}
 	device->channel = spdk_bdev_get_io_channel(device->desc);
 	if (device->channel == NULL) {
-		return fail(-ENOMEM, "cannot get an I/O channel for bdev '%s'", name);
+		return fail(-EAGAIN, "bdev '%s' gives no I/O channel: it may be resetting", name);
 	}
 	rc = backing_open(backing_bdev(device_bdev(device)), writing, &device->backing_fd);
 	if (rc == 0 && device->backing_fd >= 0) {

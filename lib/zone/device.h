@@ -114,7 +114,10 @@ bool device_exists(const char *name);
 /* As I/O of the flow. A new bdev cannot be claimed while SPDK's modules examine it. */
 int device_await_examine(struct flow *flow);
 
-/* Call device_close() even if this fails. -EAGAIN: another has it open, but has not claimed it. */
+/*
+ * Call device_close() even if this fails. -EAGAIN: another has it open, but has not claimed it, or
+ * it gives no channel, as NVMe does during a reset.
+ */
 int device_open(struct device *device, const char *name, bool writing);
 
 /* No I/O may be in flight. */

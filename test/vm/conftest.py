@@ -102,6 +102,8 @@ def fabric():
     (port / "subsystems" / subsystem.name).symlink_to(subsystem)
     params = {"name": "remote", "trtype": "tcp", "adrfam": "ipv4", "traddr": "127.0.0.1"}
     params |= {"trsvcid": "4420", "subnqn": subsystem.name}
+    # An emulated machine may take longer than SPDK's half a second.
+    params |= {"fabrics_connect_timeout_us": 30_000_000}
     return {"method": "bdev_nvme_attach_controller", "params": params}
 
 
