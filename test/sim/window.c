@@ -111,8 +111,8 @@ flip_key_in_pm(const struct model_key *key)
 {
 	uint8_t *end = sim_pm_bytes() + g_world.pm_bytes;
 
-	/* The superblocks come first. */
-	for (uint8_t *at = sim_pm_bytes() + 4UL * WORLD_PAGE_BYTES;
+	/* The superblocks and the state come first. */
+	for (uint8_t *at = sim_pm_bytes() + CHUNK_LABELS_OFFSET;
 	     (at = memmem(at, end - at, key->bytes, key->len)) != NULL; at += key->len) {
 		at[key->len - 1] ^= 0x80;
 		g_world.mishaps[PM_BIT_FLIP]++;
