@@ -14,10 +14,12 @@ index_init(struct index_builder *index, uint64_t table_bytes, struct arena *aren
 	index->bytes_max = segment_index_bytes_max(table_bytes);
 	/* The levels above are smaller each than the one below. Versions of one key may add a few
 	 * blocks. */
-	ARENA_ARRAY(arena, index->bytes,
-		    2UL * index->bytes_max + 32UL * BLOCK_INDEX_BYTES_MAX +
-			    (filter_lines(index->keys_max) + sample_lines(index->keys_max) + 1UL) *
-				    FILTER_LINE_BYTES);
+	index->bytes = arena_take_sparse(
+		arena,
+		2UL * index->bytes_max + 32UL * BLOCK_INDEX_BYTES_MAX +
+			(filter_lines(index->keys_max) + sample_lines(index->keys_max) + 1UL) *
+				FILTER_LINE_BYTES,
+		1);
 	ARENA_ARRAY(arena, index->hashes, index->keys_max);
 	index->sample_unit = sample_unit(table_bytes);
 	ARENA_ARRAY(arena, index->charges, index->keys_max);

@@ -150,6 +150,9 @@ budget_warmed(struct offload_call *call, int more)
 void
 budget_warm(struct lwckv_store *store)
 {
+	if (store->warming.running) {
+		return;
+	}
 	store->warming.running = true;
 	store->warming.call.fn = budget_warm_blocking;
 	store->warming.call.done = budget_warmed;

@@ -4,6 +4,8 @@
 
 #include "store/open.h"
 
+#include "spdk/env.h"
+
 #define MIB (1ULL << 20)
 /* The simulator makes smaller stores, which go through their whole life in milliseconds. */
 #ifndef CREATE_PM_BYTES_MIN
@@ -14,6 +16,9 @@
 SPDK_STATIC_ASSERT((int)LWCKV_COMPRESSION_LZ4 == CODEC_LZ4 &&
 			   (int)LWCKV_COMPRESSION_ZSTD == CODEC_ZSTD,
 		   "one list");
+
+/* What is left of a large PM is warmed while the store serves. */
+#define CREATE_WARM_SECONDS 10U
 
 /* A full store's indexes and filters, for each 1 KiB record that it has room for. */
 #define CREATE_METADATA_BYTES_PER_KIB 7U
@@ -181,6 +186,26 @@ create_format(struct flow *flow)
 	return STEP_NEXT;
 }
 
+static int
+create_warm(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+
+	store->opener->warm_ticks = spdk_get_ticks() + CREATE_WARM_SECONDS * spdk_get_ticks_hz();
+	budget_warm(store);
+	return STEP_NEXT;
+}
+
+/* An open serves meanwhile, since somebody waits for its data. */
+static int
+create_await_warmth(struct flow *flow)
+{
+	const struct lwckv_store *store = store_of(flow);
+
+	return store->warming.running && spdk_get_ticks() < store->opener->warm_ticks ? STEP_BLOCKED
+										      : STEP_NEXT;
+}
+
 static const struct step g_create_steps[] = {
 	{"wait for the bdev", open_await_bdev},
 	{"claim the bdev and the PM file", open_claim},
@@ -192,6 +217,8 @@ static const struct step g_create_steps[] = {
 	{"allocate the PM file", create_pm_file},
 	{"format PM, and erase old superblocks", create_format},
 	{"recover the empty store", open_recover},
+	{"take the page faults of PM and DRAM", create_warm},
+	{"wait for that", create_await_warmth},
 	{},
 };
 

@@ -28,6 +28,8 @@ struct opener {
 	/* The claims that were refused, and when the next is due. */
 	uint32_t claims;
 	uint64_t claim_ticks;
+	/* A create waits no longer for its memory. */
+	uint64_t warm_ticks;
 };
 
 /* Checks the options, and runs the steps as the store's lifecycle. One callback is given. */

@@ -95,7 +95,7 @@ struct pace {
 	double credit_bytes;
 };
 
-/* Takes the page faults of PM and DRAM on the helper, after the open. */
+/* Takes the page faults of PM and DRAM on the helper. */
 struct warming {
 	struct offload_call call;
 	bool running;

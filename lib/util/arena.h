@@ -27,7 +27,8 @@ void *arena_take_dma(struct arena *arena, size_t bytes);
 
 #define ARENA_ARRAY(arena, array, count) ((array) = arena_take(arena, count, sizeof((array)[0])))
 
-/* Like arena_take(), for room that only the longest keys or damage would use. It is not warmed. */
+/* Like arena_take(), for room of which only the longest keys or damage would use much. It is not
+ * warmed. */
 void *arena_take_sparse(struct arena *arena, size_t count, size_t size);
 
 /* How far warming has come. It starts as zeros. */

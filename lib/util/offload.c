@@ -8,6 +8,8 @@
 
 struct offload {
 	pthread_t thread;
+	/* Of the reactor that it serves. */
+	int cpu;
 	/* Posted for each call, and once with no call to stop the thread. */
 	sem_t wake;
 	struct offload_call *_Atomic running;
@@ -16,13 +18,25 @@ struct offload {
 	STAILQ_HEAD(, offload_call) calls;
 };
 
+/* A new thread inherits the reactor's core, where each of its time slices would stop the store. */
+static void
+offload_leave_cpu(int cpu)
+{
+	cpu_set_t cpus;
+
+	spdk_unaffinitize_thread();
+	if (cpu >= 0 && sched_getaffinity(0, sizeof(cpus), &cpus) == 0 && CPU_COUNT(&cpus) > 1) {
+		CPU_CLR(cpu, &cpus);
+		sched_setaffinity(0, sizeof(cpus), &cpus);
+	}
+}
+
 static void *
 offload_main(void *arg)
 {
 	struct offload *offload = arg;
 
-	/* A new thread inherits the reactor's core, which is never idle. */
-	spdk_unaffinitize_thread();
+	offload_leave_cpu(offload->cpu);
 	for (;;) {
 		while (sem_wait(&offload->wake) != 0) {
 		}
@@ -55,6 +69,7 @@ offload_create(struct offload **result)
 	if (offload == NULL) {
 		return fail(-ENOMEM, "no memory for a helper thread");
 	}
+	offload->cpu = sched_getcpu();
 	STAILQ_INIT(&offload->calls);
 	sem_init(&offload->wake, 0, 0);
 	if (pthread_create(&offload->thread, NULL, offload_main, offload) != 0) {
