@@ -101,6 +101,13 @@ hot_ghost_reads(const struct hot *hot, uint64_t hash)
 	return ((ghost ^ hash >> 48) & ~GHOST_READS_MASK) == 0 ? ghost & GHOST_READS_MASK : 0;
 }
 
+void
+hot_prefetch(const struct hot *hot, uint64_t hash)
+{
+	__builtin_prefetch(hot_bucket(hot, hash), 1);
+	__builtin_prefetch(hot_ghost(hot, hash), 1);
+}
+
 bool
 hot_is_earned(const struct hot *hot, uint64_t hash)
 {

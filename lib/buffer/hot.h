@@ -53,6 +53,8 @@ bool hot_note_read(struct hot *hot, uint64_t hash);
 /* Whether it has. From any thread. */
 bool hot_is_earned(const struct hot *hot, uint64_t hash);
 
+void hot_prefetch(const struct hot *hot, uint64_t hash);
+
 /* Returns false unless there is a copy with a whole header. The caller checks the value. */
 bool hot_find(struct hot *hot, struct key key, uint64_t hash, uint64_t *offset,
 	      struct record *record);

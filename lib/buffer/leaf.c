@@ -28,6 +28,7 @@ void
 leaf_prefetch(const struct leaf *leaf, uint64_t hash)
 {
 	__builtin_prefetch(leaf->buckets[leaf_bucket(hash, 0)], 1);
+	__builtin_prefetch(leaf->buckets[leaf_bucket(hash, 1)], 1);
 }
 
 bool

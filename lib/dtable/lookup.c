@@ -23,10 +23,9 @@ lookup_begin(struct lookup *lookup, struct shape *shape, struct dtables *dtables
 
 		for (uint32_t i = table->segment_count; i-- > 0; count++) {
 			lookup->segments[count] = table->segments[i];
-			lines[count] = metadata_filter_line(&dtables->metadata, table->segments[i],
-							    query->hash);
 		}
 	}
+	metadata_filter_lines(&dtables->metadata, lookup->segments, count, query->hash, lines);
 	for (uint32_t i = 0; i < count; i++) {
 		if (lookup->segments[i]->info.newest_seq >= query->erased_seq &&
 		    segment_probe(lookup->segments[i], lines[i], query->hash) != FILTER_ABSENT) {
@@ -77,11 +76,22 @@ lookup_leave_segment(struct lookup *lookup)
 	lookup->seeking = lookup->deep = lookup->in_cursor = lookup->at_record = false;
 }
 
+static bool
+lookup_open_block(struct lookup *lookup, const uint8_t *block, struct decoder *entries)
+{
+	const struct seek *seek = &lookup->cursor.seek;
+	struct codec *codec = &lookup->dtables->codec;
+
+	return block_holds(block, seek->span, seek->segment->seed) &&
+	       block_open(block, codec, codec->scratch, entries);
+}
+
 static int
 lookup_read_block(struct lookup *lookup, struct decoder *entries)
 {
 	struct dtables *dtables = lookup->dtables;
 	struct seek *seek = &lookup->cursor.seek;
+	const struct segment_info *info = &seek->segment->info;
 	uint32_t from = round_down(seek->span.offset, PAGE_BYTES);
 	uint32_t bytes = round_up(seek->span.offset + seek->span.bytes, PAGE_BYTES) - from;
 
@@ -93,9 +103,15 @@ lookup_read_block(struct lookup *lookup, struct decoder *entries)
 	}
 
 	uint8_t *buffer = lookup->window != NULL ? lookup->window : lookup->buffer;
-	const uint8_t *block = buffer + (seek->span.offset - from);
+	uint8_t *block = buffer + (seek->span.offset - from);
 
 	if (!lookup->reading) {
+		if (segment_is_pointers(info) &&
+		    metadata_read(&dtables->metadata, info, seek->span.offset, block,
+				  seek->span.bytes) &&
+		    lookup_open_block(lookup, block, entries)) {
+			return 0;
+		}
 		lookup->reading = true;
 		segment_read(&seek->read, dtables->zones, lookup->flow, seek->segment, from, bytes,
 			     buffer);
@@ -103,9 +119,11 @@ lookup_read_block(struct lookup *lookup, struct decoder *entries)
 
 	int rc = segment_read_result(&seek->read);
 
-	if (rc == 0 && !(block_holds(block, seek->span, seek->segment->seed) &&
-			 block_open(block, &dtables->codec, dtables->codec.scratch, entries))) {
+	if (rc == 0 && !lookup_open_block(lookup, block, entries)) {
 		return segment_damaged(seek->segment, seek->span.offset);
+	}
+	if (rc == 0 && segment_is_pointers(info)) {
+		metadata_offer_pointers(&dtables->metadata, info, from, buffer, bytes);
 	}
 	return rc;
 }

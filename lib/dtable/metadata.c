@@ -6,6 +6,8 @@
 
 #define METADATA_PAGE_BYTES_MIN 1024U
 #define METADATA_SLOTS_PER_STEP 512U
+/* In the number of a page that counts from the start of the data, and not from its end. */
+#define METADATA_DATA_PAGE (1U << 31)
 
 /* The line before a page in PM. It needs no checksum: under a wrong tag the page fails its own. */
 struct metadata_tag {
@@ -13,6 +15,13 @@ struct metadata_tag {
 	uint32_t page;
 	uint8_t padding[52];
 };
+
+static uint32_t
+metadata_page(const struct metadata *metadata, const struct segment_info *info, uint32_t offset)
+{
+	return offset < info->data_bytes ? METADATA_DATA_PAGE | offset >> metadata->page_shift
+					 : (offset - info->data_bytes) >> metadata->page_shift;
+}
 
 static uint32_t *
 metadata_bucket(const struct metadata *metadata, uint64_t segment_id, uint32_t page)
@@ -50,6 +59,7 @@ metadata_drop(struct metadata *metadata, uint64_t segment_id, uint32_t page)
 
 	if (index != 0) {
 		*link = metadata->slots[index].next;
+		metadata->used_slots--;
 		metadata_free(metadata, index);
 	}
 }
@@ -62,6 +72,7 @@ metadata_assign(struct metadata *metadata, uint32_t index, uint64_t segment_id, 
 
 	*slot = (struct metadata_slot){segment_id, slot->offset, page, *bucket, true};
 	*bucket = index;
+	metadata->used_slots++;
 }
 
 /* With a shape, the slots keep the pages that they hold of its segments. */
@@ -133,14 +144,21 @@ metadata_recover(struct metadata *metadata, struct shape *shape)
 	return STEP_NEXT;
 }
 
+/* For one more page, without evicting another. */
+static bool
+metadata_has_room(const struct metadata *metadata)
+{
+	return metadata->free_slot != 0 || (metadata->chunk_count < metadata->chunks_max &&
+					    metadata->chunks->free > metadata->spare_chunks);
+}
+
 /* Returns 0 only while the cache has no chunk at all. */
 static uint32_t
 metadata_take_slot(struct metadata *metadata)
 {
 	struct chunk_pool *chunks = metadata->chunks;
 
-	if (metadata->free_slot == 0 && metadata->chunk_count < metadata->chunks_max &&
-	    chunks->free > metadata->spare_chunks) {
+	if (metadata->free_slot == 0 && metadata_has_room(metadata)) {
 		struct chunk_label label = {.kind = CHUNK_METADATA};
 
 		metadata_add_chunk(metadata, chunk_take(chunks, &label), NULL);
@@ -190,9 +208,23 @@ metadata_insert(struct metadata *metadata, const struct segment_info *info, uint
 	for (uint32_t at = metadata_page_start(metadata, info, from + metadata->page_bytes - 1);
 	     at < end && spdk_min(at + metadata->page_bytes, end) <= offset + count;
 	     at += metadata->page_bytes) {
-		metadata_insert_page(
-			metadata, info->id, (at - info->data_bytes) >> metadata->page_shift,
-			bytes + (at - offset), spdk_min(metadata->page_bytes, end - at));
+		metadata_insert_page(metadata, info->id, metadata_page(metadata, info, at),
+				     bytes + (at - offset),
+				     spdk_min(metadata->page_bytes, end - at));
+	}
+}
+
+void
+metadata_offer_pointers(struct metadata *metadata, const struct segment_info *info, uint32_t offset,
+			const uint8_t *bytes, uint32_t count)
+{
+	for (uint32_t at = offset;
+	     at < spdk_min(offset + count, info->data_bytes) &&
+	     metadata->used_slots < metadata->chunks_max * metadata->slots_per_chunk / 2 &&
+	     metadata_has_room(metadata);
+	     at += metadata->page_bytes) {
+		metadata_insert_page(metadata, info->id, metadata_page(metadata, info, at),
+				     bytes + (at - offset), metadata->page_bytes);
 	}
 }
 
@@ -200,15 +232,15 @@ metadata_insert(struct metadata *metadata, const struct segment_info *info, uint
 static const uint8_t *
 metadata_at(struct metadata *metadata, const struct segment_info *info, uint32_t offset)
 {
-	uint32_t at = offset - info->data_bytes;
-	uint32_t index = *metadata_link(metadata, info->id, at >> metadata->page_shift);
+	uint32_t index = *metadata_link(metadata, info->id, metadata_page(metadata, info, offset));
 
 	if (index == 0) {
 		return NULL;
 	}
 	metadata->slots[index].referenced = true;
 	return pm_at(metadata->chunks->pm,
-		     metadata->slots[index].offset + (at & (metadata->page_bytes - 1)));
+		     metadata->slots[index].offset +
+			     (offset - metadata_page_start(metadata, info, offset)));
 }
 
 bool
@@ -232,9 +264,12 @@ metadata_read(struct metadata *metadata, const struct segment_info *info, uint32
 void
 metadata_forget(struct metadata *metadata, const struct segment_info *info)
 {
-	for (uint32_t at = 0; at < segment_end(info) - info->data_bytes;
+	for (uint32_t at = info->data_bytes; at < segment_end(info); at += metadata->page_bytes) {
+		metadata_drop(metadata, info->id, metadata_page(metadata, info, at));
+	}
+	for (uint32_t at = 0; at < info->data_bytes && segment_is_pointers(info);
 	     at += metadata->page_bytes) {
-		metadata_drop(metadata, info->id, at >> metadata->page_shift);
+		metadata_drop(metadata, info->id, metadata_page(metadata, info, at));
 	}
 }
 
@@ -247,20 +282,48 @@ metadata_line(struct metadata *metadata, const struct segment_info *info, uint32
 	return line;
 }
 
+static uint32_t
+segment_filter_offset(const struct segment *segment, uint64_t hash)
+{
+	return segment->info.filter_offset + filter_offset(hash, segment->info.filter_lines);
+}
+
 const uint8_t *
 metadata_filter_line(struct metadata *metadata, const struct segment *segment, uint64_t hash)
 {
-	const struct segment_info *info = &segment->info;
+	return metadata_line(metadata, &segment->info, segment_filter_offset(segment, hash));
+}
 
-	return metadata_line(metadata, info,
-			     info->filter_offset + filter_offset(hash, info->filter_lines));
+/* Each line is four cache misses away. Taken one step at a time for all, they overlap. */
+void
+metadata_filter_lines(struct metadata *metadata, struct segment *const *segments, uint32_t count,
+		      uint64_t hash, const uint8_t **lines)
+{
+	const uint32_t *buckets[LEVELS_MAX * TABLE_SEGMENTS_MAX];
+
+	for (uint32_t i = 0; i < count; i++) {
+		__builtin_prefetch(segments[i]);
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		const struct segment_info *info = &segments[i]->info;
+
+		buckets[i] = metadata_bucket(
+			metadata, info->id,
+			metadata_page(metadata, info, segment_filter_offset(segments[i], hash)));
+		__builtin_prefetch(buckets[i]);
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		__builtin_prefetch(&metadata->slots[*buckets[i]], 1);
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		lines[i] = metadata_filter_line(metadata, segments[i], hash);
+	}
 }
 
 enum filter_answer
 segment_probe(const struct segment *segment, const uint8_t *line, uint64_t hash)
 {
-	uint32_t offset =
-		segment->info.filter_offset + filter_offset(hash, segment->info.filter_lines);
+	uint32_t offset = segment_filter_offset(segment, hash);
 
 	return line == NULL ? FILTER_UNKNOWN
 			    : filter_probe(line, block_seed(segment->seed, offset), hash);

@@ -14,6 +14,7 @@
 #include "util/filter.h"
 
 #define METADATA_PM_PERCENT 40U
+#define METADATA_POINTERS_FACTOR 16U
 
 struct metadata_slot {
 	/* 0 if the slot is free. */
@@ -37,6 +38,7 @@ struct metadata {
 
 	struct metadata_slot *slots;
 	uint32_t slot_count;
+	uint32_t used_slots;
 	uint32_t free_slot;
 	uint32_t clock_hand;
 	uint32_t *buckets;
@@ -58,13 +60,25 @@ static inline uint32_t
 metadata_page_start(const struct metadata *metadata, const struct segment_info *info,
 		    uint32_t offset)
 {
-	return info->data_bytes +
-	       (uint32_t)round_down(offset - info->data_bytes, metadata->page_bytes);
+	uint32_t origin = offset < info->data_bytes ? 0 : info->data_bytes;
+
+	return origin + (uint32_t)round_down(offset - origin, metadata->page_bytes);
+}
+
+/* Its data is little more than an index of value tables, and so counts as metadata. */
+static inline bool
+segment_is_pointers(const struct segment_info *info)
+{
+	return info->value_bytes / METADATA_POINTERS_FACTOR >= info->data_bytes;
 }
 
 /* Offers a piece of a segment. It keeps the whole pages of metadata in it. */
 void metadata_insert(struct metadata *metadata, const struct segment_info *info, uint32_t offset,
 		     const uint8_t *bytes, uint32_t count);
+
+/* Offers whole pages of such a segment's data. It keeps them while it is less than half full. */
+void metadata_offer_pointers(struct metadata *metadata, const struct segment_info *info,
+			     uint32_t offset, const uint8_t *bytes, uint32_t count);
 
 /* Copies a piece out, unchecked. Returns false if some of it is not here. */
 bool metadata_read(struct metadata *metadata, const struct segment_info *info, uint32_t offset,
@@ -80,6 +94,10 @@ const uint8_t *metadata_line(struct metadata *metadata, const struct segment_inf
 /* The same for the hash's line of the filter. */
 const uint8_t *metadata_filter_line(struct metadata *metadata, const struct segment *segment,
 				    uint64_t hash);
+
+/* The same for each of the segments that a key may be in. */
+void metadata_filter_lines(struct metadata *metadata, struct segment *const *segments,
+			   uint32_t count, uint64_t hash, const uint8_t **lines);
 
 /* Probes that line, which may be NULL. */
 enum filter_answer segment_probe(const struct segment *segment, const uint8_t *line, uint64_t hash);

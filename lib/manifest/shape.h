@@ -31,6 +31,7 @@
 /* What the manifest says of a segment. Offsets count from the segment's start. */
 struct segment_info {
 	uint64_t id;
+	uint64_t newest_seq;
 	uint32_t flags;
 	uint32_t data_bytes;
 	uint32_t root_offset;
@@ -55,19 +56,19 @@ struct segment_info {
 	uint64_t value_covers;
 	/* What the older versions count for that it keeps for readers. */
 	uint64_t kept;
-	uint64_t newest_seq;
 	/* The range tombstones up to this one cover nothing in it. */
 	uint64_t erased_seq;
 	uint32_t extent_count;
 	struct extent extents[STREAM_EXTENTS_MAX];
 };
 
+/* All that a get needs to rule it out is in its first cache line. */
 struct segment {
-	struct segment_info info;
 	/* Seeds the checksums of its blocks, together with their offsets. */
-	uint32_t seed;
+	_Alignas(SPDK_CACHE_LINE_SIZE) uint32_t seed;
 	/* One for its table, and one for each reader. */
 	uint32_t refs;
+	struct segment_info info;
 	bool in_table;
 	RB_ENTRY(segment) node;
 };

@@ -305,6 +305,7 @@ get_start(struct op *op, const struct call *call)
 
 	get->args = call->get;
 	get->query = query_newest(call->get.key);
+	hot_prefetch(&store->buffer.hot, get->query.hash);
 	store->counts.gets++;
 
 	int rc = snapshot_use(store, get->args.opts.snapshot, &get->query.view);

@@ -35,23 +35,25 @@ TEST(a_large_value_is_written_once_on_either_path)
 	CU_ASSERT(amplification_of_a_unique_load(LWCKV_VALUE_PATH_STAGED) <= 1.1);
 }
 
-TEST(a_large_value_costs_one_read_and_its_key_another)
+TEST(a_large_value_costs_one_read)
 {
 	struct rig rig = {};
 	struct load load;
 
 	rig_begin(&rig);
 	rig_set_values(&rig, LWCKV_VALUE_PATH_DIRECT, 0);
-	load_init(&load, &rig, 4 * MIB, 16 << 10);
+	load_init(&load, &rig, 16 * MIB, 16 << 10);
 	load_write_all(&load, LOAD_SCATTERED, load.keys);
-	for (uint64_t reads = 1; reads <= 2; reads++) {
+	/* The pointers are in PM, then on the device, then copied to PM, and found there again. */
+	for (int round = 0; round < 4; round++) {
 		uint64_t before = rig_stats(&rig).device_reads;
 
 		load_get(&load, LOAD_SEQUENTIAL, load.keys);
 		/* A value may lie across the end of a zone. */
 		CU_ASSERT(rig_stats(&rig).device_reads - before <=
-			  reads * load.keys + rig_stats(&rig).value_tables);
+			  (round == 1 ? 2 : 1) * load.keys + rig_stats(&rig).value_tables);
 		CU_ASSERT(rig_flush(&rig) == 0);
+		CU_ASSERT(round != 2 || (rig_close(&rig, true) == 0 && rig_open(&rig) == 0));
 	}
 	load_fini(&load);
 	rig_fini(&rig);
