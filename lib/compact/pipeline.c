@@ -82,7 +82,8 @@ pipeline_open(struct flow *flow)
 	const struct table *source = job->plan.source;
 	uint32_t segments = source != NULL ? source->segment_count - job->plan.kept_segments : 0;
 
-	if (segments > 0 && !pool_admit(&compactor->dtables->windows, job, segments)) {
+	/* Scans ask earlier in each poll, so one of them would always be first in line. */
+	if (segments > 0 && !pool_admit_first(&compactor->dtables->windows, job, segments)) {
 		return STEP_BLOCKED;
 	}
 	job_open_runs(job);

@@ -266,7 +266,7 @@ plan_for_room(const struct plan_inputs *inputs, struct table *table, bool blocki
 	enum plan_attempt attempt = ATTEMPT_NOTHING;
 
 	for (; table != NULL; blocking = true) {
-		bool grouped = blocking && plan_group(shape, table, plan) >= PLAN_GROUP_MIN &&
+		bool grouped = blocking && plan_group(table, plan) >= PLAN_GROUP_MIN &&
 			       plan->weight < shape->geometry->table_bytes / 8;
 
 		if (!grouped) {

@@ -254,7 +254,7 @@ enum plan_attempt plan_zero_copy(const struct plan_inputs *inputs, struct plan *
 enum plan_attempt plan_weight_merge(const struct plan_inputs *inputs, struct plan *plan);
 
 /* Plans the merge of the table's newest segments of like weight, and returns how many they are. */
-uint32_t plan_group(const struct shape *shape, struct table *table, struct plan *plan);
+uint32_t plan_group(struct table *table, struct plan *plan);
 
 enum plan_attempt plan_direct(const struct plan_inputs *inputs, struct plan *plan);
 

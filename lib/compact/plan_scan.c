@@ -1,53 +1,81 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Partition-based compaction: segments of like weight are merged once scans have paid for it. */
+/* Partition-based compaction: a table's newest segments are merged once scans have paid for it. */
 
 #include "compact/plan.h"
 
 /* One more read costs a scan as much as merging this many bytes costs the store. */
 #define SCAN_READ_BYTES (32U << 10)
 
-/* The newest segments, as long as each weighs no more than twice those after it. */
-static uint32_t
-scan_group(const struct shape *shape, const struct table *table, uint64_t *weight)
+/* A table's newest segments. */
+struct group {
+	uint32_t count;
+	uint64_t weight;
+	uint64_t records;
+};
+
+static const struct segment_info *
+group_next(const struct group *group, const struct table *table)
 {
-	uint32_t count = 0;
-
-	for (*weight = 0; count < table->segment_count; count++) {
-		uint64_t next =
-			segment_weight(&table->segments[table->segment_count - 1 - count]->info);
-
-		if (count > 0 && next > 2 * *weight) {
-			break;
-		}
-		*weight += next;
-	}
-	return count;
+	return &table->segments[table->segment_count - 1 - group->count]->info;
 }
 
-/* What scans have spent on the reads that the merge would have spared them, if that is over its
- * cost. */
+static void
+group_grow(struct group *group, const struct table *table)
+{
+	group->weight += segment_weight(group_next(group, table));
+	group->records += group_next(group, table)->records;
+	group->count++;
+}
+
+/* What scans have spent on the reads that its merge would have spared them. */
+static uint64_t
+group_debt(const struct group *group, const struct shape *shape, const struct table *table)
+{
+	uint64_t table_bytes = shape->geometry->table_bytes;
+	uint64_t outputs = spdk_max(group->records / segment_keys_max(table_bytes),
+				    group->weight / table_bytes) +
+			   1;
+
+	return table->scan_reads * SCAN_READ_BYTES *
+	       (group->count - spdk_min(group->count, outputs)) / table->segment_count;
+}
+
+/* Finds the group whose debt is furthest over its weight, and returns by how much, or 0. */
+static uint64_t
+group_find_paid(const struct shape *shape, const struct table *table, struct group *paid)
+{
+	uint64_t most = 0;
+
+	for (struct group group = {};
+	     table->scan_reads > 0 && group.count < table->segment_count;) {
+		group_grow(&group, table);
+
+		uint64_t debt = group_debt(&group, shape, table);
+
+		if (debt > group.weight + most) {
+			most = debt - group.weight;
+			*paid = group;
+		}
+	}
+	return most;
+}
+
+static void
+group_plan(const struct group *group, struct table *table, struct plan *plan)
+{
+	*plan = (struct plan){.kind = JOB_WEIGHT_MERGE,
+			      .source = table,
+			      .kept_segments = table->segment_count - group->count,
+			      .target = table,
+			      .target_count = 1,
+			      .weight = group->weight};
+}
+
 static uint64_t
 scan_debt(const struct shape *shape, const struct table *table)
 {
-	if (table->scan_reads == 0) {
-		return 0;
-	}
-
-	uint64_t weight, records = 0;
-	uint32_t count = scan_group(shape, table, &weight);
-
-	for (uint32_t i = table->segment_count - count; i < table->segment_count; i++) {
-		records += table->segments[i]->info.records;
-	}
-
-	uint64_t outputs = spdk_max(records / segment_keys_max(shape->geometry->table_bytes),
-				    weight / shape->geometry->table_bytes) +
-			   1;
-	uint64_t debt = table->scan_reads * SCAN_READ_BYTES * (count - spdk_min(count, outputs)) /
-			table->segment_count;
-
-	return debt > weight ? debt : 0;
+	return group_find_paid(shape, table, &(struct group){});
 }
 
 bool
@@ -58,12 +86,17 @@ plan_note_scan(const struct shape *shape, struct table *table)
 }
 
 uint32_t
-plan_group(const struct shape *shape, struct table *table, struct plan *plan)
+plan_group(struct table *table, struct plan *plan)
 {
-	*plan = (struct plan){
-		.kind = JOB_WEIGHT_MERGE, .source = table, .target = table, .target_count = 1};
-	plan->kept_segments = table->segment_count - scan_group(shape, table, &plan->weight);
-	return table->segment_count - plan->kept_segments;
+	struct group group = {};
+
+	while (group.count < table->segment_count &&
+	       (group.count == 0 ||
+		segment_weight(group_next(&group, table)) <= 2 * group.weight)) {
+		group_grow(&group, table);
+	}
+	group_plan(&group, table, plan);
+	return group.count;
 }
 
 enum plan_attempt
@@ -75,6 +108,10 @@ plan_weight_merge(const struct plan_inputs *inputs, struct plan *plan)
 	if (table == NULL) {
 		return ATTEMPT_NOTHING;
 	}
-	plan_group(shape, table, plan);
+
+	struct group paid = {};
+
+	group_find_paid(shape, table, &paid);
+	group_plan(&paid, table, plan);
 	return plan_admit(inputs, plan, &full) == ATTEMPT_READY ? ATTEMPT_READY : ATTEMPT_NOTHING;
 }

@@ -25,6 +25,14 @@ void pool_init_dma(struct pool *pool, struct arena *arena, uint32_t count, size_
 /* Whether `who` may take `count` objects now. If not, it must ask again until it may. */
 bool pool_admit(struct pool *pool, const void *who, uint32_t count);
 
+/* The same for one who goes before all others. These must be few. */
+static inline bool
+pool_admit_first(struct pool *pool, const void *who, uint32_t count)
+{
+	pool->first_in_line = who;
+	return pool_admit(pool, who, count);
+}
+
 /* For one who stops asking. */
 static inline void
 pool_leave(struct pool *pool, const void *who)

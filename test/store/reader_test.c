@@ -149,3 +149,75 @@ TEST(an_option_of_a_later_release_is_refused)
 	CU_ASSERT(lwckv_delete(rig.channel, "k", 1, &opts.known, rig_done, &outcome) == -EINVAL);
 	rig_fini(&rig);
 }
+
+#define CROWD 24U
+#define CROWD_ITEMS 50U
+
+/* Scans that start again as soon as they end. */
+struct crowd {
+	struct load *load;
+	uint64_t random;
+	uint32_t scans_left;
+	uint32_t in_flight;
+	struct scanner {
+		struct crowd *crowd;
+		char start[LOAD_KEY_BYTES + 1];
+		struct lwckv_item items[CROWD_ITEMS];
+		uint8_t buffer[CROWD_ITEMS * 2048];
+	} scanners[CROWD];
+};
+
+static void
+crowd_scan(void *arg, int rc, const struct lwckv_result *result)
+{
+	struct scanner *scanner = arg;
+	struct crowd *crowd = scanner->crowd;
+	struct lwckv_scan_opts opts;
+
+	REQUIRE(rc == 0, "%s", lwckv_last_error());
+	if (crowd->scans_left == 0) {
+		crowd->in_flight--;
+		return;
+	}
+	crowd->scans_left--;
+	lwckv_scan_opts_init(&opts, sizeof(opts));
+	opts.start = scanner->start;
+	opts.start_len = sprintf(scanner->start, "%016x",
+				 (uint32_t)random_below(&crowd->random, crowd->load->keys));
+	REQUIRE(lwckv_scan(crowd->load->rig->channel, scanner->items, CROWD_ITEMS, scanner->buffer,
+			   sizeof(scanner->buffer), &opts, crowd_scan, scanner) == 0,
+		"%s", lwckv_last_error());
+}
+
+TEST(unceasing_scans_get_the_segments_merged)
+{
+	static struct crowd crowd;
+	struct rig rig = {.zns = {.zones = 128, .zone_bytes = 4 * MIB}};
+	struct load load;
+
+	rig_begin(&rig);
+	load_init(&load, &rig, 200 * MIB, 1024);
+	load_put(&load, LOAD_SCATTERED, load.keys);
+	/* The newest segments are far lighter than those before them. */
+	load_put(&load, LOAD_UNIFORM, load.keys / 200);
+
+	struct lwckv_stats stats = rig_stats(&rig);
+
+	REQUIRE(stats.segments > 10 * stats.tables, "the scans would not use up the windows");
+	crowd = (struct crowd){&load, 1, 50000, CROWD};
+	for (uint32_t i = 0; i < CROWD; i++) {
+		crowd.scanners[i].crowd = &crowd;
+		crowd_scan(&crowd.scanners[i], 0, NULL);
+	}
+	while (crowd.scans_left > 0 && stats.segments > 2 * stats.tables) {
+		rig_poll();
+		stats = rig_stats(&rig);
+	}
+	CU_ASSERT(crowd.scans_left > 0);
+	for (crowd.scans_left = 0; crowd.in_flight > 0;) {
+		rig_poll();
+	}
+	load_check(&load);
+	load_fini(&load);
+	rig_fini(&rig);
+}
