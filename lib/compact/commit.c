@@ -125,6 +125,7 @@ commit_apply(struct flow *flow)
 		rc = job->plan.kind == JOB_LAZY_COPY && rc == 0 ? lazy_copy_adopt(job) : rc;
 	}
 	compactor->counters.commits++;
+	compactor->debt = plan_debt(compactor->shape);
 	manifest_reserve(compactor->manifest, 0);
 	return rc != 0 ? rc : compactor_repartition(compactor);
 }

@@ -88,6 +88,8 @@ struct compactor {
 	bool verifying;
 
 	struct plan_inputs inputs;
+	/* plan_debt() as of the last commit. */
+	double debt;
 	struct pool jobs;
 	struct commit commit;
 	uint64_t next_segment_id;

@@ -239,8 +239,7 @@ pace_limit(const struct pace *pace, const struct lwckv_store *store)
 	const struct chunk_pool *chunks = &store->chunks;
 	uint32_t start = chunks->count * PLAN_PM_FREE_PERCENT / 100;
 	uint32_t floor = store_spare_chunks(store);
-	double debt =
-		plan_merging(&store->compactor.inputs) > 0 ? plan_debt(&store->manifest.shape) : 0;
+	double debt = plan_merging(&store->compactor.inputs) > 0 ? store->compactor.debt : 0;
 	double bytes =
 		debt > 0 ? spdk_max(1 - debt, PACE_SHARE_MIN) * pace->written_bytes : INFINITY;
 

@@ -54,6 +54,28 @@ uniform_amplification(uint32_t raw_percent)
 	return steady;
 }
 
+TEST(capacity_amplification_at_a_third_of_raw)
+{
+	CU_ASSERT(uniform_amplification(33) <= 2.55);
+}
+
+TEST(capacity_holds_after_overwrites_have_made_tables_outgrow_their_zones)
+{
+	struct rig rig = {.zns = {.zones = 200, .zone_bytes = 2 * MIB, .active_max = 14}};
+	struct load load;
+
+	rig_begin(&rig);
+	load_init(&load, &rig, rig_info(&rig).capacity_bytes, 1024);
+
+	uint32_t keys = load.keys;
+
+	load.keys = keys * 2 / 5;
+	load_put(&load, LOAD_UNIFORM, 5 * rounds(&load));
+	load.keys = keys;
+	load_put(&load, LOAD_SEQUENTIAL, keys);
+	end(&load);
+}
+
 TEST(capacity_amplification_at_half_of_raw)
 {
 	CU_ASSERT(uniform_amplification(50) <= 3.5);
