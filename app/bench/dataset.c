@@ -5,6 +5,7 @@
 #include "spdk/util.h"
 
 #define NOISE_BYTES (256U << 10)
+#define RESIDENT_RECORDS_MAX (1ULL << 27)
 #define INSERTS_MAX (1ULL << 27)
 /* The last is that of the missing keys. */
 #define GENERATIONS (1U << 16)
@@ -51,6 +52,9 @@ dataset_init(struct dataset *dataset, const struct options *options)
 		return false;
 	}
 	madvise(dataset->states, dataset->capacity * sizeof(uint64_t), MADV_HUGEPAGE);
+	/* In a job, the fault of a huge page would count as milliseconds of the engine's. */
+	madvise(dataset->states, spdk_min(records, RESIDENT_RECORDS_MAX) * sizeof(uint64_t),
+		MADV_POPULATE_WRITE);
 	dataset->noise = malloc(noise_bytes);
 	if (dataset->noise == NULL) {
 		dataset_fini(dataset);

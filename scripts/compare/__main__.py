@@ -80,7 +80,8 @@ def _round(runner: Runner, rows: list[plan.Row], engines: list[str]) -> None:
     if "fio" in engines and any(row.target.of_fio for row in rows):
         runner.run_fio()
     for stage in plan.STAGES:
-        for engine in engines:
+        # The disk's speed drifts, and it is lwckv that has targets in terms of fio's.
+        for engine in sorted(engines, key=lambda name: name != "lwckv"):
             jobs = plan.jobs_of(stage, engine, rows, runner.settings.quick)
             if jobs and not runner.interrupted:
                 runner.run(stage, engine, jobs)

@@ -101,7 +101,7 @@ class Row:
     target: Target = Target(times=1)
     metric: Metric = RATE
     # The peers that a quick run keeps: those whose design suits the row.
-    quick: tuple[str, ...] = (LEVELED, BLOB)
+    quick: tuple[str, ...] = ROCKSDB
 
     @property
     def fio_metric(self) -> Metric:
@@ -122,7 +122,14 @@ def _ycsb(letter: str) -> Row:
 
 ROWS = (
     Row("fill", "`fillrandom`", BASE, FILL, Target(times=8, of_fio=0.8, either=True)),
-    Row("overwrite", "`overwrite`, twice over", BASE, OVERWRITE, Target(times=5), quick=(BLOB,)),
+    Row(
+        "overwrite",
+        "`overwrite`, twice over",
+        BASE,
+        OVERWRITE,
+        Target(times=5),
+        quick=(UNIVERSAL, BLOB),
+    ),
     Row("put-latency", "Put p99.9", PACED, FILL, Target(times=20), TAIL),
     Row(
         "write-amp", "Write amplification of the fill", BASE, FILL, Target(at_most=1.15), WRITE_AMP

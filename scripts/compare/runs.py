@@ -151,8 +151,9 @@ class Runner:
     def _bench(
         self, title: str, engine: str, stage: Stage, sections: list[Section]
     ) -> tuple[list[str], dict[str, Any]]:
-        base = self.settings.records
-        held = self._records(stage) if stage in (plan.TENTH, plan.TENFOLD) else base
+        base = held = self.settings.records
+        if stage in (plan.TENTH, plan.TENFOLD):
+            base, held = self._tenth_records, self._records(stage)
         options: Options = {
             "engine": engine,
             "records": self._records(stage),
