@@ -150,7 +150,7 @@ compactor_poll(struct compactor *compactor)
 void
 compactor_note_scan(struct compactor *compactor, struct table *table)
 {
-	if (plan_note_scan(compactor->shape, table) && !compactor->inputs.scanned) {
+	if (plan_note_scan(&compactor->inputs, table) && !compactor->inputs.scanned) {
 		compactor->inputs.scanned = true;
 		compactor->events++;
 	}

@@ -2,8 +2,6 @@
 
 #include "compact/plan.h"
 
-/* Each reads through many windows. */
-#define PLAN_MERGES_MAX 2U
 /* Kept free so that a division, and a rewrite that frees segments, can always run. */
 #define PLAN_TABLES_SPARE 8U
 #define PLAN_SEGMENTS_SPARE 32U

@@ -13,6 +13,8 @@
 /* Of one job's runs together. Any one run has fewer. */
 #define PLAN_PMTABLES_MAX (3 * BUFFER_RUN_PMTABLES_MAX)
 #define PLAN_ZERO_COPIES_MAX 3U
+/* Each reads through many windows. */
+#define PLAN_MERGES_MAX 2U
 /* Flushing starts when less of PM than this is free, or about to be. */
 #define PLAN_PM_FREE_PERCENT 20U
 
@@ -137,8 +139,8 @@ enum plan_result plan_next(const struct plan_inputs *inputs, struct plan *plan);
 /* Of the neighbours that no job has, the first of the two that weigh least together, or NULL. */
 struct table *plan_lightest_pair(const struct plan_inputs *inputs, const struct level *level);
 
-/* Counts a scan of the table. Returns whether a merge of its segments is due. */
-bool plan_note_scan(const struct shape *shape, struct table *table);
+/* Counts a scan of the table. Returns whether a merge of its segments is due, and could start. */
+bool plan_note_scan(const struct plan_inputs *inputs, struct table *table);
 
 /* How many partitions splitting may make. */
 uint32_t plan_partitions_max(const struct buffer *buffer);

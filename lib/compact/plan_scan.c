@@ -79,10 +79,11 @@ scan_debt(const struct shape *shape, const struct table *table)
 }
 
 bool
-plan_note_scan(const struct shape *shape, struct table *table)
+plan_note_scan(const struct plan_inputs *inputs, struct table *table)
 {
 	table->scan_reads += table->segment_count > 1 ? table->segment_count : 0;
-	return !table->busy && scan_debt(shape, table) > 0;
+	return !table->busy && plan_merging(inputs) < PLAN_MERGES_MAX &&
+	       scan_debt(inputs->shape, table) > 0;
 }
 
 uint32_t
