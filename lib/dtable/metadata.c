@@ -6,6 +6,7 @@
 
 #define METADATA_PAGE_BYTES_MIN 1024U
 #define METADATA_SLOTS_PER_STEP 512U
+#define METADATA_AGING_SLOTS 64U
 /* In the number of a page that counts from the start of the data, and not from its end. */
 #define METADATA_DATA_PAGE (1U << 31)
 
@@ -214,17 +215,41 @@ metadata_insert(struct metadata *metadata, const struct segment_info *info, uint
 	}
 }
 
+/* They have a clock of their own, so that they never evict an index or a filter. */
+static bool
+metadata_make_room_for_pointers(struct metadata *metadata)
+{
+	uint32_t most = metadata->chunks_max * metadata->slots_per_chunk / 2;
+
+	for (uint32_t step = 0; metadata->used_slots >= most || !metadata_has_room(metadata);
+	     step++) {
+		if (step == METADATA_AGING_SLOTS || metadata->slot_count == 0) {
+			return false;
+		}
+		metadata->pointer_hand = metadata->pointer_hand % metadata->slot_count + 1;
+
+		struct metadata_slot *slot = &metadata->slots[metadata->pointer_hand];
+
+		if (slot->segment_id != 0 && slot->page & METADATA_DATA_PAGE) {
+			if (!slot->referenced) {
+				metadata_drop(metadata, slot->segment_id, slot->page);
+			}
+			slot->referenced = false;
+		}
+	}
+	return true;
+}
+
 void
 metadata_offer_pointers(struct metadata *metadata, const struct segment_info *info, uint32_t offset,
 			const uint8_t *bytes, uint32_t count)
 {
-	for (uint32_t at = offset;
-	     at < spdk_min(offset + count, info->data_bytes) &&
-	     metadata->used_slots < metadata->chunks_max * metadata->slots_per_chunk / 2 &&
-	     metadata_has_room(metadata);
+	for (uint32_t at = offset; at < spdk_min(offset + count, info->data_bytes);
 	     at += metadata->page_bytes) {
-		metadata_insert_page(metadata, info->id, metadata_page(metadata, info, at),
-				     bytes + (at - offset), metadata->page_bytes);
+		if (metadata_make_room_for_pointers(metadata)) {
+			metadata_insert_page(metadata, info->id, metadata_page(metadata, info, at),
+					     bytes + (at - offset), metadata->page_bytes);
+		}
 	}
 }
 

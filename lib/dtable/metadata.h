@@ -14,7 +14,7 @@
 #include "util/filter.h"
 
 #define METADATA_PM_PERCENT 40U
-#define METADATA_POINTERS_FACTOR 16U
+#define METADATA_POINTERS_FACTOR 4U
 
 struct metadata_slot {
 	/* 0 if the slot is free. */
@@ -41,6 +41,7 @@ struct metadata {
 	uint32_t used_slots;
 	uint32_t free_slot;
 	uint32_t clock_hand;
+	uint32_t pointer_hand;
 	uint32_t *buckets;
 	uint32_t bucket_mask;
 
@@ -76,7 +77,7 @@ segment_is_pointers(const struct segment_info *info)
 void metadata_insert(struct metadata *metadata, const struct segment_info *info, uint32_t offset,
 		     const uint8_t *bytes, uint32_t count);
 
-/* Offers whole pages of such a segment's data. It keeps them while it is less than half full. */
+/* Offers whole pages of such a segment's data. They fill the cache no further than to half. */
 void metadata_offer_pointers(struct metadata *metadata, const struct segment_info *info,
 			     uint32_t offset, const uint8_t *bytes, uint32_t count);
 

@@ -59,6 +59,30 @@ TEST(a_large_value_costs_one_read)
 	rig_fini(&rig);
 }
 
+TEST(pointers_in_pm_give_way_to_those_that_are_read_now)
+{
+	struct rig rig = {.zns = {.zones = 128, .zone_bytes = 4 * MIB}};
+	struct load load;
+
+	rig_begin(&rig);
+	rig_set_values(&rig, LWCKV_VALUE_PATH_STAGED, 1024);
+	load_init(&load, &rig, 200 * MIB, 1024);
+	load_put(&load, LOAD_SCATTERED, load.keys);
+
+	struct lwckv_stats before = rig_stats(&rig);
+
+	load_get(&load, LOAD_SEQUENTIAL, load.keys);
+
+	struct lwckv_stats after = rig_stats(&rig);
+	double reads = (double)(after.device_reads - before.device_reads) / load.keys;
+
+	printf("%.2f reads a get ", reads);
+	CU_ASSERT(reads <= 1.2 && after.metadata_misses == before.metadata_misses);
+	CU_ASSERT(after.pm_metadata_bytes < after.level_stats[0].bytes);
+	load_fini(&load);
+	rig_fini(&rig);
+}
+
 TEST(a_scan_reads_large_values_in_spans)
 {
 	struct rig rig = {.pm_bytes = 64 * MIB,
