@@ -18,17 +18,27 @@ struct offload {
 	STAILQ_HEAD(, offload_call) calls;
 };
 
-/* A new thread inherits the reactor's core, where each of its time slices would stop the store. */
+/*
+ * A new thread inherits the reactor's core, where each of its time slices would stop the store. It
+ * takes the cores that have no reactor, or else those of the others.
+ */
 static void
 offload_leave_cpu(int cpu)
 {
-	cpu_set_t cpus;
+	cpu_set_t others, idle;
+	uint32_t core;
 
 	spdk_unaffinitize_thread();
-	if (cpu >= 0 && sched_getaffinity(0, sizeof(cpus), &cpus) == 0 && CPU_COUNT(&cpus) > 1) {
-		CPU_CLR(cpu, &cpus);
-		sched_setaffinity(0, sizeof(cpus), &cpus);
+	if (cpu < 0 || sched_getaffinity(0, sizeof(others), &others) != 0) {
+		return;
 	}
+	CPU_CLR(cpu, &others);
+	idle = others;
+	SPDK_ENV_FOREACH_CORE(core) {
+		CPU_CLR(core, &idle);
+	}
+	/* An empty set is refused. */
+	sched_setaffinity(0, sizeof(others), CPU_COUNT(&idle) > 0 ? &idle : &others);
 }
 
 static void *

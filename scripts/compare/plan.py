@@ -137,7 +137,7 @@ ROWS = (
     Row("read-1", "`readrandom`, depth 1", BASE, READ_ONE, Target(times=1, of_fio=0.9)),
     Row("read-32", "`readrandom`, depth 32", BASE, READ, Target(times=1, of_fio=0.9)),
     Row("scan", "`scan` of 100, depth 1", BASE, SCAN),
-    Row("scan-16k", "`scan` of 100, depth 1, 16 KiB values", LARGE, SCAN, Target(times=2)),
+    Row("scan-16k", "`scan` of 100, 16 KiB values, against blob files", LARGE, SCAN, Target(2)),
     *map(_ycsb, "abcdef"),
     *_sized(TINY, "100 B", UNIVERSAL),
     *_sized(PAGE, "4 KiB", BLOB),
