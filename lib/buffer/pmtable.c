@@ -31,7 +31,29 @@ pmtable_load(const struct pmtable *table, const struct chunk_pool *chunks, uint3
 	return rc != 0 ? rc : record_load(chunks, *offset, record);
 }
 
-/* Finds the first entry that is not below the key, given that the key has the shared prefix. */
+static inline int
+pmtable_is_below(const struct pmtable *table, const struct chunk_pool *chunks, uint32_t index,
+		 struct key key, uint64_t word, bool *below)
+{
+	const struct entry *entry = pmtable_entry(table, index);
+	struct record record;
+	uint64_t offset;
+
+	if (entry->word != word) {
+		*below = entry->word < word;
+		return pmtable_check(table, index, entry);
+	}
+
+	int rc = pmtable_load(table, chunks, index, &offset, &record);
+
+	*below = rc == 0 && key_compare(record.key, key) < 0;
+	return rc;
+}
+
+/*
+ * Finds the first entry that is not below the key, given that the key has the shared prefix. It
+ * goes round damage, so only the keys next to that fail, which are those that a verify names.
+ */
 static int
 pmtable_search(const struct pmtable *table, const struct chunk_pool *chunks, struct key key,
 	       uint32_t *index)
@@ -40,26 +62,19 @@ pmtable_search(const struct pmtable *table, const struct chunk_pool *chunks, str
 	uint32_t low = 0, high = table->facts.count;
 
 	while (low < high) {
-		uint32_t middle = low + (high - low) / 2;
-		const struct entry *entry = pmtable_entry(table, middle);
-		bool below = entry->word < word;
-		struct record record;
-		uint64_t offset;
-		int rc;
+		uint32_t middle = low + (high - low) / 2, probe = middle;
+		bool below;
 
-		if (entry->word == word) {
-			rc = pmtable_load(table, chunks, middle, &offset, &record);
-			below = rc == 0 && key_compare(record.key, key) < 0;
-		} else {
-			rc = pmtable_check(table, middle, entry);
-		}
-		if (rc != 0) {
-			return rc;
+		while (pmtable_is_below(table, chunks, probe, key, word, &below) != 0) {
+			probe = probe + 1 < high ? probe + 1 : low;
+			if (probe == middle) {
+				return -EBADMSG;
+			}
 		}
 		if (below) {
-			low = middle + 1;
+			low = probe + 1;
 		} else {
-			high = middle;
+			high = probe;
 		}
 	}
 	*index = low;

@@ -171,3 +171,44 @@ TEST(tier_memory_stays_under_its_ceiling_or_the_store_is_refused)
 	CU_ASSERT(rig_info(&rig).memory_bytes <= rig.opts.memory_bytes);
 	end(&load);
 }
+
+#define ALIKE_KEYS 3000U
+
+/* They are alike in more bytes than an entry of a PMTable holds, so a search reads their records.
+ */
+static const char *
+alike_key(uint32_t index)
+{
+	static char key[32];
+
+	snprintf(key, sizeof(key), "%c-alike-alike-%05u", index % 100 == 0 ? 'z' : 'a', index);
+	return key;
+}
+
+TEST(tier_a_damaged_key_in_pm_fails_no_get_of_a_distant_one)
+{
+	struct rig rig = {.pm_bytes = PM_BYTES, .alone = true};
+	uint32_t value;
+
+	rig_begin(&rig);
+	for (uint32_t i = 0; i < ALIKE_KEYS; i++) {
+		REQUIRE(rig_put(&rig, alike_key(i), &i, sizeof(i)) == 0, "%s", lwckv_last_error());
+	}
+
+	int fd = open(rig.pm_path, O_RDWR);
+	char *pm = mmap(NULL, PM_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	for (uint32_t i = 10; i < ALIKE_KEYS / 4; i++) {
+		char *stored = memmem(pm, PM_BYTES, alike_key(i), strlen(alike_key(i)));
+
+		REQUIRE(stored != NULL, "key %u is not in PM", i);
+		stored[1] ^= 1;
+		CU_ASSERT(rig_get(&rig, alike_key(i), &value, sizeof(value), NULL) == -EBADMSG);
+		CU_ASSERT(rig_get(&rig, alike_key(1), &value, sizeof(value), NULL) == 0 &&
+			  value == 1);
+		stored[1] ^= 1;
+	}
+	munmap(pm, PM_BYTES);
+	close(fd);
+	rig_fini(&rig);
+}
