@@ -14,14 +14,13 @@
 #define RECLAIM_ROOM_PERCENT 250U
 /*
  * A rewrite is the cheaper the more of its table is dead. So on a device of so many tables, those
- * of the last level may outgrow their zones, and sweeps start later: fully while it is no fuller
- * than the first share, and not at all from the second on.
+ * of the last level may outgrow their zones: fully while it is no fuller than the first share, and
+ * not at all from the second on.
  */
 #define ROOMY_TABLES_MIN 128U
 #define ROOMY_FULL_FROM 0.42
 #define ROOMY_FULL_TO 0.6
 #define ROOMY_MORE_ZONES 1.5
-#define ROOMY_MORE_STAGGER_PERCENT 14
 /* These three were found by measuring, as docs/design.md says. */
 #define RECLAIM_SWEEP_PERCENT 25U
 #define RECLAIM_UPPER_PERCENT 12U
@@ -238,37 +237,27 @@ plan_table_room(const struct shape *shape, uint32_t level)
 			  (1 + ROOMY_MORE_ZONES * reclaim_roominess(shape, level)));
 }
 
-/* The level's debt in this room, if its sweep starts at `percent` of what is left of that. */
-static double
-reclaim_debt_in(const struct level *level, uint64_t filling, uint64_t room, double percent)
-{
-	uint64_t lasting = level->weight - spdk_min(level->weight, filling);
-	uint64_t left = room - spdk_min(room, lasting);
-	double start = spdk_max((double)left / 100 * percent, (double)level->weight / 8);
-
-	return spdk_max((double)filling - start, 0.0) /
-	       ((double)spdk_max(left, room / 4) / 100 * RECLAIM_DEBT_PERCENT);
-}
-
 /* How far the level is on its way from where its sweep starts to where writers would stall. */
 static double
 reclaim_level_debt(const struct shape *shape, uint32_t index)
 {
 	const struct level *level = &shape->levels[index];
-	uint64_t tables = spdk_max(level->count, geometry_level_tables(shape->geometry, index));
+	uint64_t room = spdk_max(level->count, geometry_level_tables(shape->geometry, index)) *
+			plan_table_room(shape, index);
 	/* A sweep finds each table full when the level's are half full on average. */
 	uint64_t filling = shape_is_last(shape, index) ? level->waste : level->weight;
 	uint64_t lasting = level->weight - spdk_min(level->weight, filling);
-	/* The tables may have more room than their device. */
-	uint64_t device_room =
-		spdk_max(reclaim_usable_bytes(shape, index), lasting * RECLAIM_ROOM_PERCENT / 100);
+	uint64_t usable = reclaim_usable_bytes(shape, index);
 
-	return spdk_max(
-		reclaim_debt_in(level, filling, tables * plan_table_room(shape, index),
-				RECLAIM_STAGGER_PERCENT),
-		reclaim_debt_in(level, filling, device_room,
-				RECLAIM_STAGGER_PERCENT + ROOMY_MORE_STAGGER_PERCENT *
-								  reclaim_roominess(shape, index)));
+	/* Tables that overwrites have divided may have more room than their device. */
+	room = spdk_min(room, spdk_max(usable, lasting * RECLAIM_ROOM_PERCENT / 100));
+
+	double span = (double)spdk_max(room - spdk_min(room, lasting), room / 4) / 100;
+	double start =
+		spdk_max((double)(room - spdk_min(room, lasting)) / 100 * RECLAIM_STAGGER_PERCENT,
+			 (double)level->weight / 8);
+
+	return spdk_max((double)filling - start, 0.0) / (span * RECLAIM_DEBT_PERCENT);
 }
 
 double

@@ -56,7 +56,7 @@ uniform_amplification(uint32_t raw_percent)
 
 TEST(capacity_amplification_at_a_third_of_raw)
 {
-	CU_ASSERT(uniform_amplification(33) <= 2.55);
+	CU_ASSERT(uniform_amplification(33) <= 2.64);
 }
 
 TEST(capacity_holds_after_overwrites_have_made_tables_outgrow_their_zones)
