@@ -191,7 +191,8 @@ open_read_label(struct lwckv_store *store)
 			    0) {
 			store->opener->label_epoch = label->epoch;
 			store->opener->label_copy = label->anchor;
-			return 0;
+			return format_check(&label->head, "the capacity bdev",
+					    !store->opts.read_only);
 		}
 	}
 	return fail(-ESTALE, "bdev '%s' is not the capacity bdev of the store on '%s'",

@@ -1,0 +1,107 @@
+"""What a release has stored opens, whole, in every later one."""
+
+import hashlib
+import mmap
+import subprocess
+from errno import EINVAL, EROFS
+
+import images
+import pytest
+from harness import TOP
+
+FROZEN = TOP / "test" / "frozen"
+COMPATIBLE, READ_ONLY, INCOMPATIBLE = 16, 24, 32
+
+
+def unpack(daemon, kind, ending, version=1):
+    path = FROZEN / f"format-{version}" / f"{kind}-{ending}.tar.xz"
+    subprocess.run(["tar", "--no-same-owner", "-xf", path, "-C", daemon.dir], check=True)
+    return (daemon.dir / "contents").read_text().splitlines()
+
+
+def crc32c(data, crc=0xFFFFFFFF):
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
+    return crc
+
+
+def add_feature(path, mask_offset):
+    """To every superblock in the file, by the rules of docs/format.md."""
+    with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as data:
+        starts = [at for at in range(0, 16 << 20, 4096) if data[at + 8 : at + 14] == b"LWCKV-"]
+        assert len(starts) >= 2
+        for at in starts:
+            data[at + mask_offset + 7] |= 0x80
+            data[at : at + 4] = crc32c(data[at + 4 : at + 512]).to_bytes(4, "little")
+
+
+def digests(daemon):
+    paths = [daemon.dir / name for name in ("pm", "device", "second")]
+    return [hashlib.sha256(path.read_bytes()).digest() for path in paths if path.exists()]
+
+
+@pytest.mark.parametrize("ending", images.ENDINGS)
+@pytest.mark.parametrize("kind", images.KINDS)
+def test_a_stored_image_opens_whole(daemon, kind, ending):
+    wanted = unpack(daemon, kind, ending)
+    assert len(wanted) > 300
+    devices = images.attach(daemon, kind)
+    daemon.call("lwckv_open_store", **devices, read_only=True)
+    assert images.contents(daemon.store()) == wanted
+    daemon.call("lwckv_close_store", name="default")
+
+    daemon.call("lwckv_open_store", **devices)
+    store = daemon.store()
+    assert store.call("lwckv_verify") == {"errors": []}
+    assert store.write(b"new", b"") > max(int(line.split()[1]) for line in wanted)
+    store.write(b"new", None)
+    store.call("lwckv_compact")
+    store.call("lwckv_close_store")
+    daemon.call("lwckv_open_store", **devices)
+    assert images.contents(daemon.store()) == wanted
+
+
+@pytest.mark.parametrize("kind", ["ordinary", "zoned", "two-devices"])
+def test_a_closed_image_opens_without_its_pm(daemon, kind):
+    wanted = unpack(daemon, kind, "closed")
+    (daemon.dir / "pm").unlink()
+    daemon.call("lwckv_open_store", **images.attach(daemon, kind), rebuild_pm=True)
+    assert images.contents(daemon.store()) == wanted
+
+
+@pytest.mark.parametrize(
+    "kind, file",
+    [("ordinary", "device"), ("ordinary", "pm"), ("two-devices", "second"), ("pm-only", "pm")],
+)
+def test_an_unknown_incompatible_feature_is_refused_untouched(daemon, kind, file):
+    unpack(daemon, kind, "crashed")
+    add_feature(daemon.dir / file, INCOMPATIBLE)
+    before = digests(daemon)
+    devices = images.attach(daemon, kind)
+    ways = [{}, {"read_only": True}, {"accept_data_loss": True}]
+    ways += [{"rebuild_pm": True, "accept_data_loss": True}] if file != "pm" else []
+    for way in ways:
+        code, message = daemon.error("lwckv_open_store", **devices, **way)
+        assert code == EINVAL and "newer lwckv" in message
+    assert digests(daemon) == before
+
+
+@pytest.mark.parametrize("file", ["device", "pm"])
+def test_an_unknown_read_only_feature_allows_reads_alone(daemon, file):
+    wanted = unpack(daemon, "ordinary", "crashed")
+    add_feature(daemon.dir / file, READ_ONLY)
+    before = digests(daemon)
+    devices = images.attach(daemon, "ordinary")
+    assert daemon.error("lwckv_open_store", **devices)[0] == EROFS
+    daemon.call("lwckv_open_store", **devices, read_only=True)
+    assert images.contents(daemon.store()) == wanted and digests(daemon) == before
+
+
+def test_an_unknown_compatible_feature_is_ignored(daemon):
+    wanted = unpack(daemon, "ordinary", "crashed")
+    for file in "device", "pm":
+        add_feature(daemon.dir / file, COMPATIBLE)
+    daemon.call("lwckv_open_store", **images.attach(daemon, "ordinary"))
+    assert images.contents(daemon.store()) == wanted and daemon.store().write(b"k", b"v")
