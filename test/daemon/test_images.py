@@ -72,7 +72,7 @@ def test_a_closed_image_opens_without_its_pm(daemon, kind):
 
 
 @pytest.mark.parametrize(
-    "kind, file",
+    ("kind", "file"),
     [("ordinary", "device"), ("ordinary", "pm"), ("two-devices", "second"), ("pm-only", "pm")],
 )
 def test_an_unknown_incompatible_feature_is_refused_untouched(daemon, kind, file):
