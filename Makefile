@@ -3,6 +3,7 @@
 # make sim    runs the simulator of power loss and bad media for long
 # make test-vm   runs the tests on emulated ZNS, SMR and NVDIMMs
 # make coverage  says how much of lib/ the tests run
+# make soak   runs the daemon, nearly full, for an hour
 # make fuzz   runs the fuzzers
 # make bench  compares lwckv with RocksDB, LevelDB and the bare disk; see docs/bench.md
 # make peers  installs those two for lwckv_bench
@@ -16,6 +17,7 @@ PREFIX ?= /usr/local
 SEEDS ?= 1 540
 LARGE_SEEDS ?= 1 24
 FUZZ_SECONDS ?= 600
+SOAK_SECONDS ?= 3600
 JOBS ?= $(shell nproc)
 SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 BUILD := $(SUBMAKE) -f mk/build.mk
@@ -45,7 +47,7 @@ endif
 export FIO_DIR
 
 .PHONY: all setup run parts install deb test test-build vm-build test-vm coverage sim fuzz mutate \
-	peers bench bench-table lint format clean
+	soak peers bench bench-table lint format clean
 
 all: setup
 	@mk/layers.sh
@@ -101,6 +103,10 @@ fuzz: setup
 	@mk/packages.sh fuzz
 	@$(BUILD) VARIANT=fuzz fuzzers
 	test/fuzz/run.sh $(FUZZ_SECONDS)
+
+soak: all
+	@mk/packages.sh test
+	LWCKV_SOAK_SECONDS=$(SOAK_SECONDS) /usr/bin/python3 -m pytest -qs test/daemon/test_soak.py
 
 mutate: setup
 	test/sim/mutate.py
