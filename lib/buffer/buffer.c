@@ -49,7 +49,8 @@ buffer_init(struct buffer *buffer, struct chunk_pool *chunks, uint64_t run_bytes
 	ARENA_ARRAY(arena, buffer->radix.bounds, partitions);
 	ARENA_ARRAY(arena, buffer->radix.nodes, partitions);
 	ARENA_ARRAY(arena, buffer->staging, RECORD_STAGING_BYTES + PM_LINE_BYTES);
-	hot_init(&buffer->hot, chunks, hot_copies, buffer->staging, arena);
+	ARENA_ARRAY(arena, buffer->scratch, INLINE_BYTES_MAX);
+	hot_init(&buffer->hot, chunks, hot_copies, buffer->staging, buffer->scratch, arena);
 	if (arena->rc == 0) {
 		buffer->partitions[0] = partition_create(buffer, KEY_LOWEST);
 		buffer->radix.bounds[0] = KEY_LOWEST;

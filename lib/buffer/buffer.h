@@ -47,6 +47,8 @@ struct buffer {
 	/* A run is frozen at this size. */
 	uint64_t run_bytes_max;
 	uint8_t *staging;
+	/* Holds any value, within one turn. */
+	uint8_t *scratch;
 	/* What all runs count for against the capacity, how much of it is dead, and their
 	 * tombstones. */
 	uint64_t charge;

@@ -72,7 +72,7 @@ hot_set(struct hot *hot, uint64_t *slot, uint64_t value)
 
 void
 hot_init(struct hot *hot, struct chunk_pool *chunks, uint32_t copies, uint8_t *staging,
-	 struct arena *arena)
+	 uint8_t *scratch, struct arena *arena)
 {
 	*hot = (struct hot){
 		.chunks = chunks,
@@ -81,10 +81,10 @@ hot_init(struct hot *hot, struct chunk_pool *chunks, uint32_t copies, uint8_t *s
 			(uint32_t)spdk_min(chunks->pm->superblock.layout.bytes >> 10, copies) + 1,
 		.spare_chunks = chunks->count * HOT_FREE_PERCENT / 100,
 		.staging = staging,
+		.scratch = scratch,
 	};
 	ARENA_ARRAY(arena, hot->buckets, hot->bucket_count);
 	ARENA_ARRAY(arena, hot->ghosts, hot->ghost_count);
-	ARENA_ARRAY(arena, hot->value, INLINE_BYTES_MAX);
 }
 
 static _Atomic uint16_t *
@@ -240,10 +240,10 @@ hot_evict(struct hot *hot, bool second_round)
 		bool stays =
 			second_round && uses > 0 &&
 			hot->chunks->free > hot->spare_chunks / 2 + hot_chunks_for(hot, &record) &&
-			record_copy_value(hot->chunks, offset, hot->value) == 0;
+			record_copy_value(hot->chunks, offset, hot->scratch) == 0;
 
 		hot_set(hot, slot,
-			stays ? slot_make(hash, hot_append(hot, &record, hot->value),
+			stays ? slot_make(hash, hot_append(hot, &record, hot->scratch),
 					  uses - spdk_min(uses, average))
 			      : 0);
 		work += stays ? record.value_bytes : 0;

@@ -36,8 +36,9 @@ struct hot {
 	uint32_t spare_chunks;
 	uint32_t recent_reads;
 	uint32_t recent_writes;
+	/* The buffer's. */
 	uint8_t *staging;
-	uint8_t *value;
+	uint8_t *scratch;
 
 	uint64_t hits;
 	uint64_t copies;
@@ -45,7 +46,7 @@ struct hot {
 
 /* It indexes about this many copies. */
 void hot_init(struct hot *hot, struct chunk_pool *chunks, uint32_t copies, uint8_t *staging,
-	      struct arena *arena);
+	      uint8_t *scratch, struct arena *arena);
 
 /* Counts a get of a key that has no copy. Returns whether that has now earned one. */
 bool hot_note_read(struct hot *hot, uint64_t hash);
@@ -59,8 +60,8 @@ void hot_prefetch(const struct hot *hot, uint64_t hash);
 bool hot_find(struct hot *hot, struct key key, uint64_t hash, uint64_t *offset,
 	      struct record *record);
 
-/* Offers a copy of a key's newest version. `value` may be `hot->value`. Returns whether it was
- * taken. */
+/* Offers a copy of a key's newest version. `value` may be `scratch`. Returns whether it was taken.
+ */
 bool hot_insert(struct hot *hot, const struct record *record, uint64_t hash, const void *value);
 
 void hot_drop_slowly(struct hot *hot, uint64_t hash);

@@ -74,12 +74,6 @@ buffer_repartition(struct buffer *buffer, const struct key *bounds, uint32_t cou
 	return rc;
 }
 
-static int
-key_sort_order(const void *a, const void *b)
-{
-	return key_compare(*(const struct key *)a, *(const struct key *)b);
-}
-
 /* Evenly spaced entries of the partition's PMTables, as far as they are its own. Returns how many.
  */
 static uint32_t

@@ -90,4 +90,15 @@ int replay_erasures(struct replay *replay, struct erasures *erasures);
  * at the end. */
 int replay_next_pointer(struct replay *replay, struct record *record);
 
+/* Shared by the replay's two files. */
+static inline void
+replay_walk_from(struct replay *replay, uint32_t run_index)
+{
+	replay->run_index = run_index;
+	replay->previous = KEY_LOWEST;
+	if (run_index < replay->run_count) {
+		replay->place = replay->runs[run_index].sealed_end;
+	}
+}
+
 #endif

@@ -233,3 +233,37 @@ compactor_throttle(struct compactor *compactor, enum throttle_kind kind, uint64_
 	compactor->counters.throttled_polls += throttle->credit_bytes < 0;
 	return throttle->credit_bytes < 0;
 }
+
+int
+compactor_repartition(struct compactor *compactor)
+{
+	const struct level *level = &compactor->shape->levels[0];
+	struct buffer *buffer = compactor->buffer;
+	const struct radix *radix = &buffer->radix;
+	struct key *bounds = buffer->new_bounds;
+	uint32_t count = 0;
+
+	if (compactor->level1_reshapes == level->reshapes) {
+		return 0;
+	}
+	compactor->level1_reshapes = level->reshapes;
+
+	/* Bounds stay where they can, since moving one freezes runs. New ones are spread evenly. */
+	uint64_t spare = buffer->partition_pool.count - radix->count;
+	uint64_t candidates = level->count - spdk_min(level->count, radix->count);
+	uint64_t credit = 0;
+
+	for (uint32_t i = 0; i < level->count; i++) {
+		struct key bound = level->tables[i]->lower;
+
+		if (key_equal(radix->bounds[radix_find(radix, bound)], bound)) {
+			bounds[count++] = bound;
+		} else if ((credit += buffer->partition_pool.count - radix->count) >= candidates &&
+			   spare > 0) {
+			credit -= candidates;
+			spare--;
+			bounds[count++] = bound;
+		}
+	}
+	return buffer_repartition(buffer, bounds, count);
+}

@@ -70,7 +70,7 @@ lazy_copy_record(struct job *job, struct source *source)
 {
 	struct buffer *buffer = job->compactor->buffer;
 	struct record copy = source->record, *record = &copy;
-	struct iovec value = {buffer->hot.value, record->value_bytes};
+	struct iovec value = {buffer->scratch, record->value_bytes};
 
 	if (buffer->chunks->free < buffer_chunks_for(buffer, 1, record->key.len + value.iov_len) ||
 	    (job->copy == NULL && buffer->pool.runs.free == 0) ||

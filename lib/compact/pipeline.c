@@ -342,9 +342,9 @@ pipeline_keep_hot(struct flow *flow)
 
 		if (buffer_find(buffer, &query, &newest) == 0 && newest.offset == offset &&
 		    !erasures_hide(job->compactor->shape->erasures, &record) &&
-		    record_copy_value(buffer->chunks, offset, buffer->hot.value) == 0) {
+		    record_copy_value(buffer->chunks, offset, buffer->scratch) == 0) {
 			job->compactor->counters.hot_kept +=
-				hot_insert(&buffer->hot, &record, query.hash, buffer->hot.value);
+				hot_insert(&buffer->hot, &record, query.hash, buffer->scratch);
 		}
 		job->compactor->sliced = true;
 	}

@@ -2,7 +2,7 @@
 
 /* Which runs leave PM next. */
 
-#include "compact/plan.h"
+#include "compact/planner.h"
 
 /* Past these, gets in a partition slow down, whatever room PM has. */
 #define FLUSH_PARTITION_RUNS_MAX 48U
@@ -162,10 +162,7 @@ flush_partition(const struct plan_inputs *inputs, const struct partition *partit
 	}
 	*plan = (struct plan){.kind = JOB_FLUSH};
 	plan_targets(&inputs->shape->levels[0], radix->bounds[run->first_partition],
-		     run->last_partition + 1 < radix->count
-			     ? &radix->bounds[run->last_partition + 1]
-			     : NULL,
-		     plan);
+		     radix_upper(radix, run->last_partition), plan);
 	if (flush_spread(inputs, partition, plan)) {
 		attempt = plan_admit(inputs, plan, &full);
 	}

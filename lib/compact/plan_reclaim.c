@@ -2,25 +2,11 @@
 
 /* How to get empty zones back: by dropping dead records from a table, or by cleaning a zone. */
 
-#include "compact/plan.h"
+#include "compact/planner.h"
 
 /* Less than this is not worth a job, unless writers would otherwise fail. */
 #define RECLAIM_PERMILLE_MIN 50U
 #define RECLAIM_PERMILLE_URGENT 10U
-/* Of a level's room: where its sweep starts, and by how much more it is in full debt. */
-#define RECLAIM_STAGGER_PERCENT 36U
-#define RECLAIM_DEBT_PERCENT 16U
-/* A fuller store would pay too much in rewrites for a sweep that starts in time. */
-#define RECLAIM_ROOM_PERCENT 250U
-/*
- * A rewrite is the cheaper the more of its table is dead. So on a device of so many tables, those
- * of the last level may outgrow their zones: fully while it is no fuller than the first share, and
- * not at all from the second on.
- */
-#define ROOMY_TABLES_MIN 128U
-#define ROOMY_FULL_FROM 0.42
-#define ROOMY_FULL_TO 0.6
-#define ROOMY_MORE_ZONES 1.5
 /* These three were found by measuring, as docs/design.md says. */
 #define RECLAIM_SWEEP_PERCENT 25U
 #define RECLAIM_UPPER_PERCENT 12U
@@ -177,23 +163,6 @@ reclaim_hope(const struct shape *shape, const struct table *table)
 			: 0);
 }
 
-static uint64_t
-reclaim_usable_bytes(const struct shape *shape, uint32_t level)
-{
-	const struct zones *zones = shape_level_zones(shape, level);
-
-	return geometry_usable_bytes(shape->geometry, zones->index, zones->broken_count);
-}
-
-/* What the last level's device has besides the live data and the reserve. */
-static uint64_t
-reclaim_spare_bytes(const struct shape *shape)
-{
-	uint64_t usable = reclaim_usable_bytes(shape, shape->geometry->levels - 1);
-
-	return usable - spdk_min(usable, (uint64_t)spdk_max(shape->live_charge, 0));
-}
-
 static bool
 reclaim_relieve(const struct plan_inputs *inputs, struct table *table, struct plan *plan)
 {
@@ -213,64 +182,6 @@ plan_audit(const struct plan_inputs *inputs, struct plan *plan)
 	return table != NULL ? plan_relieve(inputs, table, plan) : ATTEMPT_NOTHING;
 }
 
-/* From 0 to 1. It changes gradually, since each step down is a debt that slows the writers. */
-static double
-reclaim_roominess(const struct shape *shape, uint32_t level)
-{
-	uint64_t usable = reclaim_usable_bytes(shape, level);
-
-	if (!shape_is_last(shape, level) ||
-	    usable < ROOMY_TABLES_MIN * shape->geometry->table_bytes) {
-		return 0;
-	}
-
-	double full = 1 - (double)reclaim_spare_bytes(shape) / (double)usable;
-
-	return spdk_min(spdk_max((ROOMY_FULL_TO - full) / (ROOMY_FULL_TO - ROOMY_FULL_FROM), 0.0),
-			1.0);
-}
-
-uint64_t
-plan_table_room(const struct shape *shape, uint32_t level)
-{
-	return (uint64_t)((double)shape->geometry->table_bytes *
-			  (1 + ROOMY_MORE_ZONES * reclaim_roominess(shape, level)));
-}
-
-/* How far the level is on its way from where its sweep starts to where writers would stall. */
-static double
-reclaim_level_debt(const struct shape *shape, uint32_t index)
-{
-	const struct level *level = &shape->levels[index];
-	uint64_t room = spdk_max(level->count, geometry_level_tables(shape->geometry, index)) *
-			plan_table_room(shape, index);
-	/* A sweep finds each table full when the level's are half full on average. */
-	uint64_t filling = shape_is_last(shape, index) ? level->waste : level->weight;
-	uint64_t lasting = level->weight - spdk_min(level->weight, filling);
-	uint64_t usable = reclaim_usable_bytes(shape, index);
-
-	/* Tables that overwrites have divided may have more room than their device. */
-	room = spdk_min(room, spdk_max(usable, lasting * RECLAIM_ROOM_PERCENT / 100));
-
-	double span = (double)spdk_max(room - spdk_min(room, lasting), room / 4) / 100;
-	double start =
-		spdk_max((double)(room - spdk_min(room, lasting)) / 100 * RECLAIM_STAGGER_PERCENT,
-			 (double)level->weight / 8);
-
-	return spdk_max((double)filling - start, 0.0) / (span * RECLAIM_DEBT_PERCENT);
-}
-
-double
-plan_debt(const struct shape *shape)
-{
-	double debt = 0;
-
-	for (uint32_t index = 0; index < shape->geometry->levels; index++) {
-		debt = spdk_max(debt, reclaim_level_debt(shape, index));
-	}
-	return spdk_min(debt, 1.0);
-}
-
 enum plan_attempt
 plan_stagger(const struct plan_inputs *inputs, struct plan *plan)
 {
@@ -280,7 +191,7 @@ plan_stagger(const struct plan_inputs *inputs, struct plan *plan)
 		plan_score_fn score_of =
 			shape_is_last(shape, index) ? reclaim_rewrite_gain : reclaim_weight;
 
-		if (reclaim_level_debt(shape, index) > 0 &&
+		if (plan_level_debt(shape, index) > 0 &&
 		    reclaim_relieve(inputs, reclaim_sweep(inputs, index, score_of), plan)) {
 			return ATTEMPT_READY;
 		}
@@ -328,7 +239,7 @@ reclaim_upper_levels(const struct plan_inputs *inputs, struct plan *plan)
 		most = spdk_max(most, own);
 		waste += own;
 	}
-	return waste > reclaim_spare_bytes(shape) * RECLAIM_UPPER_PERCENT / 100 &&
+	return waste > plan_spare_bytes(shape) * RECLAIM_UPPER_PERCENT / 100 &&
 	       reclaim_relieve(inputs, reclaim_sweep(inputs, upper, reclaim_waste), plan);
 }
 
@@ -353,7 +264,7 @@ reclaim_last_device(const struct plan_inputs *inputs, uint32_t worthwhile, struc
 	uint32_t table_dead = table != NULL ? (uint32_t)reclaim_rewrite_gain(shape, table) : 0;
 	bool collects = value_dead >= spdk_max(worthwhile, RECLAIM_COLLECT_PERMILLE_MIN);
 
-	if (reclaim_drain(inputs, reclaim_spare_bytes(shape) / RECLAIM_POINTERS_SHARE, plan) ||
+	if (reclaim_drain(inputs, plan_spare_bytes(shape) / RECLAIM_POINTERS_SHARE, plan) ||
 	    reclaim_upper_levels(inputs, plan)) {
 		return true;
 	}

@@ -2,7 +2,7 @@
 
 /* Partition-based compaction: a table's newest segments are merged once scans have paid for it. */
 
-#include "compact/plan.h"
+#include "compact/planner.h"
 
 /* One more read costs a scan as much as merging this many bytes costs the store. */
 #define SCAN_READ_BYTES (32U << 10)

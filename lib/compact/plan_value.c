@@ -4,7 +4,7 @@
 
 #include "compact/collect.h"
 #include "compact/direct.h"
-#include "compact/plan.h"
+#include "compact/planner.h"
 
 #define VALUE_DIRECT_JOBS_MAX 4U
 /* Of one job, unless a value is longer. */

@@ -4,12 +4,6 @@
 
 #include "compact/job.h"
 
-static const struct key *
-route_upper(const struct table *table)
-{
-	return table->next != NULL ? &table->next->lower : NULL;
-}
-
 static bool
 route_passes(const struct table *table, struct key key)
 {
@@ -99,10 +93,10 @@ route_to(struct job *job, struct key key)
 void
 route_end(struct job *job)
 {
-	const struct key *end =
-		job->plan.kind == JOB_PUSH_DOWN ? route_upper(job->plan.source) : NULL;
+	struct key end =
+		job->plan.kind == JOB_PUSH_DOWN ? table_upper(job->plan.source) : KEY_LOWEST;
 
-	if (end != NULL && route_can_cut(job) && !route_passes(job->table, *end)) {
-		route_cut(job, *end);
+	if (end.len > 0 && route_can_cut(job) && !route_passes(job->table, end)) {
+		route_cut(job, end);
 	}
 }

@@ -28,7 +28,7 @@ separate_record(struct job *job, struct source *source)
 	struct compactor *compactor = job->compactor;
 	struct value_writer *writer = &job->values;
 	const struct record *record = &source->record;
-	struct iovec value = {compactor->buffer->hot.value, record->value_bytes};
+	struct iovec value = {compactor->buffer->scratch, record->value_bytes};
 	uint64_t stream = trie_stream(&compactor->trie, record->key);
 	int rc = 0;
 

@@ -19,9 +19,7 @@ walk_wants_run(const struct walk *walk, const struct shape *shape, const struct 
 {
 	const struct radix *radix = &buffer->radix;
 	struct key lower = radix->bounds[run->first_partition];
-	struct key upper = run->last_partition + 1 < radix->count
-				   ? radix->bounds[run->last_partition + 1]
-				   : KEY_LOWEST;
+	struct key upper = radix_upper(radix, run->last_partition);
 
 	if (walk->stage != WALK_RUNS) {
 		return false;

@@ -169,8 +169,11 @@ log_prepare_side(struct flow *flow)
 	struct manifest *manifest = manifest_of(flow);
 	uint64_t generation = manifest->superblock.generation + 1;
 
-	if (!manifest->switching || log_finish_a_zone(manifest)) {
-		return manifest->switching ? STEP_AGAIN : STEP_NEXT;
+	if (!manifest->switching) {
+		return STEP_NEXT;
+	}
+	if (log_finish_a_zone(manifest)) {
+		return STEP_AGAIN;
 	}
 	/* What an attempt before this one had taken. */
 	manifest_shrink(manifest, generation);

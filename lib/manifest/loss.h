@@ -40,8 +40,7 @@ bool losses_hide(const struct losses *losses, struct key key, uint64_t seq);
 static inline bool
 loss_holds(const struct loss *loss, struct key key)
 {
-	return key_compare(key, loss->lower) >= 0 &&
-	       (loss->upper.len == 0 || key_compare(key, loss->upper) < 0);
+	return key_compare(key, loss->lower) >= 0 && key_is_below(key, loss->upper);
 }
 
 #endif

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The store's memory: all is taken at the open, within the ceiling, and then made resident. */
+/* The store's memory: all is taken at the open, within the ceiling. */
 
 #include "store/op.h"
 #include "store/open.h"
@@ -13,8 +13,6 @@
 #define BUDGET_SPANS 8U
 /* A read of a value table skips up to this much. */
 #define BUDGET_GAP_BYTES (32U << 10)
-/* Of one call on the helper, which syncs wait behind. */
-#define BUDGET_WARM_BYTES (4U << 20)
 
 static void
 budget_forget_segment(void *metadata, const struct segment *segment)
@@ -28,24 +26,23 @@ budget_take_buffers(struct lwckv_store *store, uint32_t thrift, struct arena *ar
 	const struct geometry *geometry = store->manifest.shape.geometry;
 	struct dtables *dtables = &store->dtables;
 	uint64_t pm_bytes = store->pm.superblock.layout.bytes;
-	/* Without a device, nothing is read from one. */
-	uint32_t reads = store_device_count(store) > 0;
+	uint32_t has_device = store_device_count(store) > 0;
 
 	pool_init_dma(
 		&dtables->seek_buffers, arena,
-		reads * ((uint32_t)clamp(pm_bytes / BUDGET_SEEK_PM_BYTES, 128, 256) >> thrift),
+		has_device * ((uint32_t)clamp(pm_bytes / BUDGET_SEEK_PM_BYTES, 128, 256) >> thrift),
 		SEEK_BUFFER_BYTES);
 	/* Enough for a scan through every level, and a merge beside it. */
 	pool_init_dma(&dtables->windows, arena,
-		      reads * (geometry->levels + (thrift < 2)) * TABLE_SEGMENTS_MAX,
+		      has_device * (geometry->levels + (thrift < 2)) * TABLE_SEGMENTS_MAX,
 		      WINDOW_BYTES + (geometry->codec != CODEC_NONE ? WINDOW_DATA_BYTES : 0));
 	codec_init(&dtables->codec, geometry->codec, BLOCK_DATA_BYTES_MAX, false, arena);
 	store->fetcher = (struct fetcher){
 		.zones = store->manifest.shape.values.zones,
 		.pools = {&dtables->seek_buffers, &dtables->windows, &store->fetcher.spans},
 		.gap_bytes = BUDGET_GAP_BYTES};
-	pool_init_dma(&store->fetcher.spans, arena, reads * spdk_max(BUDGET_SPANS >> thrift, 1U),
-		      FETCH_SPAN_BYTES);
+	pool_init_dma(&store->fetcher.spans, arena,
+		      has_device * spdk_max(BUDGET_SPANS >> thrift, 1U), FETCH_SPAN_BYTES);
 }
 
 /* Each degree of thrift halves what only buys speed. */
@@ -55,19 +52,18 @@ budget_take(struct lwckv_store *store, uint32_t thrift, struct arena *arena)
 	struct shape *shape = &store->manifest.shape;
 	struct dtables *dtables = &store->dtables;
 	uint64_t pm_bytes = store->pm.superblock.layout.bytes;
-	/* Without a device, nothing is read from one. */
-	uint32_t reads = store_device_count(store) > 0;
+	uint32_t has_device = store_device_count(store) > 0;
 	uint64_t jobs = clamp(pm_bytes / BUDGET_JOB_PM_BYTES, 6, COMPACTOR_JOBS_MAX) >> thrift;
 
 	chunk_pool_init(&store->chunks, &store->pm, arena);
 	buffer_init(&store->buffer, &store->chunks,
 		    spdk_min(shape->geometry->table_bytes / 2, pm_bytes / 8),
-		    reads * (uint32_t)spdk_min(pm_bytes / BUDGET_HOT_PM_BYTES >> thrift,
-					       UINT32_MAX / 2),
+		    has_device * (uint32_t)spdk_min(pm_bytes / BUDGET_HOT_PM_BYTES >> thrift,
+						    UINT32_MAX / 2),
 		    arena);
 	dtables->zones = store->zones;
 	metadata_init(&dtables->metadata, &store->chunks,
-		      reads * (store->chunks.count * METADATA_PM_PERCENT / 100 >> thrift / 2),
+		      has_device * (store->chunks.count * METADATA_PM_PERCENT / 100 >> thrift / 2),
 		      store_spare_chunks(store) / 2, arena);
 	budget_take_buffers(store, thrift, arena);
 	compactor_init(&store->compactor, &store->manifest, &store->buffer, dtables,
@@ -119,42 +115,4 @@ budget_allocate(struct lwckv_store *store)
 		budget_take(store, thrift, &store->arena);
 	}
 	return rc != 0 ? rc : store->arena.rc;
-}
-
-static int
-budget_warm_blocking(struct offload_call *call)
-{
-	struct warming *warming = SPDK_CONTAINEROF(call, struct warming, call);
-	struct lwckv_store *store = SPDK_CONTAINEROF(warming, struct lwckv_store, warming);
-	uint64_t left = store->pm.superblock.layout.bytes - warming->pm_offset;
-
-	if (left == 0) {
-		return arena_warm(&store->arena, &warming->arena, BUDGET_WARM_BYTES);
-	}
-	pm_file_warm(&store->pm.file, warming->pm_offset, spdk_min(left, BUDGET_WARM_BYTES));
-	warming->pm_offset += spdk_min(left, BUDGET_WARM_BYTES);
-	return 1;
-}
-
-static void
-budget_warmed(struct offload_call *call, int more)
-{
-	struct lwckv_store *store = SPDK_CONTAINEROF(call, struct lwckv_store, warming.call);
-
-	store->warming.running = false;
-	if (more && store->state <= LWCKV_STATE_READ_ONLY) {
-		budget_warm(store);
-	}
-}
-
-void
-budget_warm(struct lwckv_store *store)
-{
-	if (store->warming.running) {
-		return;
-	}
-	store->warming.running = true;
-	store->warming.call.fn = budget_warm_blocking;
-	store->warming.call.done = budget_warmed;
-	offload_submit(store->pm.helper, &store->warming.call);
 }

@@ -192,7 +192,7 @@ create_warm(struct flow *flow)
 	struct lwckv_store *store = store_of(flow);
 
 	store->opener->warm_ticks = spdk_get_ticks() + CREATE_WARM_SECONDS * spdk_get_ticks_hz();
-	budget_warm(store);
+	warm_start(store);
 	return STEP_NEXT;
 }
 

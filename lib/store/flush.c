@@ -86,11 +86,11 @@ compact_await_walk(struct flow *flow)
 
 	if (walk->stage == WALK_IDLE &&
 	    (purge->stage == WALK_IDLE || shape->purged_seq >= op->result.version)) {
-		job_report(store, op->scan.opts.job, 1000);
+		progress_report(store, op->scan.opts.job, 1000);
 		return STEP_NEXT;
 	}
 
-	int rc = job_report(store, op->scan.opts.job, walk_progress(walk, shape));
+	int rc = progress_report(store, op->scan.opts.job, walk_progress(walk, shape));
 
 	return rc != 0 ? rc : flush_await_jobs(store, "compact");
 }

@@ -109,10 +109,8 @@ key_above(struct key_buf *key)
 {
 	if (key->len < KEY_BYTES_MAX) {
 		key->bytes[key->len++] = 0;
-		return;
-	}
-	while (key->len > 0 && ++key->bytes[key->len - 1] == 0) {
-		key->len--;
+	} else {
+		key_pass_prefix(key);
 	}
 }
 

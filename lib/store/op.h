@@ -198,7 +198,7 @@ int admit_write(struct op *op);
 int admit_orders(struct op *op, bool first);
 
 /* In every poll. */
-void admit_keep_pace(struct lwckv_store *store);
+void pace_poll(struct lwckv_store *store);
 
 static inline uint64_t
 write_charge(const struct op_write *write)
@@ -232,6 +232,6 @@ void scan_bounds(const struct lwckv_scan_opts *opts, struct key_buf *lower, stru
 
 /* Tells the job, which may be NULL, how far it is. Fails if it was cancelled, or the store is
  * closing. */
-int job_report(struct lwckv_store *store, struct lwckv_job *job, uint32_t permille);
+int progress_report(struct lwckv_store *store, struct lwckv_job *job, uint32_t permille);
 
 #endif

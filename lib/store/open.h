@@ -42,6 +42,8 @@ open_has_bdev(const struct lwckv_store_opts *opts)
 	return opts->bdev_name != NULL && opts->bdev_name[0] != '\0';
 }
 
+bool open_bdevs_exist(const struct lwckv_store *store);
+
 /* On the store's thread: starts the opener's steps. */
 void open_begin(struct lwckv_store *store);
 
@@ -74,7 +76,7 @@ int salvage_advise(const struct lwckv_store *store, int rc);
 
 /* Takes all the memory that serving needs, and later has it made resident. */
 int budget_allocate(struct lwckv_store *store);
-void budget_warm(struct lwckv_store *store);
+void warm_start(struct lwckv_store *store);
 
 /* Fills in what that would take. */
 int budget_plan(struct lwckv_store *store, struct lwckv_plan *plan);

@@ -40,7 +40,7 @@ store_serve(struct lwckv_store *store, bool busy)
 	if (spdk_unlikely(atomic_load_explicit(&store->options_changed, memory_order_relaxed))) {
 		store_take_options(store);
 	}
-	admit_keep_pace(store);
+	pace_poll(store);
 	snapshot_poll(store, store->pace.ticks);
 	write_admit_waiting(store);
 	op_persist_all(store);

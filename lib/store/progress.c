@@ -22,7 +22,7 @@ lwckv_job_cancel(struct lwckv_job *job)
 }
 
 int
-job_report(struct lwckv_store *store, struct lwckv_job *job, uint32_t permille)
+progress_report(struct lwckv_store *store, struct lwckv_job *job, uint32_t permille)
 {
 	if (job != NULL && permille / 10 > lwckv_job_percent(job)) {
 		__atomic_store_n(&job->opaque[JOB_PERMILLE], permille, __ATOMIC_RELAXED);

@@ -33,11 +33,8 @@ scan_bounds(const struct lwckv_scan_opts *opts, struct key_buf *lower, struct ke
 		   after = scan_key(opts->after, opts->after_len);
 	struct bounds bounds;
 
-	/* The least key above all that have the prefix. */
 	key_copy(&bounds.upper, prefix);
-	while (bounds.upper.len > 0 && ++bounds.upper.bytes[bounds.upper.len - 1] == 0) {
-		bounds.upper.len--;
-	}
+	key_pass_prefix(&bounds.upper);
 	bounds.lower.len = 0;
 	if (opts->reverse) {
 		bounds_lower(&bounds, after);
@@ -85,7 +82,7 @@ scan_begin(struct flow *flow)
 	struct op_scan *page = &op->scan;
 
 	if (!pool_admit(scan_pool(op), op, 1)) {
-		int rc = page->policy->thorough ? job_report(store, page->opts.job, 0) : 0;
+		int rc = page->policy->thorough ? progress_report(store, page->opts.job, 0) : 0;
 
 		return rc != 0 ? rc : STEP_BLOCKED;
 	}

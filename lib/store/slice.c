@@ -204,8 +204,7 @@ slice_locate(struct slice *slice, const struct bounds *keys, struct table **tabl
 
 	index = slice_index(slice, index, radix->bounds[index], radix->count);
 	bounds_raise(&slice->bounds, radix->bounds[index]);
-	bounds_lower(&slice->bounds,
-		     index + 1 < radix->count ? radix->bounds[index + 1] : KEY_LOWEST);
+	bounds_lower(&slice->bounds, radix_upper(radix, index));
 	for (uint32_t level = 0; level < shape->geometry->levels; level++) {
 		tables[level] = slice_table(slice, &shape->levels[level]);
 		bounds_raise(&slice->bounds, tables[level]->lower);

@@ -128,8 +128,8 @@ verify_turn(struct op *op, uint64_t work_bytes)
 	/* A part of the keys counts as all of them. */
 	double all = (double)(store->manifest.shape.stored_charge + store->buffer.charge +
 			      store->buffer.large_bytes + 1);
-	int rc = job_report(store, op->scan.opts.job,
-			    (uint32_t)spdk_min((double)scan->seen_charge / all * 1000, 990.0));
+	int rc = progress_report(store, op->scan.opts.job,
+				 (uint32_t)spdk_min((double)scan->seen_charge / all * 1000, 990.0));
 
 	scan->large_bytes = 0;
 	if (rc != 0 || (rc = shape_check_devices(&store->manifest.shape)) != 0) {

@@ -103,6 +103,15 @@ key_copy_successor(struct key_buf *to, struct key key)
 	to->bytes[to->len++] = 0;
 }
 
+/* Makes it the least key above all that start with it, or the empty one if there is none. */
+static inline void
+key_pass_prefix(struct key_buf *key)
+{
+	while (key->len > 0 && ++key->bytes[key->len - 1] == 0) {
+		key->len--;
+	}
+}
+
 /* The length of the prefix that two keys share. */
 static inline uint32_t
 key_shared(struct key a, struct key b)
@@ -137,6 +146,13 @@ static inline int
 key_compare(struct key a, struct key b)
 {
 	return key_order(a, b, key_shared(a, b));
+}
+
+/* For qsort(), of keys or of structs that start with one. */
+static inline int
+key_sort_order(const void *a, const void *b)
+{
+	return key_compare(*(const struct key *)a, *(const struct key *)b);
 }
 
 static inline bool

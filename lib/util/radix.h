@@ -33,4 +33,11 @@ void radix_build(struct radix *radix);
 /* The index of the last bound that is not above the key. */
 uint32_t radix_find(const struct radix *radix, struct key key);
 
+/* Where the range of that bound ends. The empty key is no end. */
+static inline struct key
+radix_upper(const struct radix *radix, uint32_t index)
+{
+	return index + 1 < radix->count ? radix->bounds[index + 1] : KEY_LOWEST;
+}
+
 #endif

@@ -16,12 +16,6 @@ trie_init(struct trie *trie, const struct zones *zones, struct arena *arena)
 	trie->keys = arena_take_sparse(arena, TRIE_SAMPLES + TRIE_LEAVES_MAX, sizeof(*trie->keys));
 }
 
-static int
-trie_order(const void *a, const void *b)
-{
-	return key_compare(*(const struct key *)a, *(const struct key *)b);
-}
-
 static void
 trie_build(struct trie *trie)
 {
@@ -36,7 +30,7 @@ trie_build(struct trie *trie)
 		sorted[i] = key_of(&trie->keys[i]);
 		rises += i > 0 && key_compare(sorted[i - 1], sorted[i]) < 0;
 	}
-	qsort(sorted, TRIE_SAMPLES, sizeof(sorted[0]), trie_order);
+	qsort(sorted, TRIE_SAMPLES, sizeof(sorted[0]), key_sort_order);
 	/* Keys that come in order are in order in one stream. */
 	leaves = rises >= TRIE_SAMPLES * 7 / 8 || rises <= TRIE_SAMPLES / 8 ? 1 : leaves;
 	trie->radix.count = 1;
