@@ -76,9 +76,9 @@ def describe(program: str) -> Command:
     # The builder's choice is not the default.
     os.environ.pop("LWCKV_SOCKET", None)
     if program == "lwckv":
-        from lwckv_client.cli import _parser
+        from lwckv_client.cli import make_parser
 
-        return _from_parser(program, _parser())
+        return _from_parser(program, make_parser())
     if program == "lwckv-rpc":
         from lwckv_rpc import spdk_rpc_plugin_initialize
         from rpc import spdk_client

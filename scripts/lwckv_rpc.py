@@ -46,8 +46,8 @@ OPS = _arg("ops", type=_ops, help='JSON such as [{"op": "put", "key": "k", "valu
 ENCODING = _arg("-e", "--encoding", choices=ENCODINGS, help="of keys and values (utf8)")
 SNAPSHOT = _arg("--snapshot", type=int, help="read as of this one, from lwckv_create_snapshot")
 RANGE = [
-    _arg("--start", help="the first key"),
-    _arg("--end", help="stop before this key"),
+    _arg("--start", help="the lower bound, which is included"),
+    _arg("--end", help="the upper bound, which is left out"),
     _arg("--prefix"),
 ]
 JOB = [NAME, *RANGE, ENCODING, _switch("--background", "return the job's number at once")]

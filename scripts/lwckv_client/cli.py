@@ -69,8 +69,8 @@ def _with_keys(parser: Parser, bounds: bool = False) -> Parser:
         "-e", "--encoding", choices=ENCODINGS, default="utf8", help="of keys and values"
     )
     if bounds:
-        parser.add_argument("--start", help="the first key")
-        parser.add_argument("--end", help="stop before this key")
+        parser.add_argument("--start", help="the lower bound, which is included")
+        parser.add_argument("--end", help="the upper bound, which is left out")
         parser.add_argument("--prefix", help="only keys that begin with this")
     return parser
 
@@ -143,7 +143,7 @@ def _add_operator_commands(sub: Any) -> None:
             "--background", action="store_true", help="print the job's number, and do not wait"
         )
     jobs = _command(sub, commands.jobs_, "list the verify and compact jobs, or cancel one")
-    jobs.add_argument("action", nargs="?", choices=("list", "cancel"), default="list")
+    _with_keys(jobs).add_argument("action", nargs="?", choices=("list", "cancel"), default="list")
     jobs.add_argument("job", nargs="?", type=_count, help="the number of the one to cancel")
 
     options = _command(sub, commands.options, "show the store's options, and set those given")
@@ -163,7 +163,7 @@ def _add_operator_commands(sub: Any) -> None:
         parser.add_argument("--json", action="store_true", help="as JSON")
 
 
-def _parser() -> Parser:
+def make_parser() -> Parser:
     parser = Parser(prog="lwckv", description="The everyday client of lwckv_tgt.")
     socket = os.environ.get("LWCKV_SOCKET", DEFAULT_SOCKET)
     parser.add_argument("-s", "--socket", default=socket, help="the daemon's (%(default)s)")
@@ -176,7 +176,7 @@ def _parser() -> Parser:
 
 
 def main() -> int:
-    args = _parser().parse_args()
+    args = make_parser().parse_args()
     # As with Ctrl-C, a snapshot is then released, a job cancelled, and half a file removed.
     for number in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) == signal.SIG_DFL:

@@ -24,7 +24,7 @@ from . import (
     tree,
     zones,
 )
-from .encoding import decode, encode, harmless, printable, quoted
+from .encoding import decode, displayed, harmless, printable, quoted
 from .layout import Hints
 from .store import Store, key_range
 
@@ -37,12 +37,11 @@ def _bytes(args: Namespace, name: str) -> bytes:
     return os.fsencode(text) if args.encoding == "utf8" else decode(text, args.encoding, name)
 
 
-def _text(args: Namespace, data: bytes) -> str:
-    return printable(data) if args.encoding == "utf8" else encode(data, args.encoding)
-
-
 def _bounds(args: Namespace) -> list[bytes]:
-    return [_bytes(args, name) for name in BOUNDS]
+    start, end, prefix = (_bytes(args, name) for name in BOUNDS)
+    if end and end < start:
+        raise ValueError("--start is above --end: --start is the lower bound, in reverse too")
+    return [start, end, prefix]
 
 
 def _given(args: Namespace, names: Iterable[str]) -> batching.Json:
@@ -66,7 +65,7 @@ def get(store: Store, args: Namespace) -> None:
     if value is None:
         raise ValueError(f"there is no key {quoted(key)}")
     if args.encoding != "utf8":
-        print(_text(args, value))
+        print(displayed(value, args.encoding))
     elif sys.stdout.isatty():
         print("\n".join(map(printable, value.removesuffix(b"\n").split(b"\n"))))
     else:
@@ -92,7 +91,8 @@ def scan(store: Store, args: Namespace) -> None:
     for key, value in store.scan(
         start, end, prefix, limit=args.limit, keys_only=args.keys_only, reverse=args.reverse
     ):
-        print(_text(args, key) if args.keys_only else f"{_text(args, key)}\t{_text(args, value)}")
+        line = displayed(key, args.encoding)
+        print(line if args.keys_only else f"{line}\t{displayed(value, args.encoding)}")
 
 
 def _report(verb: str, count: int, skipped: terminal.Skipped) -> None:
@@ -160,10 +160,8 @@ def _run_job(store: Store, args: Namespace, kind: str) -> batching.Json | None:
 
 def verify(store: Store, args: Namespace) -> None:
     if job := _run_job(store, args, "verify"):
-        for damage in job.get("errors", []):
-            bounds = (bytes.fromhex(damage.get(name, "")) for name in ("start", "end"))
-            print(jobs.damage_line(*(_text(args, bound) for bound in bounds)))
-        if job.get("errors"):
+        if damage := jobs.damage_lines(job, args.encoding):
+            _show(damage)
             raise ValueError("the store is damaged" + ", and in more places" * ("more" in job))
         print("No damage found")
 
@@ -181,7 +179,7 @@ def jobs_(store: Store, args: Namespace) -> None:
     elif args.json:
         print(json.dumps(store.call("lwckv_get_jobs"), indent=2))
     else:
-        _show(jobs.render(store.call("lwckv_get_jobs")))
+        _show(jobs.render(store.call("lwckv_get_jobs"), args.encoding))
 
 
 def options(store: Store, args: Namespace) -> None:

@@ -47,6 +47,11 @@ def printable(data: bytes) -> str:
     return _NOT_PLAIN.sub(_escape, data.decode(errors="surrogateescape"))
 
 
+def displayed(data: bytes, encoding: str) -> str:
+    """Any key or value, as one line of a listing."""
+    return printable(data) if encoding == "utf8" else encode(data, encoding)
+
+
 def quoted(data: bytes | str) -> str:
     """For a message. Text from the command line may stand for bytes that are not UTF-8."""
     return f"'{printable(os.fsencode(data))}'"

@@ -8,7 +8,7 @@ import time
 from . import terminal
 from .batching import Json
 from .connection import Connection, RpcError
-from .encoding import encode, harmless
+from .encoding import decode, displayed, encode
 from .store import Store
 
 POLL_SECONDS_MAX = 0.2
@@ -64,11 +64,20 @@ def follow(store: Store, number: int, shown: bool) -> Json:
     return job
 
 
-def damage_line(start: str, end: str) -> str:
-    return f"damaged: from '{start}' to " + (f"before '{end}'" if end else "the end")
+def damage_lines(job: Json, encoding: str) -> list[str]:
+    """With the keys in this encoding, whichever one the job reports them in."""
+    lines = []
+    for damage in job.get("errors", []):
+        reported = damage.get("encoding", job.get("encoding", "utf8"))
+        first, end = (
+            displayed(decode(damage.get(name, ""), reported, name), encoding)
+            for name in ("start", "end")
+        )
+        lines.append(f"damaged: from '{first}' to " + (f"before '{end}'" if end else "the end"))
+    return lines
 
 
-def render(jobs: list[Json]) -> list[str]:
+def render(jobs: list[Json], encoding: str) -> list[str]:
     if not jobs:
         return ["No jobs"]
     rows = [[str(job["job"]), job["kind"], job["state"], f"{job['percent']:.0f}%"] for job in jobs]
@@ -76,13 +85,10 @@ def render(jobs: list[Json]) -> list[str]:
     lines = [heading]
     for job, line in zip(jobs, rendered, strict=True):
         notes = [job["error"]] if job.get("error") else []
-        for damage in job.get("errors", []):
-            encoding = damage.get("encoding", job.get("encoding", "utf8"))
-            named = f" ({encoding})" if encoding != "utf8" else ""
-            notes.append(damage_line(damage["start"], damage.get("end", "")) + named)
+        notes += damage_lines(job, encoding)
         if job.get("more"):
             notes.append("and in more places")
         if job["kind"] == "verify" and job["state"] == "done" and not notes:
             notes.append("no damage found")
-        lines += [line, *(f"  {harmless(note)}" for note in notes)]
+        lines += [line, *(f"  {note}" for note in notes)]
     return lines

@@ -23,8 +23,6 @@ def key_range(start: bytes = b"", end: bytes = b"", prefix: bytes = b"") -> tupl
     for name, bound in ("start", start), ("end", end), ("prefix", prefix):
         if bound:
             batching.check_key(bound, name)
-    if end and end < start:
-        raise ValueError("the end comes before the start")
     if stem := prefix.rstrip(b"\xff"):
         after = stem[:-1] + bytes([stem[-1] + 1])
         end = min(end or after, after)

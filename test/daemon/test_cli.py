@@ -64,6 +64,17 @@ def test_scan_in_reverse(shared):
         shared.store().write(key, b"v")
     listed = shared.cli("scan", "--prefix", "r/", "--reverse", "--limit", "2").stdout
     assert listed == b"r/3\tv\nr/2\tv\n"
+    listed = shared.cli("scan", "--start=r/1", "--end=r/3", "--reverse", "--keys-only").stdout
+    assert listed == b"r/2\nr/1\n"
+
+
+def test_a_start_above_the_end_is_refused(shared):
+    for command in "scan", "scan --reverse", "export -", "delete", "verify", "compact":
+        done = shared.cli(*command.split(), "--start=e", "--end=d", status=1)
+        assert b"--start is the lower bound, in reverse too" in done.stderr and not done.stdout
+    # The bytes are compared, which base64 does not keep in order.
+    shared.cli("scan", "-e", "base64", "--start=/w==", "--end=AA==", status=1)
+    assert shared.cli("scan", "--start=e", "--end=e").stdout == b""
 
 
 def test_delete_a_range(shared):
@@ -71,7 +82,6 @@ def test_delete_a_range(shared):
         shared.store().write(key, b"")
     for wrong in [], ["d", "--prefix", "d"], ["--prefix", ""], ["--start", "d", "--end", ""]:
         shared.cli("delete", *wrong, status=1)
-    assert b"before the start" in shared.cli("delete", "--start=e", "--end=d", status=1).stderr
     shared.cli("delete", "--start", "d/1", "--end", "d/3")
     assert keys(shared, b"d") == [b"d", b"d/3", b"d/\xff", b"d0"]
     shared.cli("delete", "--prefix", "d/")

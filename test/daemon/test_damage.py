@@ -6,6 +6,7 @@ import random
 import shutil
 from errno import EBADMSG, EEXIST, EIO, ENODEV, EROFS, ESTALE
 
+from lwckv_client import jobs
 from lwckv_client.connection import RpcError
 
 BLOCK = 4096
@@ -50,6 +51,12 @@ def used_blocks(path):
         return {at * BLOCK: block for at, block in enumerate(blocks) if block != bytes(BLOCK)}
 
 
+def damage_one_block(daemon):
+    fill(daemon)
+    offset = next(at for at, block in used_blocks(daemon.device).items() if b"0060" * 200 in block)
+    overwrite(daemon.device, offset, b"!" * BLOCK)
+
+
 def test_any_one_overwritten_block_gives_errors_and_never_wrong_values(daemon):
     fill(daemon)
     blocks = used_blocks(daemon.device)
@@ -75,9 +82,7 @@ def test_any_one_overwritten_block_gives_errors_and_never_wrong_values(daemon):
 
 
 def test_compaction_goes_on_around_a_lost_range(daemon):
-    fill(daemon)
-    offset = next(at for at, block in used_blocks(daemon.device).items() if b"0060" * 200 in block)
-    overwrite(daemon.device, offset, b"!" * BLOCK)
+    damage_one_block(daemon)
     store = reopen(daemon)
     lost = unreadable(store)
     assert b"damaged: from 'key00" in daemon.cli("verify", status=1).stdout
@@ -99,6 +104,18 @@ def test_compaction_goes_on_around_a_lost_range(daemon):
     store.write(lost[1], None)
     store.call("lwckv_flush")
     assert store.get(lost[0]) == b"new" and store.get(lost[1]) is None
+
+
+def test_jobs_shows_damage_as_verify_does(daemon):
+    damage_one_block(daemon)
+    reopen(daemon)
+    for encoding, start in ("utf8", b"key00"), ("hex", b"6b65793030"):
+        shown = daemon.cli("verify", "-e", encoding, status=1).stdout
+        assert shown.startswith(b"damaged: from '" + start)
+        assert daemon.cli("jobs", "-e", encoding).stdout.endswith(b"\n  " + shown)
+    # The daemon falls back to base64 for a range that is not UTF-8.
+    job = {"encoding": "utf8", "errors": [{"start": "axv/", "encoding": "base64"}]}
+    assert jobs.damage_lines(job, "utf8") == [r"damaged: from 'k\x1b\xff' to the end"]
 
 
 def test_a_cleanly_closed_store_opens_from_its_device_alone(daemon):

@@ -57,6 +57,14 @@ def test_options_settle_an_ambiguous_file(shared):
     assert stored(shared, b"city/") == {b"city/1": "Москва".encode()}
 
 
+def test_a_guess_of_windows_1252_is_told_once(shared):
+    data = "key,value\nwest/1,Zürich\nwest/2,café\n".encode("cp1252")
+    told = shared.cli("import", "-", stdin=data).stderr
+    assert told.count(b"line 2 is not UTF-8, so the file is read as Windows-1252") == 1
+    assert stored(shared, b"west/") == {b"west/1": "Zürich".encode(), b"west/2": "café".encode()}
+    assert b"1252" not in shared.cli("import", "-", "--charset=cp1252", stdin=data).stderr
+
+
 def test_the_last_line_of_a_key_wins_and_export_comes_back_the_same(shared):
     rng = random.Random(1)
     expected, lines = {}, []
