@@ -83,7 +83,7 @@ struct job {
 	const struct job_options *options;
 	struct dataset *dataset;
 	uint64_t salt;
-	/* The records that there were at the start, and the one that is hottest or first. */
+	/* The records that there were at the start, and where sequential order begins. */
 	uint64_t records;
 	uint64_t origin;
 	struct zipf zipf;
@@ -114,6 +114,12 @@ struct op {
 	uint64_t scan_left;
 	struct scan_check scan;
 };
+
+static inline bool
+op_is_get(const struct op *op)
+{
+	return op->type == OP_GET || op->type == OP_GET_MISSING || op->type == OP_MODIFY;
+}
 
 /* As the run's job with this index. */
 void job_init(struct job *job, const struct options *options, uint32_t index,

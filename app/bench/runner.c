@@ -189,7 +189,7 @@ slot_done(void *arg, int rc, const struct lwckv_result *result)
 	struct op *op = &slot->op;
 	bool again = false;
 
-	if (op->type <= OP_MODIFY && (rc == 0 || rc == -ENOENT)) {
+	if (op_is_get(op) && (rc == 0 || rc == -ENOENT)) {
 		/* No value of a size that was written is longer than the buffer. */
 		job_got(g_runner.job, op, rc == 0 ? slot->buffer.iov_base : NULL,
 			rc == 0 ? result->size : 0);

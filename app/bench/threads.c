@@ -9,8 +9,7 @@
 #define THREADS_WATCH_US 10000U
 /* A sleeper looks this often whether the job has stopped. */
 #define WORKER_NAP_NS 100000000U
-/* A lone thread spins for the end of a wait, as a reactor would: a late wake-up counts as latency.
- */
+/* A lone thread ends a wait by spinning, like a reactor: a late wake-up counts as latency. */
 #define WORKER_SPIN_NS 100000U
 
 struct worker {
@@ -115,7 +114,7 @@ worker_run(void *arg)
 		if (job->stopping || !job_prepare(job, &op, number)) {
 			break;
 		}
-		if (op.type > OP_MODIFY) {
+		if (!op_is_get(&op)) {
 			now_ns = worker_execute(worker, &op);
 			continue;
 		}

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* lwckv_tgt: an SPDK application that serves stores over JSON-RPC. The methods register themselves.
- */
+/* lwckv_tgt: an SPDK application that serves stores. The RPC methods register themselves. */
 
 #include "spdk/stdinc.h"
 #include "spdk/event.h"

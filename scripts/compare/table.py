@@ -68,13 +68,9 @@ def outcomes(results: Results) -> list[Outcome]:
 
 
 def number(value: float) -> str:
-    return (
-        f"{float(f'{value:.3g}'):,.0f}"
-        if value >= 100
-        else f"{value:.4g}"
-        if value < 2
-        else f"{value:.3g}"
-    )
+    if value >= 100:
+        return f"{float(f'{value:.3g}'):,.0f}"
+    return f"{value:.4g}" if value < 2 else f"{value:.3g}"
 
 
 def _figure(figure: Figure | None) -> str:
