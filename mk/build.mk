@@ -1,7 +1,7 @@
 # The compiler's work, for one VARIANT. Run from the top folder by the Makefile, after its set-up.
 
 VARIANT ?= release
-SOVERSION := 0
+SOVERSION := 1
 
 ifneq ($(SPDK_DIR),)
 SPDK_PC := $(abspath $(SPDK_DIR))/build/lib/pkgconfig:$(abspath $(SPDK_DIR))/lib/pkgconfig:

@@ -192,7 +192,7 @@ struct lwckv_plan {
 /** \param plan NULL unless rc is 0. */
 typedef void (*lwckv_plan_fn)(void *cb_arg, const struct lwckv_plan *plan, int rc);
 
-/** A dry run of lwckv_create_store(): it makes the same checks, and writes nothing. */
+/** A dry run of lwckv_create_store(). It writes nothing, so it cannot tell if the PM file fits. */
 int lwckv_plan_store(const struct lwckv_store_opts *opts, lwckv_plan_fn cb_fn, void *cb_arg);
 
 /** Recovers and opens a store. -ESTALE if the PM file and the bdev do not belong together. */
@@ -538,7 +538,8 @@ int lwckv_delete(struct lwckv_channel *channel, const void *key, size_t key_len,
 
 /**
  * Deletes the keys from `start`, which may be empty, to below `end`, which may not. It takes as
- * long as one delete. The space comes back in the background.
+ * long as one delete. The space comes back in the background. `end` may have one byte more than a
+ * key: so many bytes of 0xff lie above all keys.
  */
 int lwckv_delete_range(struct lwckv_channel *channel, const void *start, size_t start_len,
 		       const void *end, size_t end_len, const struct lwckv_write_opts *opts,
@@ -725,6 +726,7 @@ struct lwckv_range {
 	size_t start_len;
 	const void *end;
 	size_t end_len;
+	uint8_t reserved[8];
 };
 
 /**

@@ -195,7 +195,7 @@ replay_erasure(struct replay *replay, struct erasures *erasures)
 	if (record.flags & RECORD_RANGE && record.seq > replay->facts.committed_seq) {
 		struct key upper = {buffer->staging, record.value_bytes};
 
-		if (upper.len > KEY_BYTES_MAX ||
+		if (upper.len > KEY_BYTES_MAX + 1 ||
 		    record_copy_value(buffer->chunks, offset, buffer->staging) != 0 ||
 		    key_compare(record.key, upper) >= 0 ||
 		    !erasures_add(erasures, record.key, upper, record.seq)) {

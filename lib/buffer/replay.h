@@ -70,6 +70,8 @@ struct replay {
 
 	/* For each sequence number above the mark: a record has it; that record ends a batch. */
 	uint8_t *seen;
+	/* Of all labels, free ones too. */
+	uint64_t newest_generation;
 	uint64_t records_to_mark;
 	uint64_t records_sealed;
 	uint64_t records_lost;

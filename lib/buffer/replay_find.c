@@ -43,7 +43,11 @@ replay_find_chunks(struct replay *replay)
 	for (uint32_t chunk = 0; chunk < chunks->count; chunk++) {
 		const struct chunk_label *label = chunk_label(chunks, chunk);
 
-		if (label != NULL && replay_wants(&replay->facts, label)) {
+		if (label == NULL) {
+			continue;
+		}
+		replay->newest_generation = spdk_max(replay->newest_generation, label->generation);
+		if (replay_wants(&replay->facts, label)) {
 			replay->found[count++] = (struct replay_chunk){
 				label->run_id,
 				label->kind == CHUNK_INDEX ? REPLAY_INDEX_CHUNK : label->ordinal,

@@ -2,6 +2,16 @@
 
 #include "manifest/erasure.h"
 
+/* The least bound that is above all keys. */
+static const uint8_t g_end[KEY_BYTES_MAX + 1] = {[0 ... KEY_BYTES_MAX - 1] = 0xff};
+#define KEY_END ((struct key){g_end, sizeof(g_end)})
+
+bool
+erasure_has_end(const struct erasure *erasure)
+{
+	return key_compare(erasure->upper, KEY_END) < 0;
+}
+
 /* How many begin at the key or below it. */
 static uint32_t
 erasures_rank(const struct erasures *erasures, struct key key)
@@ -97,10 +107,10 @@ erasures_within(const struct erasures *erasures, struct key lower, struct key up
 uint64_t
 erasures_over(const struct erasures *erasures, struct key lower, struct key upper, uint64_t view)
 {
-	uint32_t at =
-		upper.len > 0 ? erasures_rank(erasures, lower.len > 0 ? lower : KEY_LEAST) : 0;
+	uint32_t at = erasures_rank(erasures, lower.len > 0 ? lower : KEY_LEAST);
 	uint64_t latest = 0;
 
+	upper = upper.len > 0 ? upper : KEY_END;
 	while (at-- > 0 && key_compare(erasures->ranges[at].reach, upper) >= 0) {
 		const struct erasure *range = &erasures->ranges[at];
 

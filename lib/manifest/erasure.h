@@ -40,6 +40,9 @@ erasures_bytes(const struct erasures *erasures)
 	return erasures->count * ERASURE_BYTES + erasures->key_bytes;
 }
 
+/* Whether any key lies beyond it. */
+bool erasure_has_end(const struct erasure *erasure);
+
 /* One that is there already is ignored. Returns false if there is no room. */
 bool erasures_add(struct erasures *erasures, struct key lower, struct key upper, uint64_t seq);
 

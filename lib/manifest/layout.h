@@ -80,6 +80,8 @@ manifest_side_start(uint64_t generation)
 static inline void
 superblock_encode(void *page, struct superblock superblock, uint32_t device, uint32_t anchor)
 {
+	/* What belongs to a feature that we do not know is not written again. */
+	superblock.head.compatible = 0;
 	superblock.device = (uint16_t)device;
 	superblock.anchor = (uint16_t)anchor;
 	memset(page, 0, PAGE_BYTES);

@@ -32,7 +32,10 @@ struct open_params {
 		PARAM(struct open_params, memory_mb, UINT64), \
 		PARAM_REQUIRED(struct open_params, pm_path, NAME), \
 		PARAM(struct open_params, capacity_bdev_name, NAME), \
-		PARAM(struct open_params, core_mask, NAME)
+		PARAM(struct open_params, core_mask, NAME), PARAM(struct open_params, uuid, NAME), \
+		PARAM(struct open_params, wait, BOOL), PARAM(struct open_params, read_only, BOOL), \
+		PARAM(struct open_params, rebuild_pm, BOOL), \
+		PARAM(struct open_params, accept_data_loss, BOOL)
 
 static const struct param g_create_params[] = {
 	OPEN_PARAMS,
@@ -46,11 +49,6 @@ static const struct param g_create_params[] = {
 
 static const struct param g_open_params[] = {
 	OPEN_PARAMS,
-	PARAM(struct open_params, uuid, NAME),
-	PARAM(struct open_params, wait, BOOL),
-	PARAM(struct open_params, read_only, BOOL),
-	PARAM(struct open_params, rebuild_pm, BOOL),
-	PARAM(struct open_params, accept_data_loss, BOOL),
 	PARAM(struct open_params, pm_size_mb, UINT64),
 	{},
 };

@@ -58,7 +58,9 @@ batch_measure_range(struct op_write *write, const struct lwckv_batch_op *entry)
 {
 	int rc = entry->key_len > 0 ? op_check_key(entry->key, entry->key_len) : 0;
 
-	if (rc != 0 || (rc = op_check_key(entry->end, entry->end_len)) != 0) {
+	/* With one byte more than a key, the end can lie above any. */
+	if (rc != 0 || (rc = op_check_key(entry->end, entry->end_len - (entry->end_len ==
+									KEY_BYTES_MAX + 1))) != 0) {
 		return fail(rc, "a bound of the range is wrong: %s", cause_get());
 	}
 	if (key_compare(entry_key(entry), entry_end(entry)) > 0) {

@@ -237,8 +237,10 @@ create_check_opts(const struct lwckv_store_opts *opts)
 {
 	uint64_t zone_bytes = opts->zone_size_bytes;
 
-	if (opts->read_only || opts->rebuild_pm) {
-		return fail(-EINVAL, "read_only and rebuild_pm are for an open, not a create");
+	/* With the UUID of an earlier store, what that has left behind would pass its checksums. */
+	if (opts->read_only || opts->rebuild_pm || opts->uuid != NULL) {
+		return fail(-EINVAL,
+			    "read_only, rebuild_pm and uuid are for an open, not a create");
 	}
 	if (opts->compression > LWCKV_COMPRESSION_ZSTD ||
 	    (opts->compression != LWCKV_COMPRESSION_NONE && !open_has_bdev(opts))) {
@@ -266,7 +268,6 @@ create_start(const struct lwckv_store_opts *their_opts, lwckv_open_fn open_fn,
 		return rc;
 	}
 	opts.wait = true;
-	opts.uuid = NULL;
 	return open_start(&opts, g_create_steps, open_fn, plan_fn, cb_arg);
 }
 

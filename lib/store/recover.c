@@ -11,6 +11,8 @@
 #include "value/pointer.h"
 
 #define RECOVER_POINTERS_PER_STEP 1024U
+/* More than a crash can lose the labels of. */
+#define RECOVER_GENERATIONS_UNSEEN (1ULL << 32)
 
 static struct lwckv_store *
 recovering(struct flow *flow)
@@ -86,17 +88,32 @@ static int
 recover_metadata(struct flow *flow)
 {
 	struct lwckv_store *store = recovering(flow);
-	int rc = metadata_recover(&store->dtables.metadata, &store->manifest.shape);
 
-	if (rc == STEP_NEXT) {
-		uint64_t epoch = spdk_max(store->pm.state.epoch, store->manifest.state.epoch);
+	return metadata_recover(&store->dtables.metadata, &store->manifest.shape);
+}
 
-		epoch = spdk_max(epoch, store->opener->label_epoch) + 1;
-		store->manifest.state.epoch = epoch;
-		store->compactor.next_segment_id = epoch << FORMAT_EPOCH_SHIFT;
-		chunk_pool_start(&store->chunks, epoch);
+static int
+recover_begin_epoch(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	struct manifest_state *state = &store->manifest.state;
+	/* In months at full speed, generations run on into the next epoch's. */
+	uint64_t issued = spdk_max(store->opener->replay.newest_generation, state->run_horizon) +
+			  RECOVER_GENERATIONS_UNSEEN;
+	uint64_t epoch = spdk_max(store->pm.state.epoch, state->epoch);
+
+	epoch = spdk_max(epoch, store->opener->label_epoch);
+	epoch = spdk_max(epoch, issued >> FORMAT_EPOCH_SHIFT);
+	if (epoch >= FORMAT_EPOCH_MAX && !store->opts.read_only) {
+		return fail(-EROFS,
+			    "the store has been opened %u times, which is the limit: open it with "
+			    "read_only, and export it",
+			    FORMAT_EPOCH_MAX);
 	}
-	return rc;
+	state->epoch = epoch + 1;
+	store->compactor.next_segment_id = state->epoch << FORMAT_EPOCH_SHIFT;
+	chunk_pool_start(&store->chunks, state->epoch);
+	return STEP_NEXT;
 }
 
 static int
@@ -227,6 +244,7 @@ static const struct step g_recover_steps[] = {
 	{"find their PMTables", recover_pmtables},
 	{"find where their records end", recover_survey},
 	{"find the aggregated metadata", recover_metadata},
+	{"begin an epoch, and free the other chunks", recover_begin_epoch},
 	{"index the records, and erase the rest", recover_index},
 	{"find the range tombstones that the manifest lacks", recover_erasures},
 	{"pin the value tables", recover_value_tables},

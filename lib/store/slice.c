@@ -176,18 +176,22 @@ slice_open_segment(struct slice *slice, const struct table *table, uint32_t inde
 	merge_add(&slice->merge, &cursor->source);
 }
 
+/* No slice lies below the least key or above the greatest, where only a lost range could be met. */
 static void
 slice_meet_erasures(struct slice *slice, const struct erasures *erasures)
 {
 	for (const struct erasure *range = erasures->ranges;
 	     range < erasures->ranges + erasures->count; range++) {
-		if (range->seq <= slice->view) {
+		if (range->seq <= slice->view && !key_equal(range->lower, KEY_LEAST)) {
 			slice_cut(slice, range->lower);
+		}
+		if (range->seq <= slice->view && erasure_has_end(range)) {
 			slice_cut(slice, range->upper);
 		}
 	}
-	slice->erased_seq =
-		erasures_around(erasures, key_of(&slice->bounds.lower), slice->view).latest;
+	struct key first = slice->bounds.lower.len > 0 ? key_of(&slice->bounds.lower) : KEY_LEAST;
+
+	slice->erased_seq = erasures_around(erasures, first, slice->view).latest;
 }
 
 /* Finds its bounds, and returns its partition. */

@@ -15,6 +15,8 @@
 
 /* Ids that are never issued twice: the epoch above these bits, and a counter in them. */
 #define FORMAT_EPOCH_SHIFT 40
+/* Ids have room above it, for a counter that overflows. */
+#define FORMAT_EPOCH_MAX 16000000U
 
 struct format_head {
 	uint32_t crc;

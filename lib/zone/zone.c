@@ -4,7 +4,7 @@
 
 #include "spdk/util.h"
 
-/* Without a limit from the drive. Streams are found by a linear search of the open zones. */
+/* Whatever the drive allows. Streams are found by a linear search of the open zones. */
 #define ZONE_ACTIVE_MAX 2048U
 
 static bool
@@ -76,7 +76,8 @@ zones_init(struct zones *zones, uint32_t index, struct device *device, uint64_t 
 		.zone_bytes = zone_bytes,
 		.zone_pages = (uint32_t)(zone_bytes / PAGE_BYTES),
 		.count = (uint32_t)(device->bytes / zone_bytes),
-		.active_max = limit != 0 ? limit - ZONE_ACTIVE_MANIFEST : ZONE_ACTIVE_MAX,
+		.active_max = limit != 0 ? spdk_min(limit - ZONE_ACTIVE_MANIFEST, ZONE_ACTIVE_MAX)
+					 : ZONE_ACTIVE_MAX,
 	};
 	TAILQ_INIT(&zones->empty);
 	TAILQ_INIT(&zones->open);

@@ -15,7 +15,7 @@ SCAN_PAGE_RECORDS = 10000
 ZONE_PAGE = 4096
 # The daemon drops a staged batch after a minute, so by then there is room for another.
 STAGING_WAIT_SECONDS = 65
-LAST_KEY = b"\xff" * batching.KEY_BYTES_MAX
+ABOVE_ALL_KEYS = b"\xff" * (batching.KEY_BYTES_MAX + 1)
 
 
 def key_range(start: bytes = b"", end: bytes = b"", prefix: bytes = b"") -> tuple[bytes, bytes]:
@@ -91,9 +91,8 @@ class Store:
 
     def delete_range(self, start: bytes, end: bytes) -> int:
         """An empty end is no bound. Returns the version."""
-        ops = [{"op": "delete_range", "start": to_base64(start), "end": to_base64(end or LAST_KEY)}]
-        if not end:
-            ops += batching.ops_of(LAST_KEY, None)
+        end = end or ABOVE_ALL_KEYS
+        ops = [{"op": "delete_range", "start": to_base64(start), "end": to_base64(end)}]
         return int(self.connection.result(self.send_ops(ops))["version"])
 
     def get(self, key: bytes, **options: int) -> bytes | None:

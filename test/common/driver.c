@@ -106,7 +106,8 @@ make_range_delete(struct driver *driver, bool ends_batch)
 	uint32_t width =
 		1 +
 		driver_dice(driver, driver_dice(driver, 8) == 0 ? model->key_count / 8 + 1 : 20);
-	uint32_t end = spdk_min(first + width, model->key_count - 1);
+	uint32_t end = spdk_min(first + width, model->key_count);
+	static const uint8_t above_all[] = {[0 ... LWCKV_KEY_BYTES_MAX] = 0xff};
 
 	model_delete_range(model, first, end, ends_batch);
 	return (struct lwckv_batch_op){LWCKV_BATCH_DELETE_RANGE,
@@ -114,8 +115,9 @@ make_range_delete(struct driver *driver, bool ends_batch)
 				       NULL,
 				       model->keys[first].bytes,
 				       first > 0 ? model->keys[first].len : 0,
-				       model->keys[end].bytes,
-				       model->keys[end].len};
+				       end < model->key_count ? model->keys[end].bytes : above_all,
+				       end < model->key_count ? model->keys[end].len
+							      : sizeof(above_all)};
 }
 
 static struct lwckv_batch_op

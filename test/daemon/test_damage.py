@@ -7,6 +7,7 @@ import shutil
 from errno import EBADMSG, EEXIST, EIO, ENODEV, EROFS, ESTALE
 
 from lwckv_client import jobs
+import pytest
 from lwckv_client.connection import RpcError
 
 BLOCK = 4096
@@ -104,6 +105,33 @@ def test_compaction_goes_on_around_a_lost_range(daemon):
     store.write(lost[1], None)
     store.call("lwckv_flush")
     assert store.get(lost[0]) == b"new" and store.get(lost[1]) is None
+
+
+@pytest.mark.parametrize("with_index", [False, True])
+def test_deleting_to_the_end_of_the_keys_clears_a_lost_range_without_an_end(daemon, with_index):
+    fill(daemon)
+    blocks = used_blocks(daemon.device)
+    offset = max(at for at, block in blocks.items() if b"0119" * 20 in block)
+    overwrite(daemon.device, offset + blocks[offset].index(b"0119" * 20), b"!")
+    if with_index:
+        overwrite(daemon.device, offset, b"!" * BLOCK)
+    store = reopen(daemon)
+    store.write(b"\xff" * 4096, b"last")
+    store.call("lwckv_compact")
+    [damage] = store.call("lwckv_verify")["errors"]
+    assert "end" not in damage and store.call("lwckv_get_stats")["lost_ranges"] == 1
+    # It holds the purge up, so that the restart finds the range delete in PM.
+    store.call("lwckv_create_snapshot")
+    store.delete_range(damage["start"].encode(), b"")
+    kept = [item for item in RECORDS.items() if item[0] < damage["start"].encode()]
+    assert len(kept) == 0 if with_index else len(kept) > 100
+    assert list(store.scan()) == kept and list(store.scan(reverse=True)) == kept[::-1]
+    daemon.kill()
+
+    store = daemon.restart()
+    store.call("lwckv_compact")
+    assert store.call("lwckv_get_stats")["lost_ranges"] == 0
+    assert list(store.scan()) == kept and store.get(b"\xff" * 4096) is None
 
 
 def test_jobs_shows_damage_as_verify_does(daemon):

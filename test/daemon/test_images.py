@@ -2,6 +2,7 @@
 
 import hashlib
 import mmap
+import struct
 import subprocess
 from errno import EINVAL, EROFS
 
@@ -99,9 +100,37 @@ def test_an_unknown_read_only_feature_allows_reads_alone(daemon, file):
     assert images.contents(daemon.store()) == wanted and digests(daemon) == before
 
 
-def test_an_unknown_compatible_feature_is_ignored(daemon):
+def test_an_unknown_compatible_feature_is_ignored_and_dropped(daemon):
     wanted = unpack(daemon, "ordinary", "crashed")
     for file in "device", "pm":
         add_feature(daemon.dir / file, COMPATIBLE)
     daemon.call("lwckv_open_store", **images.attach(daemon, "ordinary"))
     assert images.contents(daemon.store()) == wanted and daemon.store().write(b"k", b"v")
+    with open(daemon.dir / "device", "rb") as file:
+        pages = [page for page in iter(lambda: file.read(4096), b"") if page[8:16] == b"LWCKV-DV"]
+    newest = max(pages, key=lambda page: struct.unpack_from("<Q", page, 128))
+    assert newest[COMPATIBLE:READ_ONLY] == bytes(8)
+
+
+def relabel_last_chunk(path, generation):
+    with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as pm:
+        chunk = struct.unpack_from("<I", pm, 84)[0] - 1
+        label = struct.pack("<IQ48x", 5, generation)
+        checksum = crc32c(pm[40:64] + struct.pack("<Q", chunk) + label)
+        pm.seek(16384 + 64 * chunk)
+        pm.write(struct.pack("<I", checksum) + label)
+
+
+def test_an_epoch_starts_above_generations_that_have_overflowed(daemon):
+    wanted = unpack(daemon, "ordinary", "closed")
+    devices = images.attach(daemon, "ordinary")
+    relabel_last_chunk(daemon.dir / "pm", (1000 << 40) - 1)
+    daemon.call("lwckv_open_store", **devices)
+    daemon.call("lwckv_close_store", name="default")
+    assert struct.unpack_from("<Q", (daemon.dir / "pm").read_bytes(), 8192 + 16) == (1001,)
+
+    relabel_last_chunk(daemon.dir / "pm", 16_000_000 << 40)
+    code, message = daemon.error("lwckv_open_store", **devices)
+    assert code == EROFS and "export it" in message
+    daemon.call("lwckv_open_store", **devices, read_only=True)
+    assert images.contents(daemon.store()) == wanted

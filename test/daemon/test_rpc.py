@@ -36,6 +36,7 @@ def call(daemon, method, **params):
         ("get", {"key": ""}, EINVAL, "key is empty"),
         ("get", {"key": "k", "offset": -1}, EINVAL, "offset must be"),
         ("delete", {"key": "k" * 4097}, E2BIG, "4096"),
+        ("delete_range", {"start": "", "end": "k" * 4098}, E2BIG, "4098"),
         ("scan", {"limit": 0}, EINVAL, "limit"),
         ("scan", {"cursor": "?"}, EINVAL, "cursor"),
         ("scan", {"prefix": "k" * 4097}, E2BIG, "prefix"),

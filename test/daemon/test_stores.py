@@ -36,6 +36,8 @@ def test_a_refused_create_leaves_nothing_behind(daemon):
         ({"pm_size_mb": 2**60}, EINVAL, "PM size"),
         ({"zone_size_mb": 3}, EINVAL, "power of two"),
         ({"zone_size_mb": 64}, EINVAL, "smaller zones"),
+        ({"uuid": "00000000-0000-0000-0000-000000000001"}, EINVAL, "for an open"),
+        ({"read_only": True}, EINVAL, "for an open"),
         ({"name": "a b"}, EINVAL, "name must be"),
         ({"pm_path": str(daemon.dir / "none" / "pm")}, ENODEV, "No such file"),
         ({"pm_path": str(daemon.dir)}, EINVAL, "directory"),

@@ -4,7 +4,7 @@
 
 #include "common/test.h"
 #include "compact/collect.h"
-#include "compact/plan.h"
+#include "compact/planner.h"
 #include "manifest/edit.h"
 
 #define MIB (1ULL << 20)
