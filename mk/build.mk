@@ -58,7 +58,7 @@ ENGINE := $(call objects,$(addsuffix /*.c,$(filter-out lib/rpc lib/bdev_zbd,$(wi
 RPC := $(call objects,lib/rpc/*.c)
 ZBD := $(call objects,lib/bdev_zbd/*.c)
 CODECS := -llz4 -lzstd
-LIBS := -lpmem -lzbd $(CODECS) $(SPDK_LIBS)
+LIBS := -lpmem $(CODECS) $(SPDK_LIBS)
 
 .PHONY: all tests fuzzers flags
 .SECONDARY:

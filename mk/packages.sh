@@ -6,7 +6,7 @@ declare -A groups=(
 	[build]="build-essential pkg-config xz-utils debian-archive-keyring meson ninja-build nasm
 		autoconf automake libtool patchelf libaio-dev liburing-dev uuid-dev libssl-dev libnuma-dev
 		liblz4-dev libzstd-dev libkeyutils-dev libbsd-dev libcunit1-dev libjson-c-dev libncurses-dev
-		libpmem-dev libzbd-dev libxxhash-dev libinih-dev python3 python3-pyelftools python3-jinja2
+		libpmem-dev libxxhash-dev libinih-dev python3 python3-pyelftools python3-jinja2
 		python3-tabulate python3-yaml python3-tqdm fio"
 	[peers]="libleveldb1d python3-matplotlib"
 	[test]="python3-pytest python3-hypothesis python3-pip python3-venv git groff-base abigail-tools"

@@ -1,34 +1,42 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+/*
+ * The kernel is asked directly. libzbd indexes a table of 1024 entries with the descriptor,
+ * unchecked, and DPDK holds a descriptor for each hugepage.
+ */
+
 #include "bdev_zbd/disk.h"
 
 #include "spdk/file.h"
 #include "spdk/string.h"
 #include "spdk/thread.h"
 
-#include <libzbd/zbd.h>
+#include <linux/blkzoned.h>
+#include <linux/fs.h>
 #include <sys/sysmacros.h>
 
 #define ZBD_REPORT_ZONES 128U
 #define ZBD_PAGE_BYTES 4096U
+/* The kernel's unit, whatever the disk's. */
+#define ZBD_SECTOR_BYTES 512U
 
 static enum spdk_bdev_zone_state
-zbd_state_of(const struct zbd_zone *zone)
+zbd_state_of(const struct blk_zone *zone)
 {
-	switch (zbd_zone_cond(zone)) {
-	case ZBD_ZONE_COND_NOT_WP:
+	switch (zone->cond) {
+	case BLK_ZONE_COND_NOT_WP:
 		return SPDK_BDEV_ZONE_STATE_NOT_WP;
-	case ZBD_ZONE_COND_EMPTY:
+	case BLK_ZONE_COND_EMPTY:
 		return SPDK_BDEV_ZONE_STATE_EMPTY;
-	case ZBD_ZONE_COND_IMP_OPEN:
+	case BLK_ZONE_COND_IMP_OPEN:
 		return SPDK_BDEV_ZONE_STATE_IMP_OPEN;
-	case ZBD_ZONE_COND_EXP_OPEN:
+	case BLK_ZONE_COND_EXP_OPEN:
 		return SPDK_BDEV_ZONE_STATE_EXP_OPEN;
-	case ZBD_ZONE_COND_CLOSED:
+	case BLK_ZONE_COND_CLOSED:
 		return SPDK_BDEV_ZONE_STATE_CLOSED;
-	case ZBD_ZONE_COND_FULL:
+	case BLK_ZONE_COND_FULL:
 		return SPDK_BDEV_ZONE_STATE_FULL;
-	case ZBD_ZONE_COND_READONLY:
+	case BLK_ZONE_COND_READONLY:
 		return SPDK_BDEV_ZONE_STATE_READ_ONLY;
 	default:
 		return SPDK_BDEV_ZONE_STATE_OFFLINE;
@@ -36,42 +44,50 @@ zbd_state_of(const struct zbd_zone *zone)
 }
 
 static enum spdk_bdev_zone_type
-zbd_type_of(const struct zbd_zone *zone)
+zbd_type_of(const struct blk_zone *zone)
 {
-	if (zbd_zone_cnv(zone)) {
+	if (zone->type == BLK_ZONE_TYPE_CONVENTIONAL) {
 		return SPDK_BDEV_ZONE_TYPE_CNV;
 	}
-	return zbd_zone_swr(zone) ? SPDK_BDEV_ZONE_TYPE_SEQWR : SPDK_BDEV_ZONE_TYPE_SEQWP;
+	return zone->type == BLK_ZONE_TYPE_SEQWRITE_REQ ? SPDK_BDEV_ZONE_TYPE_SEQWR
+							: SPDK_BDEV_ZONE_TYPE_SEQWP;
 }
 
-/* libzbd counts in bytes, and SPDK in blocks. */
 static bool
 zbd_disk_report(const struct zbd_disk *disk, uint64_t zone_id, uint32_t left,
 		struct spdk_bdev_zone_info *info)
 {
-	const struct spdk_bdev *bdev = &disk->bdev;
-	struct zbd_zone zones[ZBD_REPORT_ZONES];
+	uint32_t sectors_per_block = disk->bdev.blocklen / ZBD_SECTOR_BYTES;
+	union {
+		struct blk_zone_report report;
+		uint8_t room[sizeof(struct blk_zone_report) +
+			     ZBD_REPORT_ZONES * sizeof(struct blk_zone)];
+	} answer;
+	struct blk_zone_report *report = &answer.report;
 
 	while (left > 0) {
-		unsigned count = spdk_min(left, ZBD_REPORT_ZONES);
-
-		if (zbd_report_zones(disk->fd, (off_t)(zone_id * bdev->blocklen),
-				     (off_t)(count * bdev->zone_size * bdev->blocklen), ZBD_RO_ALL,
-				     zones, &count) != 0 ||
-		    count == 0) {
+		*report = (struct blk_zone_report){
+			.sector = zone_id * sectors_per_block,
+			.nr_zones = spdk_min(left, ZBD_REPORT_ZONES),
+		};
+		if (ioctl(disk->fd, BLKREPORTZONE, report) != 0 || report->nr_zones == 0) {
 			return false;
 		}
-		for (const struct zbd_zone *zone = zones; zone < zones + count; zone++) {
+		for (uint32_t i = 0; i < report->nr_zones; i++) {
+			const struct blk_zone *zone = &report->zones[i];
+			bool has_capacity = report->flags & BLK_ZONE_REP_CAPACITY;
+
 			*info++ = (struct spdk_bdev_zone_info){
-				.zone_id = zbd_zone_start(zone) / bdev->blocklen,
-				.write_pointer = zbd_zone_wp(zone) / bdev->blocklen,
-				.capacity = zbd_zone_capacity(zone) / bdev->blocklen,
+				.zone_id = zone->start / sectors_per_block,
+				.write_pointer = zone->wp / sectors_per_block,
+				.capacity = (has_capacity ? zone->capacity : zone->len) /
+					    sectors_per_block,
 				.state = zbd_state_of(zone),
 				.type = zbd_type_of(zone),
 			};
 		}
-		zone_id += count * bdev->zone_size;
-		left -= count;
+		zone_id += report->nr_zones * disk->bdev.zone_size;
+		left -= report->nr_zones;
 	}
 	return true;
 }
@@ -79,11 +95,11 @@ zbd_disk_report(const struct zbd_disk *disk, uint64_t zone_id, uint32_t left,
 static bool
 zbd_disk_run(const struct zbd_disk *disk, const struct spdk_bdev_io *io)
 {
-	static const enum zbd_zone_op ops[] = {
-		[SPDK_BDEV_ZONE_CLOSE] = ZBD_OP_CLOSE,
-		[SPDK_BDEV_ZONE_FINISH] = ZBD_OP_FINISH,
-		[SPDK_BDEV_ZONE_OPEN] = ZBD_OP_OPEN,
-		[SPDK_BDEV_ZONE_RESET] = ZBD_OP_RESET,
+	static const unsigned long requests[] = {
+		[SPDK_BDEV_ZONE_CLOSE] = BLKCLOSEZONE,
+		[SPDK_BDEV_ZONE_FINISH] = BLKFINISHZONE,
+		[SPDK_BDEV_ZONE_OPEN] = BLKOPENZONE,
+		[SPDK_BDEV_ZONE_RESET] = BLKRESETZONE,
 	};
 	const struct spdk_bdev *bdev = &disk->bdev;
 	uint64_t zone_id = io->u.zone_mgmt.zone_id;
@@ -92,7 +108,6 @@ zbd_disk_run(const struct zbd_disk *disk, const struct spdk_bdev_io *io)
 	if (io->type == SPDK_BDEV_IO_TYPE_FLUSH) {
 		return fdatasync(disk->fd) == 0;
 	}
-	/* libzbd would round a range out to whole zones, and so take in a neighbour. */
 	if (zone_id % bdev->zone_size != 0 || zone_id >= bdev->blockcnt ||
 	    (report && io->u.zone_mgmt.num_zones > (bdev->blockcnt - zone_id) / bdev->zone_size)) {
 		return false;
@@ -101,10 +116,14 @@ zbd_disk_run(const struct zbd_disk *disk, const struct spdk_bdev_io *io)
 		return zbd_disk_report(disk, zone_id, io->u.zone_mgmt.num_zones,
 				       io->u.zone_mgmt.buf);
 	}
-	return io->u.zone_mgmt.zone_action < SPDK_COUNTOF(ops) &&
-	       zbd_zones_operation(disk->fd, ops[io->u.zone_mgmt.zone_action],
-				   (off_t)(zone_id * bdev->blocklen),
-				   (off_t)(bdev->zone_size * bdev->blocklen)) == 0;
+
+	struct blk_zone_range range = {
+		.sector = zone_id * bdev->blocklen / ZBD_SECTOR_BYTES,
+		.nr_sectors = bdev->zone_size * bdev->blocklen / ZBD_SECTOR_BYTES,
+	};
+
+	return io->u.zone_mgmt.zone_action < SPDK_COUNTOF(requests) &&
+	       ioctl(disk->fd, requests[io->u.zone_mgmt.zone_action], &range) == 0;
 }
 
 static void
@@ -174,32 +193,46 @@ zbd_disk_is_present(const struct zbd_disk *disk)
 	return access(path, F_OK) == 0;
 }
 
-static void
-zbd_disk_describe(struct zbd_disk *disk, const struct zbd_info *info)
+static bool
+zbd_disk_describe(struct zbd_disk *disk)
 {
 	struct spdk_bdev *bdev = &disk->bdev;
+	uint32_t block_bytes = zbd_disk_queue_limit(disk, "logical_block_size");
+	uint32_t physical_bytes = zbd_disk_queue_limit(disk, "physical_block_size");
+	uint32_t unit_bytes = zbd_disk_queue_limit(disk, "zone_write_granularity");
+	uint64_t zone_bytes =
+		(uint64_t)zbd_disk_queue_limit(disk, "chunk_sectors") * ZBD_SECTOR_BYTES;
 	/* The kernel splits anything longer, and may reorder the pieces. Each page may be a
 	 * segment. */
 	uint64_t limit_bytes =
 		spdk_min(zbd_disk_queue_limit(disk, "max_sectors_kb") * 1024ULL,
 			 (uint64_t)zbd_disk_queue_limit(disk, "max_segments") * ZBD_PAGE_BYTES);
+	uint64_t bytes;
 
+	/* Beyond this, a submission sleeps until the kernel has a free request. */
+	disk->queue_depth =
+		spdk_min(zbd_disk_queue_limit(disk, "nr_requests"), ZBD_QUEUE_DEPTH_MAX);
+	disk->queue_depth = disk->queue_depth != 0 ? disk->queue_depth : ZBD_QUEUE_DEPTH_MAX;
+	if (block_bytes == 0 || zone_bytes == 0 || ioctl(disk->fd, BLKGETSIZE64, &bytes) != 0) {
+		return false;
+	}
 	bdev->product_name = "Zoned block device";
 	bdev->write_cache = true;
-	bdev->blocklen = info->lblock_size;
-	bdev->phys_blocklen = info->pblock_size;
-	/* A sequential zone is written in physical sectors. */
-	bdev->write_unit_size = info->pblock_size / info->lblock_size;
-	bdev->required_alignment = (uint8_t)spdk_u32log2(info->lblock_size);
+	bdev->blocklen = block_bytes;
+	bdev->phys_blocklen = physical_bytes;
+	/* Kernels before 5.12 name no unit. An SMR disk's is its physical sector. */
+	bdev->write_unit_size = (unit_bytes != 0 ? unit_bytes : physical_bytes) / block_bytes;
+	bdev->required_alignment = (uint8_t)spdk_u32log2(block_bytes);
 	bdev->max_rw_size =
-		spdk_max(limit_bytes / ZBD_PAGE_BYTES, 1U) * ZBD_PAGE_BYTES / bdev->blocklen;
+		spdk_max(limit_bytes / ZBD_PAGE_BYTES, 1U) * ZBD_PAGE_BYTES / block_bytes;
 	bdev->zoned = true;
-	bdev->zone_size = info->zone_size / info->lblock_size;
+	bdev->zone_size = zone_bytes / block_bytes;
 	/* A smaller last zone is left out. */
-	bdev->blockcnt = info->nr_lblocks / bdev->zone_size * bdev->zone_size;
-	bdev->max_open_zones = info->max_nr_open_zones;
-	bdev->max_active_zones = info->max_nr_active_zones;
-	bdev->optimal_open_zones = spdk_max(info->max_nr_open_zones, 1U);
+	bdev->blockcnt = bytes / zone_bytes * bdev->zone_size;
+	bdev->max_open_zones = zbd_disk_queue_limit(disk, "max_open_zones");
+	bdev->max_active_zones = zbd_disk_queue_limit(disk, "max_active_zones");
+	bdev->optimal_open_zones = spdk_max(bdev->max_open_zones, 1U);
+	return true;
 }
 
 static int
@@ -212,7 +245,6 @@ zbd_refuse(char *message, int rc, const char *filename, const char *reason)
 int
 zbd_disk_open(struct zbd_disk *disk, const char *filename, char *message)
 {
-	struct zbd_info info;
 	struct stat st;
 
 	if (stat(filename, &st) != 0) {
@@ -224,22 +256,24 @@ zbd_disk_open(struct zbd_disk *disk, const char *filename, char *message)
 		return zbd_refuse(message, -EINVAL, filename,
 				  "it is not a zoned block device: use bdev_aio_create");
 	}
-	errno = 0;
-	disk->fd = zbd_open(filename, O_RDWR | O_DIRECT | O_EXCL | O_CLOEXEC, &info);
+	disk->fd = open(filename, O_RDWR | O_DIRECT | O_EXCL | O_CLOEXEC);
 	if (disk->fd < 0 && errno == EBUSY) {
 		return zbd_refuse(message, -EBUSY, filename,
 				  "it is mounted, or another bdev or program has it");
 	}
 	if (disk->fd < 0) {
-		return zbd_refuse(message, -EIO, filename, spdk_strerror(errno != 0 ? errno : EIO));
+		return zbd_refuse(message, -EIO, filename, spdk_strerror(errno));
 	}
-	zbd_disk_describe(disk, &info);
+	if (!zbd_disk_describe(disk)) {
+		close(disk->fd);
+		return zbd_refuse(message, -EIO, filename, "the kernel does not give its sizes");
+	}
 	TAILQ_INIT(&disk->commands);
 	disk->stopping = false;
 	pthread_mutex_init(&disk->lock, NULL);
 	pthread_cond_init(&disk->wake, NULL);
 	if (pthread_create(&disk->helper, NULL, zbd_disk_help, disk) != 0) {
-		zbd_close(disk->fd);
+		close(disk->fd);
 		return zbd_refuse(message, -ENOMEM, filename, "no thread can be started for it");
 	}
 	pthread_setname_np(disk->helper, "zbd_helper");
@@ -256,5 +290,5 @@ zbd_disk_close(struct zbd_disk *disk)
 	pthread_join(disk->helper, NULL);
 	pthread_cond_destroy(&disk->wake);
 	pthread_mutex_destroy(&disk->lock);
-	zbd_close(disk->fd);
+	close(disk->fd);
 }

@@ -10,6 +10,7 @@
 #include <libaio.h>
 
 #define ZBD_MESSAGE_BYTES 400
+#define ZBD_QUEUE_DEPTH_MAX 128U
 
 /* The module's part of a bdev I/O. */
 struct zbd_task {
@@ -25,6 +26,7 @@ struct zbd_disk {
 	char *filename;
 	int fd;
 	dev_t number;
+	uint32_t queue_depth;
 
 	pthread_t helper;
 	pthread_mutex_t lock;

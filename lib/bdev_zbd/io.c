@@ -6,8 +6,6 @@
 
 #include "spdk/thread.h"
 
-#define ZBD_QUEUE_DEPTH 128
-
 struct zbd_channel {
 	struct zbd_disk *disk;
 	io_context_t context;
@@ -82,8 +80,8 @@ static int
 zbd_poll(void *arg)
 {
 	struct zbd_channel *channel = arg;
-	struct io_event events[ZBD_QUEUE_DEPTH];
-	int count = channel->in_flight > 0 ? io_getevents(channel->context, 0, ZBD_QUEUE_DEPTH,
+	struct io_event events[ZBD_QUEUE_DEPTH_MAX];
+	int count = channel->in_flight > 0 ? io_getevents(channel->context, 0, ZBD_QUEUE_DEPTH_MAX,
 							  events, &(struct timespec){})
 					   : 0;
 
@@ -110,7 +108,7 @@ zbd_transfer(struct spdk_io_channel *ch, struct spdk_bdev_io *io, bool has_buffe
 	if (has_buffer && io->type == SPDK_BDEV_IO_TYPE_WRITE &&
 	    zbd_find_zone(&channel->writing, zbd_zone_of(task)) != NULL) {
 		TAILQ_INSERT_TAIL(&channel->held, task, link);
-	} else if (has_buffer && channel->in_flight == ZBD_QUEUE_DEPTH) {
+	} else if (has_buffer && channel->in_flight == channel->disk->queue_depth) {
 		/* The bdev layer sends it again, and keeps the order. */
 		spdk_bdev_io_complete(io, SPDK_BDEV_IO_STATUS_NOMEM);
 	} else if (!has_buffer || zbd_send(channel, io) != 1) {
@@ -148,7 +146,7 @@ zbd_channel_create(void *disk, void *arg)
 	TAILQ_INIT(&channel->writing);
 	TAILQ_INIT(&channel->held);
 
-	int rc = io_setup(ZBD_QUEUE_DEPTH, &channel->context);
+	int rc = io_setup(ZBD_QUEUE_DEPTH_MAX, &channel->context);
 
 	if (rc == 0) {
 		channel->poller = SPDK_POLLER_REGISTER(zbd_poll, channel, 0);
