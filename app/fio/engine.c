@@ -88,8 +88,9 @@ engine_close_file(struct thread_data *td, struct fio_file *file)
 	return 0;
 }
 
+/* With create_serialize=0, fio calls init before setup. So either may be the first to need SPDK. */
 static int
-engine_setup(struct thread_data *td)
+engine_start_host(struct thread_data *td)
 {
 	const struct engine_options *options = td->eo;
 	const char *cause;
@@ -101,8 +102,14 @@ engine_setup(struct thread_data *td)
 		return engine_fail(td, td->o.name, "spdk_json_conf is missing");
 	}
 	cause = host_start(&options->host);
-	if (cause != NULL) {
-		return engine_fail(td, td->o.name, cause);
+	return cause != NULL ? engine_fail(td, td->o.name, cause) : 0;
+}
+
+static int
+engine_setup(struct thread_data *td)
+{
+	if (engine_start_host(td) != 0) {
+		return 1;
 	}
 	for (unsigned int i = 0; i < td->o.nr_files; i++) {
 		struct fio_file *file = td->files[i];
@@ -126,6 +133,10 @@ engine_setup(struct thread_data *td)
 static int
 engine_init(struct thread_data *td)
 {
+	if (engine_start_host(td) != 0) {
+		return 1;
+	}
+
 	struct engine *engine = calloc(1, sizeof(*engine) + td->o.iodepth * sizeof(void *));
 
 	if (engine == NULL || (engine->queue = queue_create(td->o.iodepth)) == NULL) {

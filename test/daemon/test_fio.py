@@ -65,6 +65,13 @@ def test_blocks_outlive_fio_and_trimmed_ones_read_as_zeros(home):
     assert jobs(home, "aio.json", written, "--verify_only").returncode != 0
 
 
+def test_jobs_may_set_their_files_up_themselves(home):
+    job = "--create_serialize=0 --name=a --rw=write --size=1m --verify=crc32c"
+    done = jobs(home, "aio-create.json", job, "--numjobs=2 --offset_increment=1m")
+    assert done.returncode == 0, done.stderr
+    assert moved(home, "read") == [MIB, MIB]
+
+
 def test_each_job_that_cannot_run_says_why(home):
     causes = {
         "--filename=other": "opens no store of this name",
