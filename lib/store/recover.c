@@ -219,6 +219,18 @@ recover_reset_zones(struct flow *flow)
 }
 
 static int
+recover_finish_zones(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	int rc = STEP_NEXT;
+
+	for (uint32_t i = 0; rc == STEP_NEXT && i < store_device_count(store); i++) {
+		rc = zones_finish_torn(&store->zones[i], flow);
+	}
+	return rc;
+}
+
+static int
 recover_stamp_label(struct flow *flow)
 {
 	struct lwckv_store *store = recovering(flow);
@@ -257,6 +269,7 @@ static const struct step g_stamp_steps[] = {
 	{"stamp the epoch on PM", recover_stamp_pm},
 	{"make that durable", recover_sync_pm},
 	{"reset the dead zones", recover_reset_zones},
+	{"finish the torn ones", recover_finish_zones},
 	{"stamp the epoch on the capacity device", recover_stamp_label},
 	{"stamp the epoch on the device", recover_stamp_device},
 	{},

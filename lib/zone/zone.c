@@ -109,11 +109,9 @@ zones_learn(struct zones *zones, struct zone *zone, const struct spdk_bdev_zone_
 	case SPDK_BDEV_ZONE_STATE_EXP_OPEN:
 	case SPDK_BDEV_ZONE_STATE_CLOSED:
 		zone->active = true;
-		/* We write whole pages. A zone torn inside one cannot go on, and counts as full. */
-		zone->written_pages = (info->write_pointer - info->zone_id) % blocks_per_page == 0
-					      ? (uint32_t)((info->write_pointer - info->zone_id) /
-							   blocks_per_page)
-					      : zone->capacity_pages;
+		zone->written_pages =
+			(uint32_t)((info->write_pointer - info->zone_id) / blocks_per_page);
+		zone->torn = (info->write_pointer - info->zone_id) % blocks_per_page != 0;
 		break;
 	case SPDK_BDEV_ZONE_STATE_FULL:
 		zone->written_pages = zone->capacity_pages;
@@ -181,6 +179,10 @@ zones_start(struct zones *zones, uint32_t first_data, uint32_t count)
 		if (zone->state == ZONE_BROKEN || zone->manifest) {
 			continue;
 		}
+		/* We write whole pages, so it cannot go on. */
+		if (zone->torn) {
+			zone->written_pages = zone->capacity_pages;
+		}
 		if (!zone->sequential) {
 			zone->active = zone->written_pages > 0 &&
 				       zone->written_pages < zone->capacity_pages;
@@ -195,6 +197,30 @@ zones_start(struct zones *zones, uint32_t first_data, uint32_t count)
 									   : ZONE_CLOSED);
 		zones_reap(zones, zone);
 	}
+}
+
+static void
+zones_finish_done(struct device_io *io, int rc)
+{
+	/* A broken zone is not active either. Its reset will find it out. */
+	flow_io_end(io->arg, rc == DEVICE_ZONE_BROKEN ? 0 : rc);
+}
+
+int
+zones_finish_torn(struct zones *zones, struct flow *flow)
+{
+	for (uint32_t i = zones->first_data; i < zones->count; i++) {
+		if (zones->zones[i].state == ZONE_CLOSED && zones->zones[i].active) {
+			zones_set_active(zones, &zones->zones[i], false);
+			zones->report_io.done = zones_finish_done;
+			zones->report_io.arg = flow;
+			flow_io_begin(flow);
+			device_submit(zones->device, &zones->report_io, DEVICE_FINISH, NULL,
+				      zone_offset(zones, i, 0), zones->zone_bytes);
+			return STEP_AGAIN;
+		}
+	}
+	return STEP_NEXT;
 }
 
 static void

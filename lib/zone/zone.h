@@ -61,6 +61,8 @@ struct zone {
 	/* It has a write pointer. Others are written like it, but only the manifest knows how far.
 	 */
 	bool sequential;
+	/* At the open, its write pointer was inside a page. */
+	bool torn;
 	bool recovered;
 	/* The manifest has grown into it. */
 	bool manifest;
@@ -123,6 +125,9 @@ int zones_recover(struct zones *all, const struct extent *extent, uint64_t strea
 
 /* After that: zones without live extents are reset, and partly written ones take writes again. */
 void zones_start(struct zones *zones, uint32_t first_data, uint32_t count);
+
+/* A step, after that: finishes the zones that a crash tore inside a page, as they stay active. */
+int zones_finish_torn(struct zones *zones, struct flow *flow);
 
 /* Sends a reset, unless the zone is a conventional one. `done` and `arg` are the caller's to set.
  */

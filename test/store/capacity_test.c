@@ -104,6 +104,29 @@ overwrite_a_full_store(struct rig rig)
 	end(&load);
 }
 
+TEST(zones_torn_inside_a_page_do_not_stay_active)
+{
+	struct rig rig = {
+		.zns = {.zones = 64, .zone_bytes = 8 * MIB, .block_bytes = 512, .active_max = 6}};
+	struct load load;
+	uint32_t torn = 0;
+
+	rig_begin(&rig);
+	load_init(&load, &rig, 60 * MIB, 1024);
+	for (uint32_t round = 0; round < 10; round++) {
+		load.first_turn = round * load.keys / 10;
+		load_put(&load, LOAD_SEQUENTIAL, load.keys / 10);
+		CU_ASSERT(rig_close(&rig, true) == 0);
+		torn += zns_active(rig.drives[0]);
+		zns_tear(rig.drives[0]);
+		CU_ASSERT_FATAL(rig_open(&rig) == 0);
+		CU_ASSERT(zns_active(rig.drives[0]) <= 2);
+	}
+	/* Two of each round's are the manifest's. */
+	CU_ASSERT(torn > 2 * 10 + rig.zns.active_max);
+	end(&load);
+}
+
 TEST(capacity_holds_with_14_active_zones)
 {
 	/* No power of two in the count or the capacity, and 512-byte blocks. */

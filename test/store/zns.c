@@ -209,6 +209,22 @@ zns_unplug(struct zns *zns, void (*done)(void *arg, int rc), void *arg)
 	spdk_bdev_unregister(&zns->bdev, done, arg);
 }
 
+void
+zns_tear(struct zns *zns)
+{
+	for (uint32_t zone = 0; zone < zns->model.zones; zone++) {
+		if (zns_is_active(zns, zone)) {
+			zns_move_pointer(zns, zone, zns->written[zone] + zns->model.block_bytes);
+		}
+	}
+}
+
+uint32_t
+zns_active(const struct zns *zns)
+{
+	return zns->active;
+}
+
 uint32_t
 zns_active_peak(const struct zns *zns)
 {

@@ -28,6 +28,10 @@ void zns_free(struct zns *zns);
 void zns_plug(struct zns *zns);
 void zns_unplug(struct zns *zns, void (*done)(void *arg, int rc), void *arg);
 
+/* As a power cut may: the first block of a write has reached each active zone. */
+void zns_tear(struct zns *zns);
+
+uint32_t zns_active(const struct zns *zns);
 /* The most zones that were active at once. */
 uint32_t zns_active_peak(const struct zns *zns);
 
