@@ -165,6 +165,19 @@ pm_file_open(struct pm_file *file, const char *path)
 }
 
 int
+pm_file_fill_holes(const struct pm_file *file, const char *path)
+{
+	struct stat st;
+
+	if (!file->device && !file->read_only && fstat(file->fd, &st) == 0 &&
+	    st.st_blocks * S_BLKSIZE < st.st_size && fallocate(file->fd, 0, 0, st.st_size) != 0 &&
+	    errno != EOPNOTSUPP) {
+		return fail_errno("allocate the PM file", path);
+	}
+	return 0;
+}
+
+int
 pm_file_check_size(const struct pm_file *file, const char *path, uint64_t bytes)
 {
 	if (file->device && bytes > file->bytes) {
@@ -214,6 +227,7 @@ int
 pm_file_sync(struct pm_file *file)
 {
 	if (pmem_msync(file->base, file->bytes) != 0) {
+		file->sync_failed = true;
 		return fail(-EIO, "cannot sync the PM file: %s", pmem_errormsg());
 	}
 	return 0;
@@ -230,7 +244,11 @@ pm_file_erase(struct pm_file *file, const char *path)
 			pm_file_write(file, offset, zeros, sizeof(zeros));
 		}
 		pmem_drain();
-		return 0;
+		return file->faulted ? fail(-EIO,
+					    "cannot erase all of '%s', which has a memory error: "
+					    "see ndctl clear-errors",
+					    path)
+				     : 0;
 	}
 	pm_file_unmap(file);
 	if (ftruncate(file->fd, 0) != 0 || fsync(file->fd) != 0) {
@@ -247,6 +265,10 @@ void
 pm_file_close(struct pm_file *file)
 {
 	pm_file_unmap(file);
+	/* The kernel now calls those pages clean. The next open must read what the disk has. */
+	if (file->sync_failed) {
+		posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
+	}
 	if (file->fd >= 0) {
 		close(file->fd);
 	}

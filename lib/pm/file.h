@@ -28,6 +28,7 @@ struct pm_file {
 	bool device;
 	/* Set before the open: writes stay in this process. */
 	bool read_only;
+	bool sync_failed;
 	/* A page has had a memory error, or was cut off the file, and reads as zeros since. */
 	volatile sig_atomic_t faulted;
 };
@@ -37,10 +38,12 @@ struct pm_file {
 /* Fails if the file is open, and cannot be given this size. */
 int pm_file_check_size(const struct pm_file *file, const char *path, uint64_t bytes);
 
-/* These six block, and run off the reactor. */
+/* These block, and run off the reactor. */
 
 /* Locks and maps a file that exists. An empty one has no `base`. */
 int pm_file_open(struct pm_file *file, const char *path);
+/* A copy of a file may have holes, and a write to one in a full file system is a SIGBUS. */
+int pm_file_fill_holes(const struct pm_file *file, const char *path);
 /* Gives the file, open or absent, this size and its blocks, and maps it. */
 int pm_file_create(struct pm_file *file, const char *path, uint64_t bytes);
 /* Takes the page faults of a part, so that the reactor does not. */

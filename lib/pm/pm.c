@@ -61,12 +61,30 @@ pm_layout_is_sane(const struct pm_layout *layout)
 	       count * layout->chunk_bytes <= layout->bytes - layout->chunks_offset;
 }
 
+/* The first copy of the superblock that is whole, or NULL. */
+static const void *
+pm_find_superblock(const struct pm *pm)
+{
+	for (uint64_t copy = 0; copy < PM_COPIES; copy++) {
+		uint64_t offset = copy * PM_PAGE_BYTES;
+
+		if (offset + FORMAT_SUPERBLOCK_BYTES <= pm->file.bytes &&
+		    format_is_intact(pm_at(pm, offset), PM_MAGIC)) {
+			return pm_at(pm, offset);
+		}
+	}
+	return NULL;
+}
+
 static int
 pm_open_blocking(struct offload_call *call)
 {
 	struct pm *pm = SPDK_CONTAINEROF(call, struct pm, file_call);
 	int rc = pm_file_open(&pm->file, pm->path);
 
+	if (rc == 0 && pm_find_superblock(pm) != NULL) {
+		return pm_file_fill_holes(&pm->file, pm->path);
+	}
 	return rc == -ENODEV && !pm_exists(pm) ? 0 : rc;
 }
 
@@ -182,17 +200,13 @@ pm_format(struct pm *pm, const struct spdk_uuid *uuid, uint64_t id)
 static int
 pm_load_superblock(struct pm *pm)
 {
-	for (uint64_t copy = 0; copy < PM_COPIES; copy++) {
-		uint64_t offset = copy * PM_PAGE_BYTES;
+	const void *stored = pm_find_superblock(pm);
 
-		if (offset + FORMAT_SUPERBLOCK_BYTES <= pm->file.bytes &&
-		    format_is_intact(pm_at(pm, offset), PM_MAGIC)) {
-			memcpy(&pm->superblock, pm_at(pm, offset), sizeof(pm->superblock));
-			return format_check(&pm->superblock.head, "the PM file",
-					    !pm->file.read_only);
-		}
+	if (stored == NULL) {
+		return fail(-ESTALE, "'%s' is not the PM file of a store", pm->path);
 	}
-	return fail(-ESTALE, "'%s' is not the PM file of a store", pm->path);
+	memcpy(&pm->superblock, stored, sizeof(pm->superblock));
+	return format_check(&pm->superblock.head, "the PM file", !pm->file.read_only);
 }
 
 int

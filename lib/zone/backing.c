@@ -64,20 +64,42 @@ backing_describe(struct spdk_bdev *bdev, struct description *json)
 	}
 }
 
-/* The first string with this name in the bdev's description. The caller frees it. */
+/* The first value with this name, or NULL. */
+static const struct spdk_json_val *
+backing_find(const struct description *json, const char *name)
+{
+	for (ssize_t i = 0; i + 1 < json->count; i++) {
+		if (json->values[i].type == SPDK_JSON_VAL_NAME &&
+		    spdk_json_strequal(&json->values[i], name)) {
+			return &json->values[i + 1];
+		}
+	}
+	return NULL;
+}
+
+/* The caller frees it. */
 static char *
 backing_field(struct spdk_bdev *bdev, const char *name)
 {
 	struct description json;
 
 	backing_describe(bdev, &json);
-	for (ssize_t i = 0; i + 1 < json.count; i++) {
-		if (json.values[i].type == SPDK_JSON_VAL_NAME &&
-		    spdk_json_strequal(&json.values[i], name)) {
-			return spdk_json_strdup(&json.values[i + 1]);
-		}
-	}
-	return NULL;
+
+	const struct spdk_json_val *value = backing_find(&json, name);
+
+	return value != NULL ? spdk_json_strdup(value) : NULL;
+}
+
+static bool
+backing_is_read_only(struct spdk_bdev *bdev)
+{
+	struct description json;
+
+	backing_describe(bdev, &json);
+
+	const struct spdk_json_val *value = backing_find(&json, "readonly");
+
+	return value != NULL && value->type == SPDK_JSON_VAL_TRUE;
 }
 
 struct spdk_bdev *
@@ -108,6 +130,20 @@ backing_check_nvme(const struct spdk_bdev *bdev)
 	return 0;
 }
 
+static int backing_check(struct spdk_bdev *bdev, bool flushed, int depth);
+
+static int
+// NOLINTNEXTLINE(misc-no-recursion)
+backing_check_base(const struct spdk_bdev *top, struct spdk_bdev *base, bool flushed, int depth)
+{
+	if (spdk_bdev_is_zoned(base) && !spdk_bdev_is_zoned(top)) {
+		return fail(-EINVAL, "bdev '%s' hides the zones of '%s': use that directly",
+			    spdk_bdev_get_name(top), spdk_bdev_get_name(base));
+	}
+	/* An FTL bdev answers a flush itself. */
+	return backing_check(base, flushed && !backing_is(top, "ftl"), depth + 1);
+}
+
 static int
 // NOLINTNEXTLINE(misc-no-recursion)
 backing_check(struct spdk_bdev *bdev, bool flushed, int depth)
@@ -115,6 +151,11 @@ backing_check(struct spdk_bdev *bdev, bool flushed, int depth)
 	struct description json;
 	bool stacked = false;
 
+	if (backing_is(bdev, "xnvme")) {
+		return fail(-EINVAL,
+			    "xnvme bdev '%s' cannot be flushed: use an aio bdev in its place",
+			    spdk_bdev_get_name(bdev));
+	}
 	if (backing_is(bdev, "uring")) {
 		return fail(
 			-EINVAL,
@@ -135,7 +176,9 @@ backing_check(struct spdk_bdev *bdev, bool flushed, int depth)
 				     ? spdk_json_strdup(&json.values[i])
 				     : NULL;
 		struct spdk_bdev *base = name != NULL ? spdk_bdev_get_by_name(name) : NULL;
-		int rc = base != NULL && base != bdev ? backing_check(base, flushed, depth + 1) : 0;
+		int rc = base != NULL && base != bdev
+				 ? backing_check_base(bdev, base, flushed, depth)
+				 : 0;
 
 		stacked |= base != NULL && base != bdev;
 		free(name);
@@ -156,7 +199,7 @@ backing_check(struct spdk_bdev *bdev, bool flushed, int depth)
 }
 
 int
-backing_check_flush(struct spdk_bdev *bdev, bool flushed)
+backing_check_stack(struct spdk_bdev *bdev, bool flushed)
 {
 	return backing_check(bdev, flushed, 0);
 }
@@ -169,6 +212,16 @@ backing_open(struct spdk_bdev *bdev, bool writing, int *fd)
 	*fd = -1;
 	if (!backing_is(bdev, "aio") && !backing_is(bdev, "uring")) {
 		return 0;
+	}
+	if (spdk_bdev_is_zoned(bdev)) {
+		return fail(
+			-EINVAL,
+			"uring bdev '%s' reports its zones wrongly: use bdev_zbd_create instead",
+			spdk_bdev_get_name(bdev));
+	}
+	if (writing && backing_is_read_only(bdev)) {
+		return fail(-EINVAL, "bdev '%s' is read-only: a store on it opens only read_only",
+			    spdk_bdev_get_name(bdev));
 	}
 
 	char *path = backing_field(bdev, "filename");

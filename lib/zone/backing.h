@@ -16,8 +16,11 @@ struct spdk_bdev;
 /* The bdev beneath zone_block, or else the bdev itself. */
 struct spdk_bdev *backing_bdev(struct spdk_bdev *bdev);
 
-/* Fails if a drive beneath the bdev has a write cache that the bdev's flushes, if any, miss. */
-int backing_check_flush(struct spdk_bdev *bdev, bool flushed);
+/*
+ * Fails if a drive beneath the bdev has zones that the bdev hides, or a write cache that the bdev's
+ * flushes, if any, miss.
+ */
+int backing_check_stack(struct spdk_bdev *bdev, bool flushed);
 
 /* Opens and locks the file. `fd` is -1 if the bdev has none. */
 int backing_open(struct spdk_bdev *bdev, bool writing, int *fd);

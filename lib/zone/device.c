@@ -59,7 +59,7 @@ device_learn_flush(struct device *device)
 		return 0;
 	}
 	device->flush = device_can(device, SPDK_BDEV_IO_TYPE_FLUSH) ? FLUSH_BDEV : FLUSH_NEEDLESS;
-	return backing_check_flush(bdev, device->flush == FLUSH_BDEV);
+	return backing_check_stack(bdev, device->flush == FLUSH_BDEV);
 }
 
 static int
@@ -70,6 +70,11 @@ device_learn(struct device *device, bool writing)
 	device->block_bytes = spdk_bdev_get_block_size(bdev);
 	device->bytes = spdk_bdev_get_num_blocks(bdev) * device->block_bytes;
 	device->unmaps = device_can(device, SPDK_BDEV_IO_TYPE_UNMAP);
+	if (bdev->md_len != 0) {
+		return fail(-EINVAL,
+			    "bdev '%s' has metadata with each block: format it without any",
+			    device->name);
+	}
 	if (PAGE_BYTES % (device->block_bytes * spdk_bdev_get_write_unit_size(bdev)) != 0) {
 		return fail(-EINVAL, "bdev '%s' cannot write in units of %u bytes", device->name,
 			    PAGE_BYTES);

@@ -8,7 +8,6 @@
 #include "spdk/stdinc.h"
 #include "spdk/bdev.h"
 #include "spdk/bdev_zone.h"
-#include "spdk/bdev_zone.h"
 
 #include "util/flow.h"
 #include "util/offload.h"

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import time
 from errno import EBUSY, EEXIST, EINVAL, EIO, ENODEV, ESTALE
 
@@ -145,6 +146,48 @@ def test_a_cache_that_no_flush_reaches_is_refused(daemon):
     assert code == EINVAL and "cannot be flushed" in message
     daemon.call("bdev_delay_delete", name="disk")
     daemon.call("lwckv_create_store", **daemon.devices() | {"bdev_name": "ring"}, pm_size_mb=16)
+
+
+def test_a_bdev_that_would_fail_later_is_refused(daemon):
+    def refusal(bdev):
+        devices = daemon.devices() | {"bdev_name": bdev}
+        code, message = daemon.error("lwckv_create_store", **devices, pm_size_mb=16)
+        assert code == EINVAL and not daemon.pm.exists()
+        return message
+
+    daemon.call("bdev_malloc_create", name="md", num_blocks=256, block_size=4096, md_size=8)
+    assert "has metadata" in refusal("md")
+
+    daemon.add_bdev()
+    zones = {"zone_capacity": 1024, "optimal_open_zones": 1}
+    daemon.call("bdev_zone_block_create", name="zoned", base_bdev="disk", **zones)
+    daemon.call("bdev_error_create", base_name="zoned")
+    assert "hides the zones of 'zoned'" in refusal("EE_zoned")
+
+
+def test_a_store_on_a_read_only_bdev_opens_only_for_reading(daemon):
+    daemon.create().write(b"key", b"value")
+    daemon.call("lwckv_close_store", name="default")
+    daemon.call("bdev_aio_delete", name="disk")
+    disk = {"name": "disk", "filename": str(daemon.device), "block_size": 4096}
+    daemon.call("bdev_aio_create", **disk, readonly=True)
+    code, message = daemon.error("lwckv_open_store", **daemon.devices())
+    assert code == EINVAL and "is read-only" in message
+    daemon.call("lwckv_open_store", **daemon.devices(), read_only=True)
+    assert daemon.call("lwckv_get", name="default", key="key")["value"] == "value"
+
+
+def test_holes_are_filled_in_a_pm_file_and_in_no_other(daemon):
+    daemon.create()
+    daemon.call("lwckv_close_store", name="default")
+    copy, other = daemon.dir / "copy", daemon.dir / "other"
+    subprocess.run(["cp", "--sparse=always", daemon.pm, copy], check=True)
+    assert copy.stat().st_blocks * 512 < 8 * MIB
+    with open(other, "wb") as file:
+        file.truncate(16 * MIB)
+    daemon.error("lwckv_open_store", **daemon.devices() | {"pm_path": str(other)})
+    daemon.call("lwckv_open_store", **daemon.devices() | {"pm_path": str(copy)})
+    assert other.stat().st_blocks == 0 and copy.stat().st_blocks * 512 >= 16 * MIB
 
 
 def test_an_optional_disk_may_be_absent(daemon):
