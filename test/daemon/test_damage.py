@@ -6,8 +6,8 @@ import random
 import shutil
 from errno import EBADMSG, EEXIST, EIO, ENODEV, EROFS, ESTALE
 
-from lwckv_client import jobs
 import pytest
+from lwckv_client import jobs
 from lwckv_client.connection import RpcError
 
 BLOCK = 4096

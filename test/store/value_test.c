@@ -51,7 +51,7 @@ TEST(a_large_value_costs_one_read)
 		load_get(&load, LOAD_SEQUENTIAL, load.keys);
 		/* A value may lie across the end of a zone. */
 		CU_ASSERT(rig_stats(&rig).device_reads - before <=
-			  (round == 1 ? 2 : 1) * load.keys + rig_stats(&rig).value_tables);
+			  (round == 1 ? 2ULL : 1ULL) * load.keys + rig_stats(&rig).value_tables);
 		CU_ASSERT(rig_flush(&rig) == 0);
 		CU_ASSERT(round != 2 || (rig_close(&rig, true) == 0 && rig_open(&rig) == 0));
 	}
