@@ -148,9 +148,6 @@ uint32_t plan_partitions_max(const struct buffer *buffer);
 /* After this many windows, all tables and zones have been looked at. */
 uint32_t plan_windows(const struct shape *shape);
 
-/* What a table of the level may weigh before it is full: a zone, or more if there is room. */
-uint64_t plan_table_room(const struct shape *shape, uint32_t level);
-
 /* From 0, while the sweeps of the levels keep up, to 1. */
 double plan_debt(const struct shape *shape);
 

@@ -90,10 +90,8 @@ plan_fits(const struct plan_inputs *inputs, const struct table *table, const str
 		      (plan_dead_permille(inputs->shape, table) < PLAN_SPILL_PERMILLE ||
 		       plan_debt(inputs->shape) > 0);
 
-	uint64_t most = plan_table_room(inputs->shape, table->level);
-
 	return table->weight + plan->weight / plan->target_count <=
-	       spdk_max(most, spills ? geometry->table_bytes * 7 / 4 : 0);
+	       geometry->table_bytes * (spills ? 7 : 4) / 4;
 }
 
 static enum plan_attempt

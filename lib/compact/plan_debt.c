@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* How full a level's tables may get, and how far its sweep is behind. */
+/* How far a level's sweep is behind. */
 
 #include "compact/planner.h"
 
@@ -9,16 +9,6 @@
 #define DEBT_SPAN_PERCENT 16U
 /* A fuller store would pay too much in rewrites for a sweep that starts in time. */
 #define DEBT_ROOM_PERCENT 250U
-
-/*
- * A rewrite is the cheaper the more of its table is dead. So on a device of so many tables, those
- * of the last level may outgrow their zones: fully while it is no fuller than the first share, and
- * not at all from the second on.
- */
-#define ROOMY_TABLES_MIN 128U
-#define ROOMY_FULL_FROM 0.42
-#define ROOMY_FULL_TO 0.6
-#define ROOMY_MORE_ZONES 1.5
 
 static uint64_t
 debt_usable_bytes(const struct shape *shape, uint32_t level)
@@ -36,36 +26,12 @@ plan_spare_bytes(const struct shape *shape)
 	return usable - spdk_min(usable, (uint64_t)spdk_max(shape->live_charge, 0));
 }
 
-/* From 0 to 1. It changes gradually, since each step down is a debt that slows the writers. */
-static double
-debt_roominess(const struct shape *shape, uint32_t level)
-{
-	uint64_t usable = debt_usable_bytes(shape, level);
-
-	if (!shape_is_last(shape, level) ||
-	    usable < ROOMY_TABLES_MIN * shape->geometry->table_bytes) {
-		return 0;
-	}
-
-	double full = 1 - (double)plan_spare_bytes(shape) / (double)usable;
-
-	return spdk_min(spdk_max((ROOMY_FULL_TO - full) / (ROOMY_FULL_TO - ROOMY_FULL_FROM), 0.0),
-			1.0);
-}
-
-uint64_t
-plan_table_room(const struct shape *shape, uint32_t level)
-{
-	return (uint64_t)((double)shape->geometry->table_bytes *
-			  (1 + ROOMY_MORE_ZONES * debt_roominess(shape, level)));
-}
-
 double
 plan_level_debt(const struct shape *shape, uint32_t index)
 {
 	const struct level *level = &shape->levels[index];
 	uint64_t room = spdk_max(level->count, geometry_level_tables(shape->geometry, index)) *
-			plan_table_room(shape, index);
+			shape->geometry->table_bytes;
 	/* A sweep finds each table full when the level's are half full on average. */
 	uint64_t filling = shape_is_last(shape, index) ? level->waste : level->weight;
 	uint64_t lasting = level->weight - spdk_min(level->weight, filling);

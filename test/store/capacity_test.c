@@ -54,12 +54,7 @@ uniform_amplification(uint32_t raw_percent)
 	return steady;
 }
 
-TEST(capacity_amplification_at_a_third_of_raw)
-{
-	CU_ASSERT(uniform_amplification(33) <= 2.64);
-}
-
-TEST(capacity_holds_after_overwrites_have_made_tables_outgrow_their_zones)
+TEST(capacity_holds_after_overwrites_of_a_part_of_the_keys)
 {
 	struct rig rig = {.zns = {.zones = 200, .zone_bytes = 2 * MIB, .active_max = 14}};
 	struct load load;
