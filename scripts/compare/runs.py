@@ -2,6 +2,7 @@
 """Runs fio and lwckv_bench, each on new files, and keeps what they report."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -81,6 +82,8 @@ class Runner:
             tempfile.TemporaryDirectory(prefix="lwckv-bench-", dir=self.settings.pm_dir) as pm,
         ):
             yield disk, disk if synced else pm
+        # The file system frees and discards those files now, and not during the next run.
+        os.sync()
 
     def _execute(self, title: str, command: list[str]) -> dict[str, Any]:
         """After a failure, the report lacks the job that was running."""
