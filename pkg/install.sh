@@ -112,7 +112,7 @@ install_manuals() {
 	for program in lwckv-rpc lwckv_tgt lwckv_bench; do
 		ln -sf lwckv "$root/$completions/$program"
 	done
-	copy share/doc/lwckv docs/*.md
+	copy share/doc/lwckv docs/*.md docs/*.png
 	copy share/lwckv/conf conf/*.*
 	copy share/lwckv/hello app/hello/*
 }
