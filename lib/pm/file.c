@@ -11,6 +11,8 @@
 #include "pm/fault.h"
 #include "util/cause.h"
 
+#define PM_AHEAD_BYTES (128U << 10)
+
 static int
 pm_file_lock(struct pm_file *file, const char *path, int flags)
 {
@@ -118,6 +120,11 @@ pm_file_map(struct pm_file *file, const char *path)
 	}
 	file->bytes = bytes;
 	file->kind = pm_file_kind(file, &fs, is_pmem || file->read_only);
+	/* A fault's read-ahead makes folios of up to 2 MiB, and a sync writes each dirty one whole.
+	 */
+	if (file->kind == PM_FILE && !file->read_only) {
+		madvise(file->base, file->bytes, MADV_RANDOM);
+	}
 	return pm_fault_watch(file);
 }
 
@@ -165,14 +172,21 @@ pm_file_open(struct pm_file *file, const char *path)
 }
 
 int
-pm_file_fill_holes(const struct pm_file *file, const char *path)
+pm_file_prepare(const struct pm_file *file, const char *path)
 {
 	struct stat st;
 
-	if (!file->device && !file->read_only && fstat(file->fd, &st) == 0 &&
-	    st.st_blocks * S_BLKSIZE < st.st_size && fallocate(file->fd, 0, 0, st.st_size) != 0 &&
-	    errno != EOPNOTSUPP) {
+	if (file->device || file->read_only) {
+		return 0;
+	}
+	/* A copy may have holes, and a write to one in a full file system is a SIGBUS. */
+	if (fstat(file->fd, &st) == 0 && st.st_blocks * S_BLKSIZE < st.st_size &&
+	    fallocate(file->fd, 0, 0, st.st_size) != 0 && errno != EOPNOTSUPP) {
 		return fail_errno("allocate the PM file", path);
+	}
+	/* This read-ahead makes single pages. The kernel cuts a long one short. */
+	for (uint64_t at = 0; file->kind == PM_FILE && at < file->bytes; at += PM_AHEAD_BYTES) {
+		posix_fadvise(file->fd, (off_t)at, PM_AHEAD_BYTES, POSIX_FADV_WILLNEED);
 	}
 	return 0;
 }

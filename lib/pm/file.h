@@ -42,8 +42,8 @@ int pm_file_check_size(const struct pm_file *file, const char *path, uint64_t by
 
 /* Locks and maps a file that exists. An empty one has no `base`. */
 int pm_file_open(struct pm_file *file, const char *path);
-/* A copy of a file may have holes, and a write to one in a full file system is a SIGBUS. */
-int pm_file_fill_holes(const struct pm_file *file, const char *path);
+/* Once it is known to be a store's: fills a file's holes, and reads an ordinary one ahead. */
+int pm_file_prepare(const struct pm_file *file, const char *path);
 /* Gives the file, open or absent, this size and its blocks, and maps it. */
 int pm_file_create(struct pm_file *file, const char *path, uint64_t bytes);
 /* Takes the page faults of a part, so that the reactor does not. */

@@ -83,7 +83,7 @@ pm_open_blocking(struct offload_call *call)
 	int rc = pm_file_open(&pm->file, pm->path);
 
 	if (rc == 0 && pm_find_superblock(pm) != NULL) {
-		return pm_file_fill_holes(&pm->file, pm->path);
+		return pm_file_prepare(&pm->file, pm->path);
 	}
 	return rc == -ENODEV && !pm_exists(pm) ? 0 : rc;
 }
