@@ -179,8 +179,10 @@ pm_file_prepare(const struct pm_file *file, const char *path)
 	if (file->device || file->read_only) {
 		return 0;
 	}
-	/* A copy may have holes, and a write to one in a full file system is a SIGBUS. */
-	if (fstat(file->fd, &st) == 0 && st.st_blocks * S_BLKSIZE < st.st_size &&
+	/* A copy may have holes, and a write to one in a full file system is a SIGBUS. Only tmpfs
+	 * counts no blocks but those of data. */
+	if (fstat(file->fd, &st) == 0 &&
+	    (file->kind != PM_VOLATILE || st.st_blocks * S_BLKSIZE < st.st_size) &&
 	    fallocate(file->fd, 0, 0, st.st_size) != 0 && errno != EOPNOTSUPP) {
 		return fail_errno("allocate the PM file", path);
 	}

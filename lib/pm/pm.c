@@ -82,10 +82,15 @@ pm_open_blocking(struct offload_call *call)
 	struct pm *pm = SPDK_CONTAINEROF(call, struct pm, file_call);
 	int rc = pm_file_open(&pm->file, pm->path);
 
-	if (rc == 0 && pm_find_superblock(pm) != NULL) {
-		return pm_file_prepare(&pm->file, pm->path);
-	}
 	return rc == -ENODEV && !pm_exists(pm) ? 0 : rc;
+}
+
+static int
+pm_prepare_blocking(struct offload_call *call)
+{
+	struct pm *pm = SPDK_CONTAINEROF(call, struct pm, file_call);
+
+	return pm_find_superblock(pm) != NULL ? pm_file_prepare(&pm->file, pm->path) : 0;
 }
 
 static int
@@ -139,6 +144,12 @@ void
 pm_open(struct pm *pm, struct flow *flow)
 {
 	pm_file_call(pm, pm_open_blocking, flow);
+}
+
+void
+pm_prepare(struct pm *pm, struct flow *flow)
+{
+	pm_file_call(pm, pm_prepare_blocking, flow);
 }
 
 void

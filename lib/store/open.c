@@ -193,9 +193,17 @@ open_load_pm(struct flow *flow)
 	return rc == -ENODEV || rc == -ESTALE || rc == -EBADMSG ? salvage_advise(store, rc) : rc;
 }
 
+static int
+open_prepare_pm(struct flow *flow)
+{
+	pm_prepare(&store_of(flow)->pm, flow);
+	return STEP_NEXT;
+}
+
 static const struct step g_open_steps[] = {
 	{"wait for the bdev", open_await_bdev},
 	{"claim the bdev and the PM file", open_claim},
+	{"fill the file's holes", open_prepare_pm},
 	{"report the zones", open_report_zones},
 	{"look for superblocks", open_probe},
 	{"check the newest", open_read_superblock},
@@ -255,6 +263,7 @@ open_sync_pm(struct flow *flow)
 static const struct step g_open_alone_steps[] = {
 	{"call back, if the caller does not wait", open_await_bdev},
 	{"claim the PM file", open_claim},
+	{"fill the file's holes", open_prepare_pm},
 	{"load its journal", open_load_alone},
 	{"make it durable, before anything builds on it", open_sync_pm},
 	{"recover", open_recover},

@@ -186,6 +186,10 @@ def test_holes_are_filled_in_a_pm_file_and_in_no_other(daemon):
     with open(other, "wb") as file:
         file.truncate(16 * MIB)
     daemon.error("lwckv_open_store", **daemon.devices() | {"pm_path": str(other)})
+    create = daemon.devices() | {"pm_path": str(copy), "pm_size_mb": 16}
+    daemon.call("lwckv_create_store", **create, force=True, dry_run=True)
+    assert daemon.error("lwckv_create_store", **create)[0] == EEXIST
+    assert copy.stat().st_blocks * 512 < 8 * MIB
     daemon.call("lwckv_open_store", **daemon.devices() | {"pm_path": str(copy)})
     assert other.stat().st_blocks == 0 and copy.stat().st_blocks * 512 >= 16 * MIB
 
