@@ -15,13 +15,20 @@ def _title(outcome: Outcome) -> str:
     return outcome.row.title.replace("`", "")
 
 
+def _label(outcome: Outcome) -> str:
+    label, target = f"{outcome.times:.2f}", outcome.row.target.of_fio
+    if outcome.of_fio and target:
+        label += f" ({outcome.of_fio:.0%} of fio; target {target:.0%})"
+    return label
+
+
 def _ratios(found: list[Outcome], path: Path) -> None:
     picture = Figure(figsize=(9, 1.5 + 0.3 * len(found)), layout="constrained")
     axes = picture.subplots()
     ratios = [outcome.times or 1 for outcome in found]
     colors = [COLORS[plan.BLOB if outcome.met is False else "lwckv"] for outcome in found]
     bars = axes.barh(list(map(_title, found)), [r - 1 for r in ratios], left=1, color=colors)
-    axes.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], padding=3)
+    axes.bar_label(bars, list(map(_label, found)), padding=3)
     targets = [(o.row.target.times, y) for y, o in enumerate(found) if o.row.target.times]
     axes.plot([x for x, _ in targets], [y for _, y in targets], "k|", markersize=14)
     axes.axvline(1, color="black", linewidth=0.5)
