@@ -144,6 +144,9 @@ lookup_newest(struct lookup *lookup, struct record *record, const uint8_t **valu
 
 	int rc = seek_run(seek);
 
+	if (rc == STEP_BLOCKED) {
+		metadata_borrow(&lookup->dtables->metadata);
+	}
 	if (rc != 0 || (rc = lookup_read_block(lookup, &entries)) != 0) {
 		return rc;
 	}

@@ -7,6 +7,9 @@
 #define METADATA_PAGE_BYTES_MIN 1024U
 #define METADATA_SLOTS_PER_STEP 512U
 #define METADATA_AGING_SLOTS 64U
+/* It borrows only while this much of PM is free, which is little enough to make the buffer flush.
+ */
+#define METADATA_BORROWING_FREE_PERCENT 16U
 /* In the number of a page that counts from the start of the data, and not from its end. */
 #define METADATA_DATA_PAGE (1U << 31)
 
@@ -48,8 +51,20 @@ static void
 metadata_free(struct metadata *metadata, uint32_t index)
 {
 	metadata->slots[index].segment_id = 0;
+	metadata->slots[index].previous_free = 0;
 	metadata->slots[index].next = metadata->free_slot;
+	metadata->slots[metadata->free_slot].previous_free = index;
 	metadata->free_slot = index;
+}
+
+static void
+metadata_unlink_free(struct metadata *metadata, uint32_t index)
+{
+	const struct metadata_slot *slot = &metadata->slots[index];
+
+	*(index == metadata->free_slot ? &metadata->free_slot
+				       : &metadata->slots[slot->previous_free].next) = slot->next;
+	metadata->slots[slot->next].previous_free = slot->previous_free;
 }
 
 static void
@@ -71,7 +86,7 @@ metadata_assign(struct metadata *metadata, uint32_t index, uint64_t segment_id, 
 	struct metadata_slot *slot = &metadata->slots[index];
 	uint32_t *bucket = metadata_bucket(metadata, segment_id, page);
 
-	*slot = (struct metadata_slot){segment_id, slot->offset, page, *bucket, true};
+	*slot = (struct metadata_slot){segment_id, slot->offset, {page}, *bucket, true};
 	*bucket = index;
 	metadata->used_slots++;
 }
@@ -100,7 +115,7 @@ metadata_add_chunk(struct metadata *metadata, uint32_t chunk, struct shape *shap
 }
 
 void
-metadata_init(struct metadata *metadata, struct chunk_pool *chunks, uint32_t chunks_max,
+metadata_init(struct metadata *metadata, struct chunk_pool *chunks, uint32_t pm_chunks,
 	      uint32_t spare_chunks, struct arena *arena)
 {
 	uint32_t page_bytes =
@@ -111,11 +126,12 @@ metadata_init(struct metadata *metadata, struct chunk_pool *chunks, uint32_t chu
 		.page_bytes = page_bytes,
 		.page_shift = spdk_u32log2(page_bytes),
 		.slots_per_chunk = chunks->chunk_bytes / (page_bytes + sizeof(struct metadata_tag)),
-		.chunks_max = chunks_max,
+		.chunks_max = pm_chunks * METADATA_PM_PERCENT / 100,
+		.borrowing_max = pm_chunks * METADATA_BORROWING_PERCENT / 100,
 		.spare_chunks = spare_chunks,
 	};
 
-	uint32_t slots = metadata->chunks_max * metadata->slots_per_chunk;
+	uint32_t slots = metadata->borrowing_max * metadata->slots_per_chunk;
 
 	metadata->bucket_mask = spdk_align32pow2(slots + 1) - 1;
 	ARENA_ARRAY(arena, metadata->slots, slots + 1);
@@ -145,6 +161,57 @@ metadata_recover(struct metadata *metadata, struct shape *shape)
 	return STEP_NEXT;
 }
 
+static void
+metadata_grow(struct metadata *metadata)
+{
+	struct chunk_label label = {.kind = CHUNK_METADATA};
+
+	metadata_add_chunk(metadata, chunk_take(metadata->chunks, &label), NULL);
+}
+
+void
+metadata_borrow(struct metadata *metadata)
+{
+	const struct chunk_pool *chunks = metadata->chunks;
+
+	if (metadata->may_borrow && metadata->free_slot == 0 &&
+	    metadata->chunk_count < metadata->borrowing_max &&
+	    chunks->free > chunks->count * METADATA_BORROWING_FREE_PERCENT / 100) {
+		metadata_grow(metadata);
+	}
+}
+
+/* The chunk keeps its label. That is safe because a recovery claims only the cache's own share. */
+static void
+metadata_return_chunk(struct metadata *metadata)
+{
+	uint32_t chunk = chunk_of(metadata->chunks, metadata->slots[metadata->slot_count].offset);
+
+	for (uint32_t i = 0; i < metadata->slots_per_chunk; i++) {
+		const struct metadata_slot *slot = &metadata->slots[metadata->slot_count];
+
+		if (slot->segment_id != 0) {
+			metadata_drop(metadata, slot->segment_id, slot->page);
+		}
+		metadata_unlink_free(metadata, metadata->slot_count--);
+	}
+	metadata->chunk_count--;
+	chunk_put_chain(metadata->chunks, chunk);
+}
+
+void
+metadata_poll(struct metadata *metadata, const struct shape *shape, bool writers_need_pm)
+{
+	uint64_t most_bytes = (uint64_t)metadata->borrowing_max * metadata->chunks->chunk_bytes;
+
+	/* Where most gets would miss anyway, the buffer and hot copies make better use of PM. */
+	metadata->may_borrow =
+		!writers_need_pm && shape->metadata_bytes <= most_bytes + most_bytes / 4;
+	if (!metadata->may_borrow && metadata->chunk_count > metadata->chunks_max) {
+		metadata_return_chunk(metadata);
+	}
+}
+
 /* For one more page, without evicting another. */
 static bool
 metadata_has_room(const struct metadata *metadata)
@@ -157,12 +224,8 @@ metadata_has_room(const struct metadata *metadata)
 static uint32_t
 metadata_take_slot(struct metadata *metadata)
 {
-	struct chunk_pool *chunks = metadata->chunks;
-
 	if (metadata->free_slot == 0 && metadata_has_room(metadata)) {
-		struct chunk_label label = {.kind = CHUNK_METADATA};
-
-		metadata_add_chunk(metadata, chunk_take(chunks, &label), NULL);
+		metadata_grow(metadata);
 	}
 	while (metadata->free_slot == 0 && metadata->slot_count > 0) {
 		metadata->clock_hand = metadata->clock_hand % metadata->slot_count + 1;
@@ -177,7 +240,7 @@ metadata_take_slot(struct metadata *metadata)
 
 	uint32_t index = metadata->free_slot;
 
-	metadata->free_slot = metadata->slots[index].next;
+	metadata_unlink_free(metadata, index);
 	return index;
 }
 

@@ -13,14 +13,19 @@
 #include "pm/chunk.h"
 #include "util/filter.h"
 
+/* What it may have of PM: as its own, and with what it borrows. */
 #define METADATA_PM_PERCENT 40U
+#define METADATA_BORROWING_PERCENT 76U
 #define METADATA_POINTERS_FACTOR 4U
 
 struct metadata_slot {
 	/* 0 if the slot is free. */
 	uint64_t segment_id;
 	uint64_t offset;
-	uint32_t page;
+	union {
+		uint32_t page;
+		uint32_t previous_free;
+	};
 	/* In its bucket, or in the free list. Slots count from 1. */
 	uint32_t next;
 	bool referenced;
@@ -33,6 +38,8 @@ struct metadata {
 	uint32_t slots_per_chunk;
 	uint32_t chunk_count;
 	uint32_t chunks_max;
+	uint32_t borrowing_max;
+	bool may_borrow;
 	/* It grows only while more chunks than this are free. */
 	uint32_t spare_chunks;
 
@@ -49,12 +56,20 @@ struct metadata {
 	uint64_t misses;
 };
 
-void metadata_init(struct metadata *metadata, struct chunk_pool *chunks, uint32_t chunks_max,
+/* Its shares of PM are those of so many chunks. */
+void metadata_init(struct metadata *metadata, struct chunk_pool *chunks, uint32_t pm_chunks,
 		   uint32_t spare_chunks, struct arena *arena);
 
 /* A step, before the chunk pool starts: claims the cache's chunks and keeps what is still of use.
  */
 int metadata_recover(struct metadata *metadata, struct shape *shape);
+
+/* For a get that has missed: makes room beyond the cache's own share, if that can end the misses.
+ */
+void metadata_borrow(struct metadata *metadata);
+
+/* Returns a borrowed chunk if writers need it, or the shape's metadata has outgrown PM. */
+void metadata_poll(struct metadata *metadata, const struct shape *shape, bool writers_need_pm);
 
 /* The offset at which the page that holds this one starts. */
 static inline uint32_t

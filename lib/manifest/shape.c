@@ -23,6 +23,7 @@ shape_count_segment(struct shape *shape, const struct segment_info *info, int64_
 					       info->covers_below - info->value_covers);
 	shape->kept += sign * info->kept;
 	shape->stored_bytes += sign * (segment_end(info) + info->value_bytes);
+	shape->metadata_bytes += sign * (segment_end(info) - info->data_bytes);
 	shape->stored_charge += sign * (info->charge + info->value_bytes + info->kept +
 					(uint64_t)info->tombstones * RECORD_CHARGE_BYTES);
 	shape->checkpoint_bytes +=

@@ -145,6 +145,8 @@ struct shape {
 	uint64_t stored_bytes;
 	uint64_t stored_charge;
 	uint32_t charge_max;
+	/* Of their indexes, filters and samples. */
+	uint64_t metadata_bytes;
 	/* How many tables weigh more than one, two, and so on times what they should. */
 	uint32_t overweight[TABLE_OVERWEIGHT_MAX];
 	/* A checkpoint of its tables and segments is no longer. */

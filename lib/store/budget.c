@@ -63,7 +63,7 @@ budget_take(struct lwckv_store *store, uint32_t thrift, struct arena *arena)
 		    arena);
 	dtables->zones = store->zones;
 	metadata_init(&dtables->metadata, &store->chunks,
-		      has_device * (store->chunks.count * METADATA_PM_PERCENT / 100 >> thrift / 2),
+		      has_device * (store->chunks.count >> thrift / 2),
 		      store_spare_chunks(store) / 2, arena);
 	budget_take_buffers(store, thrift, arena);
 	compactor_init(&store->compactor, &store->manifest, &store->buffer, dtables,

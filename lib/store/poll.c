@@ -8,6 +8,9 @@
 
 #include "util/reactor.h"
 
+/* A get whose index is not in PM loses about as much time as so many writes to a small buffer. */
+#define POLL_WRITES_PER_GET 10U
+
 static void
 store_watch(struct lwckv_store *store)
 {
@@ -32,9 +35,20 @@ store_watch(struct lwckv_store *store)
 }
 
 static bool
+store_writers_need_pm(const struct lwckv_store *store)
+{
+	const struct hot *hot = &store->buffer.hot;
+
+	return store->compactor.inputs.chunks_wanted > store->chunks.free ||
+	       hot->recent_writes / POLL_WRITES_PER_GET > hot->recent_reads;
+}
+
+static bool
 store_serve(struct lwckv_store *store, bool busy)
 {
 	store_watch(store);
+	metadata_poll(&store->dtables.metadata, &store->manifest.shape,
+		      store_writers_need_pm(store));
 	hot_poll(&store->buffer.hot, store->compactor.rc == 0 ? store->dtables.metadata.chunk_count
 							      : store->chunks.count);
 	if (spdk_unlikely(atomic_load_explicit(&store->options_changed, memory_order_relaxed))) {

@@ -29,7 +29,62 @@ end(struct load *load)
 	rig_fini(load->rig);
 }
 
-TEST(tier_a_unique_load_of_100_times_pm_is_written_little_more_than_once)
+/* Of keys that no load has. */
+static void
+delete_the_largest_batch(struct rig *rig)
+{
+	size_t count =
+		rig_info(rig).max_batch_bytes / (LWCKV_RECORD_CHARGE_BYTES + sizeof(uint32_t));
+	struct lwckv_batch_op *ops = calloc(count, sizeof(*ops));
+	uint32_t *keys = calloc(count, sizeof(*keys));
+	struct outcome outcome = {};
+
+	REQUIRE(ops != NULL && keys != NULL, "out of memory");
+	for (size_t i = 0; i < count; i++) {
+		keys[i] = (uint32_t)i;
+		ops[i] = (struct lwckv_batch_op){LWCKV_BATCH_DELETE, 0, NULL, &keys[i],
+						 sizeof(*keys)};
+	}
+	REQUIRE(rig_wait(lwckv_write_batch(rig->channel, ops, count, NULL, rig_done, &outcome),
+			 &outcome) == 0,
+		"%s", lwckv_last_error());
+	free(keys);
+	free(ops);
+}
+
+static double
+reads_for_a_get(struct load *load, uint64_t gets)
+{
+	uint64_t before = rig_stats(load->rig).device_reads;
+
+	load_get(load, LOAD_UNIFORM, gets);
+	return (double)(rig_stats(load->rig).device_reads - before) / (double)gets;
+}
+
+/* The load's indexes and filters are more than the cache's own share. */
+static void
+check_borrowing(struct load *load)
+{
+	CU_ASSERT(rig_stats(load->rig).pm_metadata_bytes <= PM_BYTES * 40 / 100);
+	for (int round = 0; round < 2; round++) {
+		load_get(load, LOAD_UNIFORM, 30000);
+
+		double reads = reads_for_a_get(load, 5000);
+		uint64_t borrowing = rig_stats(load->rig).pm_metadata_bytes;
+
+		printf("\n    %.2f reads for a get, with %llu%% of PM ", reads,
+		       borrowing * 100 / PM_BYTES);
+		CU_ASSERT(reads <= 1.2);
+		delete_the_largest_batch(load->rig);
+		delete_the_largest_batch(load->rig);
+		CU_ASSERT(rig_stats(load->rig).pm_metadata_bytes < borrowing);
+	}
+	load_get(load, LOAD_UNIFORM, 10000);
+	load_write_all(load, LOAD_UNIFORM, 200000);
+	CU_ASSERT(rig_stats(load->rig).pm_metadata_bytes <= PM_BYTES * 40 / 100);
+}
+
+TEST(tier_a_unique_load_of_100_times_pm_is_written_little_and_read_once)
 {
 	struct rig rig = {.zns = {.zones = 600, .zone_bytes = 4 * MIB}};
 	struct load load;
@@ -42,6 +97,7 @@ TEST(tier_a_unique_load_of_100_times_pm_is_written_little_more_than_once)
 
 	printf("\n    %.2f bytes to PM and %.2f to the device for each byte put ", pm, device);
 	CU_ASSERT(pm <= 1.3 && device <= 2.3);
+	check_borrowing(&load);
 	end(&load);
 }
 
