@@ -27,8 +27,10 @@ def _ratios(found: list[Outcome], path: Path) -> None:
     axes = picture.subplots()
     ratios = [outcome.times or 1 for outcome in found]
     colors = [COLORS[plan.BLOB if outcome.met is False else "lwckv"] for outcome in found]
-    bars = axes.barh(list(map(_title, found)), [r - 1 for r in ratios], left=1, color=colors)
-    axes.bar_label(bars, list(map(_label, found)), padding=3)
+    axes.barh(list(map(_title, found)), [r - 1 for r in ratios], left=1, color=colors)
+    for y, (outcome, ratio) in enumerate(zip(found, ratios, strict=True)):
+        end = max(ratio, outcome.row.target.times or 1)
+        axes.annotate(_label(outcome), (end, y), (4, 0), textcoords="offset points", va="center")
     targets = [(o.row.target.times, y) for y, o in enumerate(found) if o.row.target.times]
     axes.plot([x for x, _ in targets], [y for _, y in targets], "k|", markersize=14)
     axes.axvline(1, color="black", linewidth=0.5)
