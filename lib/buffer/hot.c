@@ -6,8 +6,6 @@
 
 /* Of PM, together with the metadata, when there are only reads. */
 #define HOT_PM_PERCENT 66U
-/* It grows only while this much of PM is free, which is little enough to make the buffer flush. */
-#define HOT_FREE_PERCENT 16U
 #define HOT_EARNING_READS 2U
 /* The share of reads is that of about so many operations. */
 #define HOT_RECENT_OPS 65536U
@@ -79,7 +77,7 @@ hot_init(struct hot *hot, struct chunk_pool *chunks, uint32_t copies, uint8_t *s
 		.bucket_count = copies / HOT_BUCKET_SLOTS + 1,
 		.ghost_count =
 			(uint32_t)spdk_min(chunks->pm->superblock.layout.bytes >> 10, copies) + 1,
-		.spare_chunks = chunks->count * HOT_FREE_PERCENT / 100,
+		.spare_chunks = chunk_cache_floor(chunks),
 		.staging = staging,
 		.scratch = scratch,
 	};

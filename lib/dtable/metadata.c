@@ -7,9 +7,6 @@
 #define METADATA_PAGE_BYTES_MIN 1024U
 #define METADATA_SLOTS_PER_STEP 512U
 #define METADATA_AGING_SLOTS 64U
-/* It borrows only while this much of PM is free, which is little enough to make the buffer flush.
- */
-#define METADATA_BORROWING_FREE_PERCENT 16U
 /* In the number of a page that counts from the start of the data, and not from its end. */
 #define METADATA_DATA_PAGE (1U << 31)
 
@@ -172,11 +169,9 @@ metadata_grow(struct metadata *metadata)
 void
 metadata_borrow(struct metadata *metadata)
 {
-	const struct chunk_pool *chunks = metadata->chunks;
-
 	if (metadata->may_borrow && metadata->free_slot == 0 &&
 	    metadata->chunk_count < metadata->borrowing_max &&
-	    chunks->free > chunks->count * METADATA_BORROWING_FREE_PERCENT / 100) {
+	    metadata->chunks->free > chunk_cache_floor(metadata->chunks)) {
 		metadata_grow(metadata);
 	}
 }

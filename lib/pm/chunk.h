@@ -13,6 +13,7 @@
 #define CHUNK_BYTES_MIN 8192U
 #define CHUNK_BYTES_MAX (1U << 20)
 #define CHUNK_COUNT_MIN 32U
+#define CHUNK_CACHE_FLOOR_PERCENT 16U
 #define CHUNK_NONE UINT32_MAX
 
 /* Stored. A chunk of a kind that a release does not know is free to it. */
@@ -76,6 +77,13 @@ void chunk_pool_start(struct chunk_pool *pool, uint64_t epoch);
 uint32_t chunk_take(struct chunk_pool *pool, struct chunk_label *label);
 
 void chunk_put_chain(struct chunk_pool *pool, uint32_t first);
+
+/* Caches take from the buffer only while more are free. It is few enough to make that flush. */
+static inline uint32_t
+chunk_cache_floor(const struct chunk_pool *pool)
+{
+	return pool->count * CHUNK_CACHE_FLOOR_PERCENT / 100;
+}
 
 static inline uint64_t
 chunk_offset(const struct chunk_pool *pool, uint32_t chunk)
