@@ -12,6 +12,7 @@ from lwckv_client.connection import RpcError
 GROUPS = 1500
 MEMBERS = 6
 LANES = 8
+SPARE_KILLS = 10
 
 
 def batch_of(group, turn):
@@ -52,10 +53,16 @@ def contents_of(group, turn):
 
 
 def kill_under_load(daemon, store, kills, seconds, flush=False):
-    """With `flush`, each load starts with one, so that a slow machine's kills meet jobs too."""
+    """The kills go on, past their number, until the store has a segment on its drive.
+
+    With `flush`, each load starts with one, so that a slow machine's kills meet jobs too.
+    """
     rng = random.Random(int(os.environ.get("LWCKV_SEED", 1)))
     acknowledged, turn, unacknowledged = {}, 0, 0
-    for _ in range(kills):
+    killed = segments = 0
+    while killed < kills or segments == 0:
+        assert killed < kills + SPARE_KILLS, "no flush has ended before its kill"
+        killed += 1
         sent = dict(acknowledged)
         killer = threading.Timer(rng.uniform(seconds / 30, seconds), daemon.process.kill)
         if flush:
@@ -73,6 +80,7 @@ def kill_under_load(daemon, store, kills, seconds, flush=False):
             if contents != contents_of(group, acknowledged.get(group)):
                 assert contents == contents_of(group, sent.get(group)), f"group {group}"
                 acknowledged[group] = sent[group]
+        stats = store.call("lwckv_get_stats")
+        assert stats["device_errors"] == 0, f"{stats}\n{daemon.log()}"
+        segments = stats["segments"]
     assert unacknowledged > kills, "the kills came with nothing in flight"
-    stats = store.call("lwckv_get_stats")
-    assert stats["segments"] > 0 and stats["device_errors"] == 0
