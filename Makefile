@@ -53,8 +53,20 @@ all: setup
 	@mk/layers.sh
 	@$(BUILD) all
 
+# A goal's packages all come first, so that a user without sudo gets one list of them.
+PACKAGES_deb := deb
+PACKAGES_test-build := test deb peers
+PACKAGES_vm-build := test vm
+PACKAGES_lint := lint
+PACKAGES_test := $(PACKAGES_test-build) $(PACKAGES_vm-build) $(PACKAGES_lint)
+PACKAGES_test-vm := $(PACKAGES_vm-build)
+PACKAGES_coverage := $(PACKAGES_test-build) coverage
+PACKAGES_fuzz := fuzz
+PACKAGES_soak := test
+PACKAGES_bench := peers
+
 setup:
-	@mk/packages.sh build
+	@mk/packages.sh build $(foreach goal,$(MAKECMDGOALS),$(PACKAGES_$(goal)))
 	@$(if $(OWN_SPDK),mk/spdk.sh build)
 	@$(if $(OWN_FIO),mk/fio.sh build || echo "Going on without the fio engine" >&2)
 
@@ -68,17 +80,14 @@ install: parts
 	@pkg/install.sh '$(PREFIX)' '$(DESTDIR)'
 
 deb: parts
-	@mk/packages.sh deb
 	@pkg/deb.sh
 
 test-build: parts
-	@mk/packages.sh test deb peers
 	@mk/rocksdb.sh || echo "Going on without RocksDB: its tests will be skipped" >&2
 	@$(BUILD) VARIANT=sanitized all tests
 	@$(BUILD) VARIANT=threads build/threads/bin/lwckv_tgt
 
 vm-build: all
-	@mk/packages.sh test vm
 	@$(BUILD) build/bin/store_test
 
 test: test-build vm-build lint
@@ -88,7 +97,6 @@ test-vm: vm-build
 	@test/vm/run.sh long
 
 coverage: test-build
-	@mk/packages.sh coverage
 	@$(BUILD) VARIANT=coverage all tests
 	@find build/coverage -name '*.gcda' -delete
 	@LWCKV_VARIANT=coverage test/run.sh
@@ -100,12 +108,10 @@ sim: setup
 	build/bin/sim_large $(LARGE_SEEDS) $(JOBS)
 
 fuzz: setup
-	@mk/packages.sh fuzz
 	@$(BUILD) VARIANT=fuzz fuzzers
 	test/fuzz/run.sh $(FUZZ_SECONDS)
 
 soak: all
-	@mk/packages.sh test
 	LWCKV_SOAK_SECONDS=$(SOAK_SECONDS) /usr/bin/python3 -m pytest -qs test/daemon/test_soak.py
 
 mutate: setup
@@ -116,7 +122,6 @@ peers:
 	@mk/rocksdb.sh
 
 bench: all
-	@mk/packages.sh peers
 	@$(if $(findstring rocksdb,$(or $(BENCH_ENGINES),rocksdb)),mk/rocksdb.sh)
 	@exec $(COMPARE)
 
@@ -124,7 +129,6 @@ bench-table:
 	@$(COMPARE) --table-only
 
 lint: all
-	@mk/packages.sh lint
 	@mk/lint.sh check
 
 format:

@@ -26,7 +26,7 @@ missing=()
 for group in "$@"; do
 	for package in ${groups[$group]}; do
 		status=$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null || true)
-		[[ $status == installed ]] || missing+=("$package")
+		[[ $status == installed || " ${missing[*]} " == *" $package "* ]] || missing+=("$package")
 	done
 done
 ((${#missing[@]})) || exit 0
