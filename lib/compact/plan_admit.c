@@ -100,8 +100,11 @@ plan_reserve(const struct plan_inputs *inputs, struct plan *plan)
 	const struct shape *shape = inputs->shape;
 	const struct geometry *geometry = shape->geometry;
 	const struct zones *zones = shape_level_zones(shape, plan->target->level);
-	bool adds = plan->kind == JOB_FLUSH || plan->source == NULL ||
-		    zones != shape_level_zones(shape, plan->source->level);
+	/* It frees nothing on this device. */
+	bool brings =
+		plan->kind == JOB_FLUSH ||
+		(plan->source != NULL && zones != shape_level_zones(shape, plan->source->level));
+	bool adds = brings || plan->source == NULL;
 	uint32_t outputs = (uint32_t)spdk_min(plan->target_count + plan->cuts,
 					      plan->weight / RECORD_CHARGE_BYTES + 1);
 
@@ -115,10 +118,9 @@ plan_reserve(const struct plan_inputs *inputs, struct plan *plan)
 		return ATTEMPT_NO_SEGMENTS;
 	}
 	plan->value_zones = plan_value_zones(shape, plan->value_bytes);
-	if (inputs->desperate &&
-	    zones_free(zones) + plan_zones_in_pieces(inputs, zones) >=
-		    zones->kept + PLAN_ZONES_AFTER_MERGE +
-			    (plan->kind == JOB_FLUSH ? plan->zones + plan->value_zones : 0)) {
+	if (inputs->desperate && zones_free(zones) + plan_zones_in_pieces(inputs, zones) >=
+					 zones->kept + PLAN_ZONES_AFTER_MERGE +
+						 (brings ? plan->zones + plan->value_zones : 0)) {
 		return ATTEMPT_READY;
 	}
 

@@ -29,16 +29,28 @@ plan_geometry(struct geometry *geometry, uint64_t pm_bytes, uint64_t zone_bytes,
 }
 
 static void
-set_up(void)
+set_up_devices(uint32_t devices)
 {
 	arena_free(&g.arena);
 	g.device = (struct device){.name = "none", .bytes = 2048 * MIB};
-	REQUIRE(plan_geometry(&g.geometry, 16 * MIB, 2 * MIB, 1024) == 0 && g.geometry.levels == 2,
+	g.geometry = (struct geometry){};
+	memset(g.zones, 0, sizeof(g.zones));
+	for (uint32_t i = 0; i < devices; i++) {
+		g.geometry.devices[i] =
+			(struct device_geometry){2 * MIB, 1024, 2 * MIB / PAGE_BYTES};
+		zones_init(&g.zones[i], i, &g.device, 2 * MIB, &g.arena);
+	}
+	REQUIRE(geometry_plan(&g.geometry, 16 * MIB, g.device.bytes) == 0 && g.geometry.levels == 2,
 		"geometry");
-	zones_init(g.zones, 0, &g.device, 2 * MIB, &g.arena);
 	shape_init(&g.shape, &g.geometry, g.zones, 1, &g.arena);
 	edit_init(&g.edit, 1 << 16, &g.arena);
 	g.next_zone = geometry_first_data_zone(0);
+}
+
+static void
+set_up(void)
+{
+	set_up_devices(1);
 }
 
 static struct segment_info
@@ -188,6 +200,27 @@ TEST(a_push_down_first_has_a_full_child_divided)
 		  plan.part_weight < child->weight * 6 / 10);
 	child->busy = true;
 	CU_ASSERT(plan_relieve(&inputs, parent, &plan) == ATTEMPT_WAIT);
+}
+
+/* Otherwise no rewrite could start there again, however much of the device were dead. */
+TEST(a_desperate_push_down_leaves_the_second_device_room_to_reclaim)
+{
+	struct plan_inputs inputs = {.shape = &g.shape, .desperate = true};
+	struct plan plan;
+
+	set_up_devices(2);
+	edit_select(&g.edit, 0, KEY_LOWEST);
+	add_segment(500, 0);
+	CU_ASSERT_FATAL(apply() == 0 && shape_start(&g.shape) == 0);
+
+	struct table *parent = g.shape.levels[0].tables[0];
+
+	CU_ASSERT(plan_relieve(&inputs, parent, &plan) == ATTEMPT_READY && plan.device == 1);
+	g.zones[1].dead_count = 0;
+	g.zones[1].empty_count = plan.zones + PLAN_ZONES_AFTER_MERGE;
+	CU_ASSERT(plan_relieve(&inputs, parent, &plan) == ATTEMPT_READY);
+	g.zones[1].empty_count--;
+	CU_ASSERT(plan_relieve(&inputs, parent, &plan) == ATTEMPT_NO_ZONES);
 }
 
 TEST(cleaning_is_chosen_only_when_it_is_much_cheaper)
