@@ -59,7 +59,9 @@ create_check_blank(struct flow *flow)
 		rc = create_check_device(store, i);
 	}
 	if (rc == 0 && !store->opts.force && !pm_is_blank(&store->pm)) {
-		return fail(-EEXIST, "the PM file '%s' holds data: pass force to erase it",
+		return fail(-EEXIST,
+			    "the PM file '%s' holds data, perhaps another store's: give another "
+			    "pm_path, or pass force to erase it",
 			    store->pm.path);
 	}
 	return rc != 0 ? rc

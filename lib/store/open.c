@@ -19,7 +19,10 @@ open_check_superblock(const struct lwckv_store *store, const struct superblock *
 	}
 	if (spdk_uuid_parse(&wanted, store->uuid) == 0 &&
 	    spdk_uuid_compare(&wanted, &superblock->head.uuid) != 0) {
-		return fail(-ENODEV, "the store on bdev '%s' is not %s", name, store->uuid);
+		return fail(-ENODEV,
+			    "the store on bdev '%s' is not %s: leave uuid out to open it, and save "
+			    "the configuration again",
+			    name, store->uuid);
 	}
 	if (!geometry_is_sane(&superblock->geometry)) {
 		return fail(-EBADMSG, "the superblock on bdev '%s' is damaged", name);
@@ -144,7 +147,7 @@ open_match_label(struct flow *flow)
 
 /* PM is stamped before the device at an open, and after it at a commit. A crash may come between.
  */
-static int
+int
 open_match_pm(struct lwckv_store *store)
 {
 	const struct manifest_state *device = &store->manifest.state;
@@ -164,8 +167,12 @@ open_match_pm(struct lwckv_store *store)
 	    pm_is_alone(pm)) {
 		return fail(-ESTALE, "the PM file '%s' belongs to another store", pm->path);
 	}
-	if (pm->superblock.id != device->pm_id || pm->state.commit + 1 < device->commit ||
-	    pm->state.epoch < device->epoch) {
+	if (pm->superblock.id != device->pm_id) {
+		return fail(-ESTALE,
+			    "a rebuild has parted the PM file '%s' from the store on bdev '%s'",
+			    pm->path, store->opts.bdev_name);
+	}
+	if (pm->state.commit + 1 < device->commit || pm->state.epoch < device->epoch) {
 		return fail(-ESTALE, "the PM file '%s' is older than the store on bdev '%s'",
 			    pm->path, store->opts.bdev_name);
 	}

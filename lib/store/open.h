@@ -65,6 +65,9 @@ void open_format_pm(struct lwckv_store *store);
 /* Sets up the manifest of a store without a device, from its PM. */
 int open_init_alone(struct lwckv_store *store, const struct spdk_uuid *uuid, uint64_t pm_bytes);
 
+/* Loads the PM file's state, and checks that it goes with the loaded manifest. */
+int open_match_pm(struct lwckv_store *store);
+
 int create_check_pm_size(uint64_t bytes);
 
 /* A step, and what follows it. Both need the manifest loaded. */

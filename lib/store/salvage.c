@@ -19,13 +19,13 @@ salvage_advise(const struct lwckv_store *store, int rc)
 {
 	if (salvage_is_whole(store)) {
 		return fail(rc,
-			    "%s. The device holds everything: open with rebuild_pm to make a new "
-			    "PM file",
+			    "%s. The device holds everything that the store had at its last close: "
+			    "open with rebuild_pm to make a new PM file",
 			    cause_get());
 	}
 	return fail(rc,
-		    "%s. Use the right PM file; or open with rebuild_pm and accept_data_loss, and "
-		    "lose the writes since the last flush",
+		    "%s. Check the path and its mount; or open with rebuild_pm and "
+		    "accept_data_loss, and lose the writes since the last flush",
 		    cause_get());
 }
 
@@ -41,11 +41,15 @@ salvage_allocate_pm(struct flow *flow)
 		return STEP_NEXT;
 	}
 	if (!salvage_is_whole(store) && !opts->accept_data_loss) {
-		return fail(
-			-ESTALE,
-			"the store on bdev '%s' was not closed with a flush, so rebuild_pm "
-			"would lose the writes that are only in PM: pass accept_data_loss to go on",
-			store->opts.bdev_name);
+		const char *advice = open_match_pm(store) == 0
+					     ? "they are in this PM file, so open without "
+					       "rebuild_pm, or pass accept_data_loss to erase them"
+					     : "pass accept_data_loss to go on";
+
+		return fail(-ESTALE,
+			    "the store on bdev '%s' was not closed with a flush, so rebuild_pm "
+			    "would lose the writes that are only in PM: %s",
+			    store->opts.bdev_name, advice);
 	}
 	if (!pm_is_blank(pm)) {
 		/* Whatever else is wrong with the file, an intact superblock says whose it is. */

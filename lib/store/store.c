@@ -55,7 +55,8 @@ store_list(struct lwckv_store *store)
 	pthread_mutex_unlock(&g_stores_lock);
 	if (other != NULL) {
 		return fail(-EBUSY,
-			    "a store named '%s' is already open: close it, or use another name",
+			    "a store named '%s' is already open, or has failed: close it first, or "
+			    "use another name",
 			    store->opts.name);
 	}
 	return 0;

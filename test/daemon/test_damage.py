@@ -161,7 +161,8 @@ def test_a_cleanly_closed_store_opens_from_its_device_alone(daemon):
     assert dict(store.scan()) == RECORDS and os.path.getsize(daemon.pm) == old.stat().st_size
     assert b"No damage" in daemon.cli("verify").stdout
     daemon.call("lwckv_close_store", name="default")
-    assert daemon.error("lwckv_open_store", **{**elsewhere, "pm_path": str(old)})[0] == ESTALE
+    code, message = daemon.error("lwckv_open_store", **{**elsewhere, "pm_path": str(old)})
+    assert code == ESTALE and "a rebuild has parted" in message
 
 
 def test_losing_writes_must_be_accepted(daemon):
@@ -171,7 +172,10 @@ def test_losing_writes_must_be_accepted(daemon):
     daemon.start()
     daemon.add_bdev()
     code, message = daemon.error("lwckv_open_store", **daemon.devices(), rebuild_pm=True)
-    assert code == ESTALE and "accept_data_loss" in message
+    assert code == ESTALE and "accept_data_loss" in message and "without rebuild_pm" in message
+    mistyped = {**daemon.devices(), "pm_path": f"{daemon.pm}x"}
+    code, message = daemon.error("lwckv_open_store", **mistyped, rebuild_pm=True)
+    assert code == ESTALE and "accept_data_loss" in message and "without rebuild_pm" not in message
     store = reopen(daemon, rebuild_pm=True, accept_data_loss=True, pm_size_mb=32)
     assert dict(store.scan()) == RECORDS and store.write(b"k", b"") > version
 
