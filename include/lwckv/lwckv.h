@@ -31,6 +31,11 @@
 extern "C" {
 #endif
 
+/** The release that this header belongs to. */
+#define LWCKV_VERSION_MAJOR 1
+#define LWCKV_VERSION_MINOR 0
+#define LWCKV_VERSION_PATCH 0
+
 /** Keys are 1 to this many arbitrary bytes, and are ordered by memcmp(). */
 #define LWCKV_KEY_BYTES_MAX 4096U
 /** No store takes a longer value. lwckv_store_info has each store's own limit. */
@@ -150,7 +155,8 @@ struct lwckv_store_opts {
 	/**
 	 * Open only: make a new PM file, and open from the bdev alone. Unless the store was closed
 	 * with a flush, this needs accept_data_loss: each key range then holds a prefix of its
-	 * writes.
+	 * writes. It erases the store's file at pm_path, even an intact one, and no earlier PM file
+	 * opens the store again.
 	 */
 	bool rebuild_pm;
 	/** Without rebuild_pm: go on with what is left of a PM file that has lost records. */
@@ -195,7 +201,11 @@ typedef void (*lwckv_plan_fn)(void *cb_arg, const struct lwckv_plan *plan, int r
 /** A dry run of lwckv_create_store(). It writes nothing, so it cannot tell if the PM file fits. */
 int lwckv_plan_store(const struct lwckv_store_opts *opts, lwckv_plan_fn cb_fn, void *cb_arg);
 
-/** Recovers and opens a store. -ESTALE if the PM file and the bdev do not belong together. */
+/**
+ * Recovers and opens a store. It ignores the fields that are for a create, so one struct can serve
+ * both. -ESTALE if the PM file and the bdev do not belong together. -ENODEV if the bdev, its store
+ * or the PM file is missing: lwckv_probe() tells which.
+ */
 int lwckv_open_store(const struct lwckv_store_opts *opts, lwckv_open_fn cb_fn, void *cb_arg);
 
 struct lwckv_close_opts {
@@ -503,6 +513,7 @@ struct lwckv_result {
 	uint64_t snapshot;
 };
 
+/** \param result Never NULL, even after an error. */
 typedef void (*lwckv_op_fn)(void *cb_arg, int rc, const struct lwckv_result *result);
 
 struct lwckv_write_opts {
@@ -694,7 +705,8 @@ int lwckv_scan(struct lwckv_channel *channel, struct lwckv_item *items, uint32_t
 struct lwckv_iterator;
 
 /**
- * It belongs to the channel's thread, and copies the options and their keys.
+ * It belongs to the channel's thread, and copies the options and their keys. It stays valid until
+ * it is freed, even if the channel is put or the store is closed first.
  *
  * \return NULL if they are wrong, or there is no memory.
  */
@@ -705,8 +717,9 @@ struct lwckv_iterator *lwckv_iterator_create(struct lwckv_channel *channel,
 void lwckv_iterator_free(struct lwckv_iterator *iterator);
 
 /**
- * Takes the next page, with a `count` of 0 at the end. One at a time. Without a snapshot in the
- * options, the first takes the moment. Once that expires, every fill gets -ETIME.
+ * Takes the next page. The last lacks `more`, and fills after it have a `count` of 0. One at a
+ * time. Without a snapshot in the options, the first takes the moment. Once that expires, every
+ * fill gets -ETIME.
  */
 int lwckv_iterator_fill(struct lwckv_iterator *iterator, lwckv_op_fn cb_fn, void *cb_arg);
 

@@ -5,7 +5,9 @@ test/frozen/liblwckv.abi describes the release. LWCKV_RECORD=1 replaces it by a 
 
 import copy
 import os
+import re
 import subprocess
+import tomllib
 from xml.etree import ElementTree
 
 import pytest
@@ -80,3 +82,9 @@ def test_a_break_is_noticed(described, tmp_path, path, attribute, value, harmles
     changed = ElementTree.fromstring(described)
     changed.find(f".//{path}").set(attribute, value)
     assert (breaks(ElementTree.fromstring(described), changed, tmp_path) == "") == harmless
+
+
+def test_the_header_has_the_version_of_the_packages():
+    header = (TOP / "include/lwckv/lwckv.h").read_text()
+    version = ".".join(re.findall(r"#define LWCKV_VERSION_\w+ (\d+)", header))
+    assert version == tomllib.loads((TOP / "pyproject.toml").read_text())["project"]["version"]
