@@ -85,6 +85,7 @@ def _add_data_commands(sub: Any) -> None:
     _with_keys(get).add_argument("key")
     get.add_argument("--offset", type=_count, help="start at this byte")
     get.add_argument("--length", type=_count, help="at most this many bytes")
+    get.add_argument("--raw", action="store_true", help="apply --encoding to the key alone")
 
     delete = _command(sub, commands.delete, "delete a key, or a range of keys")
     _with_keys(delete, bounds=True).add_argument("key", nargs="?")

@@ -64,7 +64,7 @@ def get(store: Store, args: Namespace) -> None:
     value = store.get(key, **_given(args, ("offset", "length")))
     if value is None:
         raise ValueError(f"there is no key {quoted(key)}")
-    if args.encoding != "utf8":
+    if args.encoding != "utf8" and not args.raw:
         print(displayed(value, args.encoding))
     elif sys.stdout.isatty():
         print("\n".join(map(printable, value.removesuffix(b"\n").split(b"\n"))))

@@ -17,7 +17,11 @@ LINE_CHARS_MAX = 7 * VALUE_BYTES_MAX
 # UTF-32's little-endian mark starts like UTF-16's, so it comes first.
 _WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _NOT_TEXT = {
-    (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ"): "compressed: unpack it into 'lwckv import -'",
+    (
+        b"\x1f\x8b",
+        b"\x28\xb5\x2f\xfd",
+        b"\xfd7zXZ",
+    ): "compressed: pipe it, unpacked, into an import of '-'",
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a workbook or an archive: save it as CSV, or unpack it",
 }
 _UNDECODED = re.compile("[\udc00-\udcff]")

@@ -26,6 +26,7 @@ def keys(daemon, prefix):
 def test_put_get_delete(shared):
     shared.cli("put", b"bytes\xff", "0123456789")
     assert shared.cli("get", b"bytes\xff", "--offset", "7", "--length", "2").stdout == b"78"
+    assert shared.cli("get", "-e", "hex", "--raw", b"bytes\xff".hex()).stdout == b"0123456789"
     shared.cli("delete", "-e", "hex", b"bytes\xff".hex())
     assert b"no key 'bytes\\xff'" in shared.cli("get", b"bytes\xff", status=1).stderr
     assert b"keys are 1 to 4096" in shared.cli("put", "k" * 40000, "v", status=1).stderr
