@@ -2,6 +2,7 @@
 # make run    serves a store on local files
 # make sim    runs the simulator of power loss and bad media for long
 # make test-vm   runs the tests on emulated ZNS, SMR and NVDIMMs
+# make vm-shell  gives a shell in that emulated machine
 # make coverage  says how much of lib/ the tests run
 # make soak   runs the daemon, nearly full, for an hour
 # make fuzz   runs the fuzzers
@@ -46,8 +47,8 @@ FIO_DIR = $(shell mk/fio.sh path)
 endif
 export FIO_DIR
 
-.PHONY: all setup run parts install deb test test-build vm-build test-vm coverage sim fuzz mutate \
-	soak peers bench bench-table lint format clean
+.PHONY: all setup run parts install deb test test-build vm-build test-vm vm-shell coverage sim fuzz \
+	mutate soak peers bench bench-table lint format clean
 
 all: setup
 	@mk/layers.sh
@@ -60,6 +61,7 @@ PACKAGES_vm-build := test vm
 PACKAGES_lint := lint
 PACKAGES_test := $(PACKAGES_test-build) $(PACKAGES_vm-build) $(PACKAGES_lint)
 PACKAGES_test-vm := $(PACKAGES_vm-build)
+PACKAGES_vm-shell := vm
 PACKAGES_coverage := $(PACKAGES_test-build) coverage
 PACKAGES_fuzz := fuzz
 PACKAGES_soak := test
@@ -95,6 +97,9 @@ test: test-build vm-build lint
 
 test-vm: vm-build
 	@test/vm/run.sh long
+
+vm-shell: all
+	@test/vm/run.sh shell
 
 coverage: test-build
 	@$(BUILD) VARIANT=coverage all tests

@@ -1,11 +1,21 @@
 #!/usr/bin/env bash
 # Boots an emulated machine with ZNS, SMR and NVDIMMs, and runs test/vm there with the real drivers.
-# usage: run.sh short|long [PYTEST ARGUMENT ...]
+# With `shell` it gives a root shell there instead.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-readonly form=$1
+readonly form=${1:-}
+case $form in
+short) seconds=900 ;;
+long) seconds=7200 ;;
+shell) seconds=0 ;;
+*)
+	echo "usage: $0 short|long [PYTEST ARGUMENT ...], or $0 shell" >&2
+	exit 2
+	;;
+esac
 shift
+[[ $form == shell ]] || exec </dev/null
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/lwckv
 package=$(apt-cache depends linux-image-amd64 | awk '/Depends: linux-image-[0-9]/ { print $2; exit }')
 version=${package#linux-image-}
@@ -45,9 +55,10 @@ truncate -s 384M "$work/zns"
 truncate -s 192M "$work/pm0" "$work/pm1"
 
 # Writes are at most 128 KiB, so that longer ones go as zone appends.
-timeout "$([[ $form == short ]] && echo 900 || echo 7200)" qemu-system-x86_64 \
+timeout --foreground $seconds qemu-system-x86_64 \
 	-accel tcg -cpu max -smp 2 -machine q35,nvdimm=on,kernel-irqchip=split -m 3G,slots=2,maxmem=8G \
-	-nic none -display none -monitor none -serial stdio -no-reboot \
+	-nic none -display none -monitor none -no-reboot \
+	-chardev stdio,id=console,signal=off -serial chardev:console \
 	-kernel "$kernel/boot/vmlinuz-$version" -initrd "$work/initrd" \
 	-append "console=ttyS0 quiet loglevel=1 panic=-1 intel_iommu=on mitigations=off hugepages=320" \
 	-device intel-iommu,intremap=on,caching-mode=on,aw-bits=48 \
@@ -58,8 +69,9 @@ timeout "$([[ $form == short ]] && echo 900 || echo 7200)" qemu-system-x86_64 \
 	-object "memory-backend-file,id=pm0,share=on,mem-path=$work/pm0,size=192M,align=2M" -device nvdimm,memdev=pm0 \
 	-object "memory-backend-file,id=pm1,share=on,mem-path=$work/pm1,size=192M,align=2M" -device nvdimm,memdev=pm1 \
 	-trace 'pci_nvme_err_*zone*' -trace 'pci_nvme_err_*write*' -trace 'pci_nvme_err_insuff*' \
-	-trace 'pci_nvme_err_append*' -trace pci_nvme_flush_ns -D "$work/trace" </dev/null | tee "$work/console"
+	-trace 'pci_nvme_err_append*' -trace pci_nvme_flush_ns -D "$work/trace" | tee "$work/console"
 
+[[ $form != shell ]] || exit 0
 grep -q '^guest status 0' "$work/console"
 if grep pci_nvme_err "$work/trace"; then
 	echo "The ZNS drive has refused commands for breaking zone rules." >&2
