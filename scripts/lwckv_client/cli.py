@@ -3,6 +3,7 @@
 
 import argparse
 import contextlib
+import functools
 import io
 import os
 import signal
@@ -19,6 +20,7 @@ DEFAULT_SOCKET = "/var/tmp/spdk.sock"
 WATCH_SECONDS_MAX = 86400
 
 Parser = argparse.ArgumentParser
+StoreCommand = Callable[[Store, argparse.Namespace], None]
 
 
 def _count(text: str) -> int:
@@ -56,11 +58,14 @@ def _columns(text: str) -> tuple[str, str]:
     return key, value
 
 
-def _command(
-    subparsers: Any, run: Callable[[Store, argparse.Namespace], None], text: str
-) -> Parser:
+def _on_store(run: StoreCommand, args: argparse.Namespace) -> None:
+    with contextlib.closing(Connection(args.socket)) as connection:
+        run(Store(connection, args.store, wait=run != commands.stats_), args)
+
+
+def _command(subparsers: Any, run: StoreCommand, text: str) -> Parser:
     parser: Parser = subparsers.add_parser(run.__name__.rstrip("_"), help=text, description=text)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=functools.partial(_on_store, run))
     return parser
 
 
@@ -125,6 +130,11 @@ def _add_transfer_commands(sub: Any) -> None:
         help="how long the snapshot outlives an export that is killed (%(default)s)",
     )
 
+    text = "say whether a backup is whole; this needs no daemon"
+    check = sub.add_parser("check-backup", help=text, description=text)
+    check.add_argument("path", help="- is standard input")
+    check.set_defaults(run=commands.check_backup)
+
 
 def _add_operator_commands(sub: Any) -> None:
     stats = _command(sub, commands.stats_, "show the store's state and figures")
@@ -183,8 +193,7 @@ def main() -> int:
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     try:
-        with contextlib.closing(Connection(args.socket)) as connection:
-            args.run(Store(connection, args.store, wait=args.run != commands.stats_), args)
+        args.run(args)
         sys.stdout.flush()
     except (BrokenPipeError, KeyboardInterrupt) as error:
         # The reader has left, or may have stalled. Keep the interpreter from flushing to it.

@@ -122,6 +122,13 @@ def import_(store: Store, args: Namespace) -> None:
     _report("Imported", count, skipped)
 
 
+def check_backup(args: Namespace) -> None:
+    with open(0 if args.path == "-" else args.path, "rb") as file:
+        items = formats.read(file, formats.Reading(formats.of_path(args.path)), terminal.say)
+        count = sum(1 for _ in backup.checked(items, required=True))
+    print(f"The backup is whole, with {count} records")
+
+
 def _metered(
     records: exporting.Records, advance: Callable[[int], object]
 ) -> Iterator[tuple[bytes, bytes]]:

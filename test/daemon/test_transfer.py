@@ -148,6 +148,29 @@ def test_a_cut_backup_stores_nothing_from_a_file_and_is_named_from_a_pipe(shared
     assert stored(shared, b"saved/") == {b"saved/0": b"value", b"saved/1": b"value"}
 
 
+@pytest.mark.parametrize("kind", ["jsonl", "csv", "tsv"])
+def test_a_backup_is_checked_without_a_daemon(shared, tmp_path, kind):
+    def check(*arguments, **options):
+        return shared.cli("-s", tmp_path / "nobody.sock", "check-backup", *arguments, **options)
+
+    for key, value in (b"checked/a", b"one, two"), (b"checked/\xff", b"\x00\n"):
+        shared.store().write(key, value)
+    path = tmp_path / f"backup.{kind}"
+    shared.cli("export", path, "--backup", "--prefix", "checked/")
+    whole = path.read_bytes()
+    for done in check(path), check("-", stdin=whole):
+        assert done.stdout == b"The backup is whole, with 2 records\n"
+    for damaged, cause in (
+        (whole[: whole.rindex(b"\n", 0, -1) + 1], b"no trailer follows"),
+        (whole.replace(b"one", b"owe"), b"checksum"),
+        (shared.cli("export", "-", "--format", kind, "--prefix", "checked/").stdout, b"no backup"),
+        (b"", b"no header"),
+    ):
+        done = check("-", stdin=damaged, status=1)
+        assert cause in done.stderr and not done.stdout
+    assert b"Is a directory" in check(tmp_path, status=1).stderr
+
+
 def test_a_tree_comes_back_and_what_is_no_regular_file_is_named(shared, tmp_path):
     rng, tree = random.Random(1), tmp_path / "in" / "tree"
     (tree / "deep" / "empty").mkdir(parents=True)
