@@ -232,7 +232,7 @@ def test_the_manual_has_what_help_has(prefix, program):
     usage = shell(prefix, f"{program} --help")
     wanted = re.findall(r"^ {1,5}(?:-\w, )?(--[\w-]+)", usage, re.MULTILINE)
     if program in ("lwckv", "lwckv-rpc"):
-        commands = re.findall(r"^    (\w+)", usage, re.MULTILINE)
+        commands = re.findall(r"^    (\w[\w-]*)", usage, re.MULTILINE)
         wanted += [name for name in commands if program == "lwckv" or name.startswith("lwckv_")]
     assert len(wanted) > 8 and set(wanted) <= set(words)
     assert not [word for word in words if re.search("@[A-Z]+@", word)]
