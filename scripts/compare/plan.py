@@ -108,9 +108,9 @@ class Row:
         return BANDWIDTH if self.job == FILL else RATE
 
 
-def _sized(stage: Stage, size: str, peer: str) -> list[Row]:
+def _sized(stage: Stage, size: str, *peers: str) -> list[Row]:
     return [
-        Row(f"{name}-{stage.name}", f"`{job.workload}`, {size} values", stage, job, quick=(peer,))
+        Row(f"{name}-{stage.name}", f"`{job.workload}`, {size} values", stage, job, quick=peers)
         for name, job in (("fill", FILL), ("read", READ))
     ]
 
@@ -140,8 +140,9 @@ ROWS = (
     Row("scan-16k", "`scan` of 100, 16 KiB values, against blob files", LARGE, SCAN, Target(2)),
     *map(_ycsb, "abcdef"),
     *_sized(TINY, "100 B", UNIVERSAL),
-    *_sized(PAGE, "4 KiB", BLOB),
-    *_sized(HUGE, "64 KiB", BLOB),
+    # Blob files fill fastest with these values, but are the slowest to read.
+    *_sized(PAGE, "4 KiB", UNIVERSAL, BLOB),
+    *_sized(HUGE, "64 KiB", UNIVERSAL, BLOB),
     Row("fill-synced", "`fillrandom`, PM in a synced file", SYNCED, FILL, Target()),
     Row("fill-tenfold", "`fillrandom`, tenfold", TENFOLD, FILL, Target(of_tenth=0.5)),
     Row(

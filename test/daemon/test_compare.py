@@ -33,6 +33,15 @@ def test_a_tiny_run_makes_the_table_and_the_plots(folder, tmpfs):
     assert "records 3000, not 4000" in compare(*options, "--records=4000").stderr
 
 
+@needs_rocksdb
+def test_a_quick_run_does_not_judge_large_gets_by_blob_files_alone(folder, tmpfs):
+    options = [f"--out={folder}", f"--dir={folder}", f"--pm-dir={tmpfs}", "--records=3000"]
+    options += ["--quick=1", "--seconds=0.05", "--rows=read-4k", "--engines=rocksdb,*sal,lwckv"]
+    done = compare(*options)
+    assert done.returncode == 0, done.stderr
+    assert [row[1].split()[1] for row in rows(folder).values() if row[1]][-1] == "(universal,"
+
+
 def test_a_partial_run_gives_the_latest_medians_against_the_best_peer(folder):
     def samples(job, engine, rates, way="", started="now"):
         for number, rate in enumerate(rates):
