@@ -140,7 +140,7 @@ ROWS = (
     Row("scan-16k", "`scan` of 100, 16 KiB values, against blob files", LARGE, SCAN, Target(2)),
     *map(_ycsb, "abcdef"),
     *_sized(TINY, "100 B", UNIVERSAL),
-    # Blob files fill fastest with these values, but are the slowest to read.
+    # Blob files are meant for such values, but the universal mode reads them faster.
     *_sized(PAGE, "4 KiB", UNIVERSAL, BLOB),
     *_sized(HUGE, "64 KiB", UNIVERSAL, BLOB),
     Row("fill-synced", "`fillrandom`, PM in a synced file", SYNCED, FILL, Target()),
