@@ -181,6 +181,10 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
     "lwckv_cancel_job": ("Stop a job", [NAME, _arg("job", type=int)]),
     "lwckv_sync": ("Make earlier nosync writes durable", [NAME]),
     "lwckv_flush": ("Move everything written so far to the bdev", [NAME]),
+    "lwckv_advance_version": (
+        "Give every later write a version above this one",
+        [NAME, _arg("version", type=int)],
+    ),
     "lwckv_open_batch": ("Start a staged batch", [NAME]),
     "lwckv_add_to_batch": ("Add to a staged batch", [NAME, BATCH, OPS, ENCODING]),
     "lwckv_commit_batch": ("Apply a staged batch", [NAME, BATCH, *WRITE]),

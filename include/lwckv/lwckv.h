@@ -799,6 +799,17 @@ int lwckv_sync(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg);
  * none. */
 int lwckv_flush(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg);
 
+/** The greatest version that lwckv_advance_version() takes. */
+#define LWCKV_ADVANCE_VERSION_MAX (1ULL << 62)
+
+/**
+ * Gives every later write a version above this one, after a crash or a rebuild of PM too. A restore
+ * calls it first, so that no version of the lost store is issued again. Writes wait meanwhile. It
+ * does nothing if the store is past it.
+ */
+int lwckv_advance_version(struct lwckv_channel *channel, uint64_t version, lwckv_op_fn cb_fn,
+			  void *cb_arg);
+
 #ifdef __cplusplus
 }
 #endif

@@ -35,6 +35,11 @@ commit_sync_runs(struct flow *flow)
 			last_seq = spdk_max(last_seq, job->plan.runs[i]->summary.newest_seq);
 		}
 	}
+	/* Recovery keeps no record across a gap in the numbers, so all must be below the new mark.
+	 */
+	if (compactor->commit.advance_seq > buffer->written.seq) {
+		last_seq = buffer->written.seq;
+	}
 	buffer_want_durable(buffer, last_seq);
 	return buffer->durable.seq >= last_seq ? STEP_NEXT : STEP_BLOCKED;
 }
@@ -45,9 +50,14 @@ commit_write(struct flow *flow)
 	struct compactor *compactor = compactor_of(flow);
 	struct manifest_state *state = &compactor->manifest->state;
 	struct commit *commit = &compactor->commit;
-	const struct buffer *buffer = compactor->buffer;
+	struct buffer *buffer = compactor->buffer;
 	const struct run *run;
 	const struct job *job;
+
+	if (commit->advance_seq > buffer->written.seq) {
+		assert(buffer->durable.seq == buffer->written.seq);
+		buffer->written.seq = buffer->durable.seq = commit->advance_seq;
+	}
 
 	/* A journal has no earlier commits. */
 	edit_erasures(&commit->edit, compactor->shape->erasures,
@@ -125,6 +135,9 @@ commit_apply(struct flow *flow)
 		rc = job->plan.kind == JOB_LAZY_COPY && rc == 0 ? lazy_copy_adopt(job) : rc;
 	}
 	compactor->counters.commits++;
+	if (compactor->commit.advance_seq <= compactor->manifest->state.durable_seq) {
+		compactor->commit.advance_seq = 0;
+	}
 	compactor->debt = plan_debt(compactor->shape);
 	manifest_reserve(compactor->manifest, 0);
 	return rc != 0 ? rc : compactor_repartition(compactor);
@@ -210,10 +223,10 @@ commit_poll(struct compactor *compactor)
 {
 	struct commit *commit = &compactor->commit;
 	uint32_t waiting = 0;
-	bool awaited = false;
+	bool awaited = commit->advance_seq != 0 && compactor->rc == 0 && !compactor->paused;
 	const struct job *job;
 
-	if (commit->running || STAILQ_EMPTY(&commit->waiting)) {
+	if (commit->running || (STAILQ_EMPTY(&commit->waiting) && !awaited)) {
 		return;
 	}
 	STAILQ_FOREACH(job, &commit->waiting, link) {

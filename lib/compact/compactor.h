@@ -58,6 +58,8 @@ struct commit {
 	uint32_t flags;
 	struct edit edit;
 	uint64_t sync_ticket;
+	/* Not 0: the next commit moves the sequence number on to this, and writes wait for that. */
+	uint64_t advance_seq;
 };
 
 struct compactor {

@@ -141,3 +141,29 @@ rpc_flush(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json
 	return rpc_await(request, json, lwckv_flush, error);
 }
 RPC_METHOD(flush)
+
+static int
+rpc_advance_version(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+		    struct rpc_error *error)
+{
+	struct advance_params {
+		char name[PATH_MAX];
+		uint64_t version;
+	} params;
+	static const struct param table[] = {PARAM_REQUIRED(struct advance_params, name, NAME),
+					     PARAM_REQUIRED(struct advance_params, version, UINT64),
+					     {}};
+	struct lwckv_store *store;
+	int rc = params_decode(json, table, &params, error);
+
+	if (rc == 0 && (rc = rpc_find_store(params.name, &store, error)) == 0) {
+		struct lwckv_channel *channel = lwckv_get_channel(store);
+
+		rc = rpc_called(
+			lwckv_advance_version(channel, params.version, rpc_send_version, request),
+			error);
+		lwckv_put_channel(channel);
+	}
+	return rc;
+}
+RPC_METHOD(advance_version)

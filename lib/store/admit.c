@@ -191,7 +191,8 @@ admit_write(struct op *op)
 	const struct op_write *write = &op->write;
 	int rc;
 
-	if (store->pace.credit_bytes < 0 && store->compactor.rc == 0) {
+	if ((store->pace.credit_bytes < 0 || store->compactor.commit.advance_seq != 0) &&
+	    store->compactor.rc == 0) {
 		return STEP_BLOCKED;
 	}
 	if (write->orders == 0) {

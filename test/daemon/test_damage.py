@@ -4,7 +4,7 @@ import hashlib
 import os
 import random
 import shutil
-from errno import EBADMSG, EEXIST, EIO, ENODEV, EROFS, ESTALE
+from errno import E2BIG, EBADMSG, EEXIST, EIO, ENODEV, EROFS, ESTALE
 
 import pytest
 from lwckv_client import jobs
@@ -178,6 +178,20 @@ def test_losing_writes_must_be_accepted(daemon):
     assert code == ESTALE and "accept_data_loss" in message and "without rebuild_pm" not in message
     store = reopen(daemon, rebuild_pm=True, accept_data_loss=True, pm_size_mb=32)
     assert dict(store.scan()) == RECORDS and store.write(b"k", b"") > version
+
+
+def test_an_advanced_version_outlasts_a_crash_and_the_pm_file(daemon):
+    store, far = daemon.create(), 2**62
+    store.write(b"before", b"")
+    assert store.call("lwckv_advance_version", version=far) == {"version": far}
+    assert store.call("lwckv_advance_version", version=5) == {"version": far}
+    assert daemon.error("lwckv_advance_version", name="default", version=far + 1)[0] == E2BIG
+    assert store.write(b"after", b"") == far + 1
+    daemon.kill()
+    assert dict(daemon.restart().scan()) == {b"after": b"", b"before": b""}
+    daemon.call("lwckv_close_store", name="default", flush=False)
+    daemon.pm.unlink()
+    assert reopen(daemon, rebuild_pm=True, accept_data_loss=True).write(b"k", b"") > far + 1
 
 
 def test_a_read_only_open_recovers_and_writes_nothing(daemon):

@@ -58,6 +58,7 @@ def write(call):
     call("abort_batch", batch=call("open_batch")["batch"])
     call("sync")
     call("flush")
+    call("advance_version", version=1000)
 
 
 def read(call):

@@ -15,6 +15,9 @@ ending_lose_pm(void)
 {
 	scenario_work(500);
 	trial_flush();
+	if (world_dice(2)) {
+		trial_advance_version();
+	}
 	g_trial.options.durable_on_device = world_dice(2);
 	lwckv_set_options(g_trial.store, &g_trial.options);
 	world_plan(POWER_LOSS, 1 + world_dice(500));

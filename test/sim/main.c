@@ -95,6 +95,7 @@ static const struct {
 	size_t offset;
 } g_counts[] = {
 	COUNT(recoveries, "recoveries checked"),
+	COUNT(advances, "versions advanced"),
 	TOTAL(seals, "seals"),
 	TOTAL(pmtable_merges, "zero-copy merges"),
 	TOTAL(filters_ored, "of them with ORed filters"),

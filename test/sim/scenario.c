@@ -32,6 +32,12 @@ episode(void)
 	bool ends_in_order = world_dice(8) == 0;
 
 	world_plan(trial_any_mishap(), 1 + world_dice(world_dice(2) ? 60 : 1500));
+	if (world_dice(20) == 0) {
+		scenario_work(world_dice(50));
+		if (!g_world.crashed && !g_trial.driver.stopped) {
+			trial_advance_version();
+		}
+	}
 	scenario_work(ends_in_order ? 300 : 2000);
 	if (ends_in_order && !g_world.crashed && !g_trial.driver.stopped) {
 		if (world_dice(2)) {

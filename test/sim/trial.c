@@ -226,6 +226,22 @@ trial_flush(void)
 }
 
 void
+trial_advance_version(void)
+{
+	struct driver *driver = &g_trial.driver;
+	uint64_t version = driver->model.last_version + (1ULL << (20 + world_dice(36)));
+	int rc = trial_wait(lwckv_advance_version(driver->channel, version, trial_done, NULL));
+
+	REQUIRE(rc == 0 || trial_disturbed(), "%s", lwckv_last_error());
+	driver->stopped |= rc != 0;
+	if (rc == 0 && !g_world.crashed) {
+		driver->acknowledged = driver->synced = driver->durable = version;
+		driver->model.last_version = version;
+		g_trial.counts.advances++;
+	}
+}
+
+void
 world_on_mishap(void)
 {
 	g_trial.driver.deaf = g_world.crashed;

@@ -15,6 +15,7 @@ struct trial_counts {
 	struct lwckv_stats totals;
 	uint64_t deeds[DEEDS];
 	uint64_t recoveries;
+	uint64_t advances;
 	uint64_t refused_gets;
 	uint64_t lost_ranges;
 	uint64_t stops_for_pm;
@@ -51,6 +52,9 @@ void trial_end(void);
 int trial_open(void);
 int trial_close(bool flush);
 int trial_flush(void);
+
+/* With nothing in flight: moves the version far ahead. A mishap may come in the way. */
+void trial_advance_version(void);
 
 /* Runs operations, until that many are done or a crash or a failed write stops them. */
 void trial_work(uint32_t ops);

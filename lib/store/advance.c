@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Moves the version on, for a restore. A commit makes the jump, so that the device knows of it. */
+
+#include "store/op.h"
+
+static int
+advance_await_commit(struct flow *flow)
+{
+	const struct compactor *compactor = &op_of(flow)->store->compactor;
+	int rc = compactor_check(compactor);
+
+	return rc == 0 && compactor->commit.advance_seq != 0 ? STEP_BLOCKED : rc;
+}
+
+static const struct step g_advance_steps[] = {
+	{"wait for the commit", advance_await_commit},
+	{},
+};
+
+static int
+advance_start(struct op *op, const struct call *call)
+{
+	struct commit *commit = &op->store->compactor.commit;
+	uint64_t written_seq = op->store->buffer.written.seq;
+
+	if (call->number > written_seq) {
+		commit->advance_seq = spdk_max(commit->advance_seq, call->number);
+	}
+	op->sync_seq = op->result.version = spdk_max(written_seq, call->number);
+	flow_start(&op->flow, &op->store->queue, g_advance_steps, op_flow_done);
+	return 0;
+}
+
+int
+lwckv_advance_version(struct lwckv_channel *channel, uint64_t version, lwckv_op_fn cb_fn,
+		      void *cb_arg)
+{
+	if (version > LWCKV_ADVANCE_VERSION_MAX) {
+		return fail(-E2BIG, "the version is over the limit of %llu",
+			    LWCKV_ADVANCE_VERSION_MAX);
+	}
+	return channel_call(channel,
+			    &(struct call){advance_start, true, cb_fn, cb_arg, .number = version});
+}
