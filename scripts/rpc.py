@@ -27,6 +27,9 @@ def spdk_client() -> ModuleType:
 
 
 def main() -> None:
+    # JSON is UTF-8, and in the C locale Python would take no argument or input for that.
+    if sys.getfilesystemencoding() == "ascii":
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     client = spdk_client()
     socket = ["-s", os.environ["LWCKV_SOCKET"]] if "LWCKV_SOCKET" in os.environ else []
     sys.argv[1:1] = ["--plugin", "lwckv_rpc", *socket]

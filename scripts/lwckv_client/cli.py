@@ -44,15 +44,20 @@ def _charset(text: str) -> str:
     return text
 
 
+def _as_text(argument: str) -> str:
+    """Takes for UTF-8 the bytes of an argument that the locale could not decode."""
+    return argument.encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+
 def _separator(text: str) -> str:
-    text = "\t" if text in ("tab", r"\t") else text
+    text = "\t" if text in ("tab", r"\t") else _as_text(text)
     if len(text) != 1 or text in '"\r\n':
         raise argparse.ArgumentTypeError("one character, or 'tab', is expected")
     return text
 
 
 def _columns(text: str) -> tuple[str, str]:
-    key, _, value = text.partition(",")
+    key, _, value = _as_text(text).partition(",")
     if not key.strip() or not value.strip():
         raise argparse.ArgumentTypeError("two names with a comma between them are expected")
     return key, value
@@ -110,7 +115,7 @@ def _add_transfer_commands(sub: Any) -> None:
         parser.add_argument("--format", choices=formats.FORMATS, help="by default, from the path")
 
     load.add_argument("--backup", action="store_true", help="refuse a file that is no backup")
-    load.add_argument("--charset", type=_charset, help="such as cp1251 or shift_jis")
+    load.add_argument("--charset", type=_charset, help="if not UTF-8: cp1252, utf-16, ...")
     load.add_argument("--skip-lines", type=_count, metavar="N", help="pass over the first lines")
     tables = load.add_argument_group("for CSV and TSV, where the file itself does not tell")
     switch = argparse.BooleanOptionalAction
@@ -119,6 +124,7 @@ def _add_transfer_commands(sub: Any) -> None:
     tables.add_argument("--header", action=switch, help="whether the first row is one")
     tables.add_argument("--quotes", action=switch, help="whether quotes enclose cells")
     tables.add_argument("--trim", action=switch, help="whether to drop blanks around cells")
+    tables.add_argument("--escapes", action=switch, help=r"whether \n, \t, \\ and \xNN are escapes")
 
     _with_keys(save, bounds=True)
     save.add_argument("--backup", action="store_true", help="add a header and a counted trailer")
@@ -187,6 +193,7 @@ def make_parser() -> Parser:
 
 
 def main() -> int:
+    terminal.set_up_streams()
     args = make_parser().parse_args()
     # As with Ctrl-C, a snapshot is then released, a job cancelled, and half a file removed.
     for number in signal.SIGTERM, signal.SIGHUP:

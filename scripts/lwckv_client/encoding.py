@@ -3,13 +3,16 @@
 
 import base64
 import binascii
-import os
 import re
 
 ENCODINGS = ("utf8", "base64", "hex")
 
 _NOT_PLAIN = re.compile(r"[^ -\[\]-~]")
 _SHORT_ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t", "\\": r"\\"}
+# Those of printable(), and the \0 of jq and MySQL.
+ESCAPE = re.compile(r"\\(?:[nrt0\\]|x[0-9a-fA-F]{2})")
+_BACKSLASH = re.compile(rb"\\(?:x([0-9a-fA-F]{2})|(.?))", re.DOTALL)
+_UNESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"0": b"\0", b"\\": b"\\"}
 
 
 def decode(text: str, encoding: str, what: str) -> bytes:
@@ -47,6 +50,22 @@ def printable(data: bytes) -> str:
     return _NOT_PLAIN.sub(_escape, data.decode(errors="surrogateescape"))
 
 
+def _unescape(match: re.Match[bytes]) -> bytes:
+    digits, letter = match.groups()
+    if digits:
+        return binascii.unhexlify(digits)
+    if letter not in _UNESCAPED:
+        raise ValueError(
+            f"\\{printable(letter)} is no escape: if backslashes are data, pass --no-escapes"
+        )
+    return _UNESCAPED[letter]
+
+
+def unescaped(data: bytes) -> bytes:
+    """The reverse of printable(). Raises ValueError for a backslash that starts no escape."""
+    return _BACKSLASH.sub(_unescape, data)
+
+
 def displayed(data: bytes, encoding: str) -> str:
     """Any key or value, as one line of a listing."""
     return printable(data) if encoding == "utf8" else encode(data, encoding)
@@ -54,7 +73,8 @@ def displayed(data: bytes, encoding: str) -> str:
 
 def quoted(data: bytes | str) -> str:
     """For a message. Text from the command line may stand for bytes that are not UTF-8."""
-    return f"'{printable(os.fsencode(data))}'"
+    raw = data.encode(errors="surrogateescape") if isinstance(data, str) else data
+    return f"'{printable(raw)}'"
 
 
 def harmless(text: str) -> str:

@@ -2,13 +2,13 @@
 """Which format a path means, and the records of a file in it."""
 
 import io
+import itertools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from . import backup, jsonl, layout, table
+from . import backup, jsonl, layout, table, text
 from .records import BadLine, Item, Notify
-from .text import Text
 
 FORMATS = ("jsonl", "csv", "tsv", "dir")
 _EXTENSIONS = {
@@ -36,34 +36,30 @@ def of_path(path: str) -> str | None:
     return _EXTENSIONS.get(os.path.splitext(path)[1].lower())
 
 
-def _of_content(text: Text, hints: layout.Hints) -> str:
+def _of_content(source: Iterator[str], hints: layout.Hints) -> tuple[str, Iterator[str]]:
+    """The format, and the text from its start again."""
     if hints != layout.Hints(skip_lines=hints.skip_lines):
-        return "csv"
+        return "csv", source
     # Where one line tells, a slow pipe is not kept waiting for more.
-    if "".join(text.peek(hints.skip_lines + 1)[hints.skip_lines :]).startswith("{"):
-        return "jsonl"
-    sample = text.peek(hints.skip_lines + layout.TITLE_LINES_MAX)[hints.skip_lines :]
-    start = "".join(line[:100] for line in sample).lstrip()
-    if not start or start.startswith("{"):
-        return "jsonl"
+    head = list(itertools.islice(source, hints.skip_lines + 1))
+    if not "".join(head[hints.skip_lines :]).startswith(("{", "[{")):
+        head += itertools.islice(source, layout.TITLE_LINES_MAX - 1)
+    sample, source = head[hints.skip_lines :], itertools.chain(head, source)
+    start = "".join(line[:100].lstrip("\ufeff") for line in sample).lstrip()
+    if not start or start.startswith(("{", "[{")):
+        return "jsonl", source
     if start.startswith(f"#{backup.BEGIN}") or layout.has_header(sample):
-        return "csv"
+        return "csv", source
     if start.startswith("["):
-        return "jsonl"
+        return "jsonl", source
     raise BadLine(1, "it is not JSON, nor is there a header with 'key' and 'value': pass --format")
 
 
-def read(
-    file: io.BufferedIOBase,
-    how: Reading,
-    notify: Notify,
-    advance: Callable[[int], object] = lambda _: None,
-) -> Iterator[Item]:
+def read(file: io.BufferedReader, how: Reading, notify: Notify) -> Iterator[Item]:
     """Raises BadLine, after the items before that line."""
-    text = Text(file, how.charset, advance)
-    kind = how.format or _of_content(text, how.hints)
+    source = text.blanked(text.pieces(file, how.charset), how.hints.skip_lines)
+    kind, source = (how.format, source) if how.format else _of_content(source, how.hints)
     if kind == "jsonl":
-        skip = how.hints.skip_lines
-        yield from jsonl.read("" if at < skip else line for at, line in enumerate(text.lines()))
+        yield from jsonl.read(source)
     else:
-        yield from table.read(text.lines(notify), kind, how.hints, notify)
+        yield from table.read(text.lines(source), kind, how.hints, notify)

@@ -6,7 +6,7 @@ import io
 import os
 import select
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import backup, formats, terminal, tree
@@ -23,14 +23,17 @@ _IDLE_SECONDS = 0.1
 class _Input(io.FileIO):
     """Stores what it has before it waits for a slow pipe, since idle staged batches expire."""
 
-    def __init__(self, path: str, loader: Loader) -> None:
-        super().__init__(0 if path == "-" else path)
+    def __init__(self, descriptor: int, loader: Loader, advance: Callable[[int], object]) -> None:
+        super().__init__(descriptor, closefd=False)
         self._loader = loader
+        self._advance = advance
 
     def readinto(self, buffer: Any) -> int:
         if not select.select([self], [], [], _IDLE_SECONDS)[0]:
             self._loader.finish()
-        return super().readinto(buffer)
+        count = super().readinto(buffer)
+        self._advance(count)
+        return count
 
 
 @contextlib.contextmanager
@@ -57,7 +60,7 @@ def _loading(loader: Loader, by_line: bool) -> Iterator[None]:
         ) from None
 
 
-def _may_be_backup(file: io.BufferedIOBase) -> bool:
+def _may_be_backup(file: io.FileIO) -> bool:
     """By its start or its end, either of which may have been lost."""
     start, size = file.tell(), os.fstat(file.fileno()).st_size
     ends = (start, max(start, size - _MARKER_REACH_BYTES))
@@ -79,19 +82,23 @@ def _check_sizes(store: Store, record: Record) -> Record:
 def import_file(store: Store, path: str, how: formats.Reading, is_backup: bool, shown: bool) -> int:
     """Returns the number of records. A backup that can be read twice is checked first."""
     loader = Loader(store)
-    with io.BufferedReader(_Input(path, loader)) as file, _loading(loader, by_line=True):
+    with io.FileIO(0 if path == "-" else path) as file, _loading(loader, by_line=True):
         status = os.fstat(file.fileno())
         regular = stat.S_ISREG(status.st_mode)
         twice = regular and _may_be_backup(file)
         total = status.st_size * (1 + twice) if regular else None
         with terminal.progress(total, shown) as advance:
+
+            def reader() -> io.BufferedReader:
+                return io.BufferedReader(_Input(file.fileno(), loader, advance), 1 << 16)
+
             if twice:
                 start = file.tell()
-                items = formats.read(file, how, lambda _: None, advance)
+                items = formats.read(reader(), how, lambda _: None)
                 for record in backup.checked(items, is_backup):
                     _check_sizes(store, record)
                 file.seek(start)
-            for record in backup.checked(formats.read(file, how, terminal.say, advance), is_backup):
+            for record in backup.checked(formats.read(reader(), how, terminal.say), is_backup):
                 loader.add(*_check_sizes(store, record))
     return loader.stored_records
 

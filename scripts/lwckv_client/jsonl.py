@@ -7,13 +7,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from . import backup
+from . import backup, text
 from .encoding import to_base64
 from .records import BadLine, Item, Marker, decoded
 
 # JSON leaves these as they are, but terminals act on some and editors break lines at others.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_BETWEEN_RECORDS = re.compile(r"[\s,]*")
+# Files that were joined have a byte order mark at the start of each.
+_BLANKS = "\ufeff\x1a \t\r\n"
+_BETWEEN_RECORDS = re.compile(r"[\s,\ufeff\x1a]*")
+# An error this near to the end of the text may be a token that is cut, such as a pair of \uXXXX.
+_TOKEN_CHARS_MAX = 12
 
 
 def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -42,58 +46,112 @@ def _item(line: int, record: Any) -> Item:
     return decoded(line, record["key"], record["value"], str(record.get("encoding") or ""))
 
 
-def _parse(line: int, text: str, at: int = 0) -> tuple[Item, int]:
-    """The record that starts at `at`, which is in that line, and where it ends."""
-    try:
-        record, end = _DECODER.raw_decode(text, at)
-        return _item(line, record), end
-    except json.JSONDecodeError as error:
-        line += text.count("\n", at, error.pos)
-        cause = f"it is not one JSON object ({error.msg}, column {error.colno})"
-        if error.pos == len(text) or error.msg.startswith("Unterminated"):
-            cause += ": it is cut short"
-    except RecursionError:
-        cause = "it is nested too deeply to be a record"
-    except ValueError as error:
-        cause = str(error)
-    raise BadLine(line, cause)
+def _cause(error: ValueError | RecursionError, column: int = 0) -> str:
+    """`column` is that of the parsed text's first character, counted from 0."""
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply to be a record"
+    if not isinstance(error, json.JSONDecodeError):
+        return str(error)
+    column = error.colno + (column if error.lineno == 1 else 0)
+    cut = not error.doc[error.pos :].strip() or error.msg.startswith("Unterminated")
+    return f"it is not one JSON object ({error.msg}, column {column})" + ": it is cut short" * cut
 
 
-def _read_document(line: int, text: str) -> Iterator[Item]:
-    """An array of records, or records that are spread over lines. It is held in memory."""
-    array = text.startswith("[")
-    at, counted = int(array), 0
-    while True:
-        gap = _BETWEEN_RECORDS.match(text, at)
-        at = gap.end() if gap else at
-        line, counted = line + text.count("\n", counted, at), at
-        if array and text.startswith("]", at):
-            if text[at + 1 :].strip():
-                raise BadLine(line, "there is more after the end of the array")
-            return
-        if at == len(text):
-            if array:
-                raise BadLine(line, "the array has no end: the file is cut short")
-            return
-        item, at = _parse(line, text, at)
-        yield item
+class _Document:
+    """An array of records, or records that are spread over lines. It holds about one at a time."""
+
+    def __init__(self, source: Iterator[str]) -> None:
+        self._source = source
+        self._text = ""
+        # Where the next record is looked for, and the line of that place.
+        self._at = 0
+        self._line = 1
+        # Of the text's first character.
+        self._column = 0
+
+    def _extend(self) -> bool:
+        """Drops what is parsed, and at least doubles the rest. False at the end of the file."""
+        parts = [self._text[self._at :]]
+        if len(parts[0]) > text.RECORD_CHARS_MAX:
+            raise BadLine(self._line, text.TOO_LONG)
+        wanted = max(len(parts[0]), text.PIECE_CHARS)
+        while wanted > 0 and (piece := next(self._source, None)) is not None:
+            parts.append(piece.rstrip("\r\n") + "\n" * piece.endswith(text.LINE_ENDS))
+            wanted -= len(piece)
+        if len(parts) == 1:
+            return False
+        line_start = self._text.rfind("\n", 0, self._at) + 1
+        self._column = self._at - line_start + (0 if line_start else self._column)
+        self._text, self._at = "".join(parts), 0
+        return True
+
+    def _advance(self, to: int) -> None:
+        self._line += self._text.count("\n", self._at, to)
+        self._at = to
+
+    def _next_char(self) -> str:
+        """Goes to the first after the gap between two records. Empty at the end of the file."""
+        while True:
+            if gap := _BETWEEN_RECORDS.match(self._text, self._at):
+                self._advance(gap.end())
+            if self._at < len(self._text) or not self._extend():
+                return self._text[self._at : self._at + 1]
+
+    def _parse(self) -> Item:
+        while True:
+            try:
+                record, end = _DECODER.raw_decode(self._text, self._at)
+                item = _item(self._line, record)
+            except json.JSONDecodeError as error:
+                near_end = len(self._text) - error.pos <= _TOKEN_CHARS_MAX
+                if (near_end or error.msg.startswith("Unterminated")) and self._extend():
+                    continue
+                self._advance(min(error.pos, len(self._text.rstrip())))
+                raise BadLine(self._line, _cause(error, self._column)) from None
+            except (ValueError, RecursionError) as error:
+                raise BadLine(self._line, _cause(error)) from None
+            self._advance(end)
+            return item
+
+    def items(self) -> Iterator[Item]:
+        array = self._next_char() == "["
+        self._at += array
+        last_line = self._line
+        while (char := self._next_char()) and not (array and char == "]"):
+            yield self._parse()
+            last_line = self._line
+        if array and not char:
+            raise BadLine(last_line, "the array has no end: the file is cut short")
+        self._at += array
+        if self._next_char():
+            raise BadLine(self._line, "there is more after the end of the array")
 
 
-def read(lines: Iterator[str]) -> Iterator[Item]:
-    # Files that were joined have a byte order mark at the start of each.
-    stripped = (line.lstrip("\ufeff").strip("\x1a \t\r\n") for line in lines)
-    first = True
-    for number, line in enumerate(stripped, 1):
+def _read_lines(source: Iterator[str]) -> Iterator[Item]:
+    for number, padded in enumerate(text.lines(source), 1):
+        line = padded.strip(_BLANKS)
         if not line or line.isspace():
             continue
-        if first and (line == "{" or line.startswith("[")):
-            yield from _read_document(number, "\n".join(itertools.chain([line], stripped)))
-            return
-        first = False
-        item, end = _parse(number, line)
+        try:
+            record, end = _DECODER.raw_decode(line)
+            item = _item(number, record)
+        except (ValueError, RecursionError) as error:
+            raise BadLine(number, _cause(error)) from None
         if line[end:].strip() not in ("", ","):
             raise BadLine(number, f"it is not one JSON object (there is more at column {end + 1})")
         yield item
+
+
+def read(source: Iterator[str]) -> Iterator[Item]:
+    """`source` is as text.pieces() gives it."""
+    blank_lines = 0
+    for piece in source:
+        if start := piece.strip(_BLANKS).strip():
+            rest = itertools.chain(itertools.repeat("\n", blank_lines), [piece], source)
+            spread = start == "{" or start.startswith("[")
+            yield from _Document(rest).items() if spread else _read_lines(rest)
+            return
+        blank_lines += piece.endswith(text.LINE_ENDS)
 
 
 def format_marker(fields: dict[str, Any]) -> bytes:

@@ -40,6 +40,7 @@ class Hints:
     columns: tuple[str, str] | None = None
     quotes: bool | None = None
     trim: bool | None = None
+    escapes: bool | None = None
     skip_lines: int = 0
 
 
@@ -48,6 +49,8 @@ class Layout:
     separator: str
     quote: str | None = '"'
     quotes_in_doubt: bool = False
+    # Whether a backslash starts an escape. None where the file does not tell.
+    escapes: bool | None = False
     # Whether blanks after and before a separator are only there for the eye.
     pad_after: bool = False
     pad_before: bool = False
@@ -74,7 +77,9 @@ class Layout:
             for cells in reader:
                 if self.pad_before:
                     cells = [cell.rstrip(" ") for cell in cells]
-                if any(cell.strip("\x1a\ufeff \t") for cell in cells):
+                # With escapes, a key may be all blanks.
+                kept = self.escapes and len(cells) > 1 and cells[0]
+                if kept or any(cell.strip("\x1a\ufeff \t") for cell in cells):
                     yield line, cells
                 line = self.skip_lines + reader.line_num + 1
         except csv.Error as error:
@@ -287,8 +292,35 @@ def body_rows(layout: Layout, lines: Iterator[str]) -> Iterator[Row]:
     yield from layout.rows(lines)
 
 
+def _with_escapes(sample: list[str], hints: Hints, notify: Notify) -> Layout:
+    """A program wrote the file, so it has no title or padding, and any text may be a record."""
+    layout = Layout(
+        hints.separator or "\t",
+        '"' if hints.quotes else None,
+        escapes=True,
+        pad_after=bool(hints.trim),
+        pad_before=bool(hints.trim),
+        skip_lines=hints.skip_lines,
+    )
+    if hints.header is False or not (rows := _rows(sample, layout)):
+        return layout
+    line, cells = rows[0]
+    if set(names_of(hints.columns or ("key", "value"))) <= set(names_of(cells)):
+        if not hints.header and not hints.columns:
+            notify(f"line {line} is taken for the header (see --no-header)")
+        return _under_header(layout, rows[0], hints, notify)
+    if hints.columns:
+        raise BadLine(line, f"no header has the columns {' and '.join(map(quoted, hints.columns))}")
+    if hints.header:
+        return dataclasses.replace(layout, skip_lines=line, header=names_of(cells))
+    notify(f"no header has 'key' and 'value', so line {line} is a record (see --header)")
+    return layout
+
+
 def detect(sample: list[str], usual_separator: str, hints: Hints, notify: Notify) -> Layout:
     """`sample` is the first lines of the file. Raises BadLine where they are ambiguous."""
+    if hints.escapes:
+        return _with_escapes(sample, hints, notify)
     skip, separators = hints.skip_lines, hints.separator
     if hint := _EXCEL_HINT.fullmatch("".join(sample[skip : skip + 1])):
         skip, separators = skip + 1, separators or hint.group(1)
@@ -308,4 +340,6 @@ def detect(sample: list[str], usual_separator: str, hints: Hints, notify: Notify
     quoted_header = layout.header and '"' in sample[first_line - 1]
     if layout.separator == "\t" and hints.quotes is None and not quoted_header:
         layout = dataclasses.replace(layout, quotes_in_doubt=layout.quote == '"')
+    if layout.separator == "\t":
+        layout = dataclasses.replace(layout, escapes=hints.escapes)
     return layout

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import backup
-from .encoding import encode
+from .encoding import ESCAPE, encode, unescaped
 from .layout import Hints, Layout, body_rows, detect, filled, names_of, take_sample
-from .records import BadLine, Item, Marker, Notify, decoded
+from .records import BadLine, Item, Marker, Notify, Record, decoded
 
 SEPARATORS = {"csv": ",", "tsv": "\t"}
 
@@ -34,9 +34,16 @@ def _repeats_header(layout: Layout, cells: list[str]) -> bool:
     return names_of(cells[: filled(cells)]) == header[: filled(header)]
 
 
+def _is_marker(layout: Layout, cells: list[str]) -> bool:
+    """A spreadsheet adds empty cells to it. With escapes, such a row is a record."""
+    if not cells[0].startswith(("#", "\ufeff")) or not _MARKER.match(cells[0]):
+        return False
+    return (len(cells) if layout.escapes else filled(cells)) == 1
+
+
 def _item(layout: Layout, line: int, cells: list[str]) -> Item | None:
     """None for a header that is repeated. Raises ValueError with the cause."""
-    if cells[0].startswith(("#", "\ufeff")) and _MARKER.match(cells[0]) and filled(cells) == 1:
+    if _is_marker(layout, cells):
         return _marker(line, cells[0])
     if len(cells) > layout.width and filled(cells) > layout.width:
         raise ValueError(
@@ -55,18 +62,29 @@ def _item(layout: Layout, line: int, cells: list[str]) -> Item | None:
             f"--no-header --skip-lines {layout.skip_lines}"
         )
     encoding = "" if layout.encoding is None else "".join(cells[layout.encoding :][:1])
+    # An export names each row's encoding, and escapes nothing.
+    in_doubt = layout.escapes is None and not encoding.strip()
+    if in_doubt and (escape := ESCAPE.search(key) or ESCAPE.search(value)):
+        raise ValueError(
+            f"its {escape.group()} may be a backslash escape, as jq's @tsv and lwckv scan write "
+            "them, or data: pass --escapes or --no-escapes"
+        )
     try:
-        return decoded(line, key, value, encoding)
+        record = decoded(line, key, value, encoding)
     except ValueError as error:
         if "encoding" in layout.header:
             raise
         raise ValueError(f"{error}: quote a cell that holds the separator") from None
+    if layout.escapes and ("\\" in key or "\\" in value):
+        return Record(line, unescaped(record.key), unescaped(record.value))
+    return record
 
 
 def read(lines: Iterator[str], kind: str, hints: Hints, notify: Notify) -> Iterator[Item]:
     sample = list(itertools.islice(lines, hints.skip_lines + 1))
-    if sample and _MARKER.match(sample[-1].lstrip('"')):
-        yield _marker(len(sample), sample[-1])
+    first = "".join(sample[hints.skip_lines :])
+    if _MARKER.match(first.lstrip('"')) and not (hints.escapes and "\t" in first):
+        yield _marker(len(sample), first)
         hints = dataclasses.replace(hints, skip_lines=len(sample))
     sample += take_sample(lines)
     layout = detect(sample, SEPARATORS[kind], hints, notify)

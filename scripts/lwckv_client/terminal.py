@@ -1,13 +1,30 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Messages, progress, and figures as people read them."""
 
+import codecs
 import contextlib
+import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
 from .encoding import harmless, quoted
 
 _bars: list[object] = []
+
+
+def _escape_bytes(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    data = error.object[error.start : error.end].encode(errors="surrogateescape")
+    return "".join(rf"\x{byte:02x}" for byte in data), error.end
+
+
+def set_up_streams() -> None:
+    """A file or a pipe gets UTF-8 in any locale. A terminal gets \\xNN for what it cannot show."""
+    codecs.register_error("lwckv-escape", _escape_bytes)
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="lwckv-escape")
 
 
 def say(message: str) -> None:

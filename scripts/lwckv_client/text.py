@@ -1,21 +1,19 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The lines of a file or a pipe, whatever its character set and line ends."""
+"""The text of a file or a pipe: UTF-8, or the character set that the user names."""
 
 import codecs
 import io
-import re
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 from .batching import VALUE_BYTES_MAX
-from .records import BadLine, Notify
+from .records import BadLine
 
-HEAD_BYTES = 4096
+PIECE_CHARS = 1 << 16
 # JSON takes up to six characters for a byte.
-LINE_CHARS_MAX = 7 * VALUE_BYTES_MAX
+RECORD_CHARS_MAX = 7 * VALUE_BYTES_MAX
+TOO_LONG = "it is longer than any record within max_value_bytes"
+LINE_ENDS = ("\n", "\r")
 
-# UTF-32's little-endian mark starts like UTF-16's, so it comes first.
-_WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _NOT_TEXT = {
     (
         b"\x1f\x8b",
@@ -24,113 +22,74 @@ _NOT_TEXT = {
     ): "compressed: pipe it, unpacked, into an import of '-'",
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a workbook or an archive: save it as CSV, or unpack it",
 }
-_UNDECODED = re.compile("[\udc00-\udcff]")
-_DECODED = re.compile("[^\0-\x7f\udc00-\udcff]")
-# What other code pages give, and Western text in Windows-1252 does not: bytes that it lacks, words
-# with no plain letter, and signs or capitals inside a word.
-_NOT_WESTERN = re.compile(
-    rb"[\x81\x8d\x8f\x90\x9d]|[\x80-\xff]{4}|[\xc0-\xff]{3}|[a-z][\x82\x83\x88\x8e\x9f]"
-    rb"|[A-Za-z][\x84\x86\x87\x89\x8a\xa1-\xac\xb1\xb3\xb6\xb9\xbc-\xde][a-z]"
-)
+
+# The decoder works ahead of the line that is being read. So that the right line is named, it leaves
+# a lone surrogate, which no valid text has, in place of bad bytes.
+_UNDECODED = "\udcff"
+codecs.register_error("lwckv-mark", lambda error: (_UNDECODED, getattr(error, "end", 0)))
 
 
-def _keep_undecoded(error: UnicodeError) -> tuple[str, int]:
-    """As surrogateescape, but for any byte, so that the line can be named."""
-    assert isinstance(error, UnicodeDecodeError)
-    return "".join(chr(0xDC00 + byte) for byte in error.object[error.start : error.end]), error.end
+def _check(number: int, piece: str, charset: str | None) -> None:
+    if _UNDECODED in piece:
+        raise BadLine(
+            number,
+            f"it is not {(charset or 'utf-8').upper()}: save the file as UTF-8, or name its "
+            "character set, as in --charset cp1252 or --charset utf-16",
+        )
+    if charset is None and "\0" in piece:
+        raise BadLine(
+            number,
+            "it has NUL bytes: name the character set, as in --charset utf-16-le, or pass "
+            "--charset utf-8 if they are data",
+        )
 
 
-codecs.register_error("lwckv", _keep_undecoded)
+def _split(text: io.TextIOWrapper) -> Iterator[str]:
+    """As readline() with a limit, which alone would part a CR from its LF."""
+    piece = text.readline(PIECE_CHARS)
+    while piece:
+        ahead = text.readline(PIECE_CHARS) if piece[PIECE_CHARS - 1 :] == "\r" else ""
+        if ahead == "\n":
+            piece, ahead = piece + ahead, ""
+        yield piece
+        piece = ahead or text.readline(PIECE_CHARS)
 
 
-class _Rejoined(io.RawIOBase):
-    """A stream with the head that was read from it, since a pipe cannot seek."""
-
-    def __init__(self, head: bytes, rest: io.BufferedIOBase, advance: Callable[[int], object]):
-        self._head = io.BytesIO(head)
-        self._rest = rest
-        self._advance = advance
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._head.read(len(buffer)) or self._rest.read1(len(buffer))
-        buffer[: len(data)] = data
-        self._advance(len(data))
-        return len(data)
+def pieces(file: io.BufferedReader, charset: str | None) -> Iterator[str]:
+    """Each line with its end. A long one comes in several pieces, so none need fit in memory."""
+    for magic, cause in _NOT_TEXT.items():
+        if file.peek().startswith(magic):
+            raise BadLine(1, f"the file is {cause}")
+    text = io.TextIOWrapper(file, charset or "utf-8", "lwckv-mark", newline="")
+    number = 1
+    try:
+        for count, piece in enumerate(_split(text)):
+            _check(number, piece, charset)
+            yield piece if count else piece.lstrip("\ufeff")
+            number += piece.endswith(LINE_ENDS)
+    except UnicodeError as error:
+        raise BadLine(number, f"{error}: give --charset the byte order, as in utf-16-le") from None
 
 
-def _unicode_form(head: bytes) -> str | None:
-    """From the byte order mark, or else from the zero bytes that wide ASCII has."""
-    for name in ("utf-8", *_WIDE):
-        if head.startswith("\ufeff".encode(name)):
-            return name
-    shares = {}
-    for name in _WIDE if b"\0" in head else ():
-        text = head.decode(name, "replace")
-        if "\0" not in text and re.search("[,;\t|{]", text):
-            shares[name] = len(re.findall("[\t-~]", text)) / len(text)
-    return max(shares, key=lambda name: shares[name]) if sum(shares.values()) > 0.1 else None
+def blanked(source: Iterator[str], count: int) -> Iterator[str]:
+    """With the first so many lines made empty, so that the others keep their numbers."""
+    while count and (piece := next(source, None)) is not None:
+        if piece.endswith(LINE_ENDS):
+            count -= 1
+            yield "\n"
+    yield from source
 
 
-def _refusal(number: int, charset: str) -> BadLine:
-    return BadLine(
-        number,
-        f"it is not {charset.upper()}: save the file as UTF-8, or name its character set, "
-        "as in --charset cp1252",
-    )
-
-
-class Text:
-    """Lines keep their ends. `advance` takes the count of bytes of each read."""
-
-    def __init__(
-        self,
-        file: io.BufferedIOBase,
-        charset: str | None = None,
-        advance: Callable[[int], object] = lambda _: None,
-    ) -> None:
-        head = file.read(HEAD_BYTES)
-        for magic, cause in _NOT_TEXT.items():
-            if head.startswith(magic):
-                raise BadLine(1, f"the file is {cause}")
-        self._charset = charset or _unicode_form(head)
-        stream = io.BufferedReader(_Rejoined(head, file, advance), 1 << 16)
-        self._text = io.TextIOWrapper(stream, self._charset or "utf-8", "lwckv", newline="")
-        self._ahead: list[str] = []
-
-    def _read_line(self) -> str:
-        return self._text.readline(LINE_CHARS_MAX)
-
-    def peek(self, count: int) -> list[str]:
-        """Up to so many of the first lines, unchecked, and fewer if they are long."""
-        while len(self._ahead) < count and sum(map(len, self._ahead)) < 1 << 20:
-            if not (line := self._read_line()):
-                break
-            self._ahead.append(line)
-        return [line.lstrip("\ufeff") for line in self._ahead]
-
-    def lines(self, notify: Notify | None = None) -> Iterator[str]:
-        """With `notify`, a file that is not UTF-8 may be Windows-1252, as spreadsheets save it."""
-        charset = self._charset or (None if notify else "utf-8")
-        western = False
-        number = 0
-        while line := self._ahead.pop(0) if self._ahead else self._read_line():
-            number += 1
-            if len(line) == LINE_CHARS_MAX:
-                raise BadLine(number, "it is longer than any record within max_value_bytes")
-            if not line.isascii():
-                undecoded = _UNDECODED.search(line)
-                if charset is None and undecoded and notify:
-                    western = True
-                    notify(f"line {number} is not UTF-8, so the file is read as Windows-1252")
-                charset = charset or "utf-8"
-                if western:
-                    data = line.encode(errors="surrogateescape")
-                    if _DECODED.search(line) or _NOT_WESTERN.search(data):
-                        raise _refusal(number, charset if undecoded else "cp1252")
-                    line = data.decode("cp1252")
-                elif undecoded:
-                    raise _refusal(number, charset)
-            yield line.lstrip("\ufeff") if number == 1 else line
+def lines(source: Iterable[str]) -> Iterator[str]:
+    """Joins the pieces of each line."""
+    number, chars = 1, 0
+    parts: list[str] = []
+    for piece in source:
+        parts.append(piece)
+        if (chars := chars + len(piece)) > RECORD_CHARS_MAX:
+            raise BadLine(number, TOO_LONG)
+        if piece.endswith(LINE_ENDS):
+            yield "".join(parts)
+            number, chars, parts = number + 1, 0, []
+    if chars:
+        yield "".join(parts)

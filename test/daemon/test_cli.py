@@ -88,3 +88,22 @@ def test_delete_a_range(shared):
     shared.cli("delete", "--prefix", "d/")
     shared.cli("delete", "-e", "hex", "--prefix", "ff")
     assert keys(shared, b"d") == [b"d", b"d0"] and keys(shared, b"\xff") == []
+
+
+def test_no_command_needs_a_utf_8_locale(shared, monkeypatch):
+    for name, value in ("LC_ALL", "C"), ("PYTHONUTF8", "0"), ("PYTHONCOERCECLOCALE", "0"):
+        monkeypatch.setenv(name, value)
+    shared.cli("put", "ç/é", "東京")
+    assert shared.cli("scan", "--prefix", "ç/").stdout == "ç/é\t東京\n".encode()
+    assert on_terminal(shared, "get", "ç/é") == rb"\xe6\x9d\xb1\xe4\xba\xac" + b"\r\n"
+    assert "no key 'ç/ü'".encode() in shared.cli("get", "ç/ü", status=1).stderr
+
+    table = "clé§größe§Ω\nç/ü§ß§\n".encode()
+    shared.cli("import", "-", "--columns=clé,größe", "--separator=§", stdin=table)
+    told = shared.cli("import", "-", stdin="key,value,Ω\nç/ö,ß,\n".encode()).stderr
+    assert "the column 'ω' is not imported".encode() in told
+    shared.cli("export", f"{shared.dir}/ñ/", "--prefix", "ç/")
+    assert (shared.dir / "ñ/ç/ü").read_text() == "ß"
+
+    shared.rpc_py("lwckv_put", "default", "ç/rpc", "é")
+    assert shared.store().get("ç/rpc".encode()) == "é".encode()

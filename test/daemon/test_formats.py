@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import json
 import re
 
 import pytest
@@ -10,7 +11,9 @@ from harness import TOP
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from lwckv_client import backup, exporting, formats
+from lwckv_client.encoding import printable
 from lwckv_client.layout import Hints
+from lwckv_client.text import PIECE_CHARS
 
 KINDS = ["jsonl", "csv", "tsv"]
 PLAIN = [("café", "Zürich – 5 €"), ("b", "2")]
@@ -18,10 +21,13 @@ CSV = "key,value\ncafé,Zürich – 5 €\nb,2\n"
 JSONL = '{"key": "café", "value": "Zürich – 5 €"}\n{"key": "b", "value": "2"}\n'
 
 
+def opened(data):
+    return io.BufferedReader(io.BytesIO(data.encode() if isinstance(data, str) else data))
+
+
 def read(data, kind=None, charset=None, notes=None, required=False, **hints):
-    file = io.BytesIO(data.encode() if isinstance(data, str) else data)
     how = formats.Reading(kind, charset, Hints(**hints))
-    items = formats.read(file, how, ([] if notes is None else notes).append)
+    items = formats.read(opened(data), how, ([] if notes is None else notes).append)
     return [(record.key, record.value) for record in backup.checked(items, required)]
 
 
@@ -37,32 +43,64 @@ def as_bytes(records):
 
 @pytest.mark.parametrize("text", [CSV, CSV.replace(",", "\t"), JSONL])
 def test_character_sets_and_line_ends(text):
-    wide = ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
     for end in "\n", "\r\n", "\r", "\r\r\n":
         lines = text.replace("\n", end)
-        for charset in "utf-8", *wide:
-            for saved in lines, "\ufeff" + lines, lines.rstrip():
-                assert read(saved.encode(charset)) == as_bytes(PLAIN), (charset, saved)
+        for saved in lines, "\ufeff" + lines, lines.rstrip():
+            assert read(saved) == as_bytes(PLAIN)
+            for charset in "utf-16", "utf-16-le", "utf-16-be", "utf-32-be":
+                assert read(saved.encode(charset), charset=charset) == as_bytes(PLAIN)
         assert read(lines.encode("cp1252"), charset="cp1252") == as_bytes(PLAIN)
 
 
-def test_a_western_table_is_read_and_other_code_pages_must_be_named():
-    notes = []
-    assert read(CSV.encode("cp1252"), notes=notes) == as_bytes(PLAIN)
-    assert "Windows-1252" in notes[0]
-    assert read("key;value\nGröße;ação\n".encode("latin-1")) == as_bytes([("Größe", "ação")])
-    for charset, word in {
-        "cp1251": "Москва",
-        "cp1250": "Wrocław",
-        "shift_jis": "東京",
-        "gbk": "北京",
-        "mac_roman": "café",
-        "cp850": "café",
-    }.items():
-        data = f"key,value\na,1\nb,{word}\n".encode(charset)
-        with pytest.raises(ValueError, match="line 3: .*--charset"):
-            read(data)
-        assert read(data, charset=charset)[1] == (b"b", word.encode())
+@pytest.mark.parametrize("kind", [None, "csv"])
+@pytest.mark.parametrize(
+    ("charset", "word", "line"),
+    [
+        ("cp1252", "café", 3),
+        ("cp1250", "Plzeň", 3),
+        ("cp1254", "Muğla", 3),
+        ("cp1257", "Rīga", 3),
+        ("cp1251", "Москва", 3),
+        ("shift_jis", "東京", 3),
+        ("utf-16", "plain", 1),
+        ("utf-16-le", "plain", 1),
+        ("utf-32-be", "plain", 1),
+    ],
+)
+def test_a_character_set_other_than_utf_8_must_be_named(kind, charset, word, line):
+    data = f"key,value\na,1\nb,{word}\n".encode(charset)
+    with pytest.raises(ValueError, match=f"line {line}: .*--charset"):
+        read(data, kind)
+    assert read(data, kind, charset)[1] == (b"b", word.encode())
+
+
+def test_bytes_that_the_named_character_set_lacks_are_refused():
+    with pytest.raises(ValueError, match="line 3: it is not UTF-16"):
+        read("key,value\na,1\nb,2".encode("utf-16")[:-1], charset="utf-16")
+    with pytest.raises(ValueError, match="line 1: .*utf-16-le"):
+        read(CSV.encode("utf-16-le"), charset="utf-16")
+    assert read("key,value\na,\0\n", charset="utf-8") == [(b"a", b"\0")]
+
+
+def test_a_line_end_at_the_end_of_a_piece_is_one_line_end():
+    for length in range(PIECE_CHARS - 5, PIECE_CHARS + 1):
+        for end in "\r\n", "\r":
+            with pytest.raises(ValueError, match="line 4: it has no cell"):
+                read(end.join(["key,value", "a," + "v" * length, "b,2", "c", ""]))
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_record_of_an_array_may_be_cut_anywhere_by_a_piece(indent):
+    last = {"key": "😀\n", "value": '"', "version": 12345, "size": None}
+    for length in range(PIECE_CHARS - 150, PIECE_CHARS - 20):
+        text = json.dumps([{"key": "a", "value": "v" * length}, last], indent=indent)
+        assert read(text) == [(b"a", b"v" * length), ("😀\n".encode(), b'"')]
+
+
+def test_an_error_in_a_long_line_gives_its_column():
+    text = json.dumps([{"key": "a", "value": "v" * 1000}] * 300)[:-1] + ', {"key" "b"}]'
+    with pytest.raises(ValueError, match=f"line 1: .*column {len(text) - 4}\\)"):
+        read(text)
 
 
 @pytest.mark.parametrize(
@@ -115,6 +153,8 @@ def test_json_as_people_save_it(text):
         ('key\tvalue\na\t"Hi" she said\nb\t"x"\n', [("a", '"Hi" she said'), ("b", '"x"')]),
         ('key\tvalue\na\t"open\nb\t2\n', [("a", '"open'), ("b", "2")]),
         ('key\tvalue\na\t"1\n2"\nb\t"5"" disk"\n', [("a", "1\n2"), ("b", '5" disk')]),
+        ("a\tC:\\Users\nb\t\\d+\n", [("a", "C:\\Users"), ("b", "\\d+")]),
+        ("key\tvalue\tencoding\na\tC:\\new\\\\\tutf8\n", [("a", "C:\\new\\\\")]),
         ("a\t1,5\nb\t2,5\n", [("a", "1,5"), ("b", "2,5")]),
         ("key1,value1\nkey2,value2\n", [("key1", "value1"), ("key2", "value2")]),
         ("key,value\n", []),
@@ -136,6 +176,8 @@ def test_cells_are_data(text, records):
         ("x,y,z\n1,2,3\n", "line 1: .*--columns", {"columns": ("Z", "x")}, ("3", "1")),
         ('key\tvalue\na\t"b"\n', "line 2: .*--no-quotes", {"quotes": False}, ("a", '"b"')),
         ('key,value\na,"b" c\n', "line 2: .*--no-quotes", {"quotes": False}, ("a", '"b" c')),
+        ("key\tvalue\na\t1\\n2\n", "line 2: .*--escapes", {"escapes": True}, ("a", "1\n2")),
+        ("a\tC:\\new\n", "line 1: .*--no-escapes", {"escapes": False}, ("a", "C:\\new")),
         ("key, value\na,1\nb, 2\n", "line 3: .*--trim", {"trim": True}, ("b", "2")),
         pytest.param(
             "key\tvalue\n" + "a\tb\n" * 2000 + 'c\t"d"\n',
@@ -163,7 +205,6 @@ def test_an_ambiguous_table_names_the_option_that_settles_it(text, cause, hints,
         ("csv", "key,value\na,1\nkey,value\n", "line 3: it repeats the header"),
         ("csv", "key,value,encoding\na,!,base64\n", "line 2: the key is not valid base64"),
         ("csv", "key,value\né,1\n".encode() + b"\xe9,2\n", "line 3: it is not UTF-8"),
-        ("csv", "key,value\na,1\nb,2".encode("utf-16")[:-1], "line 3: it is not UTF-16"),
         ("csv", JSONL, "line 1: it looks like JSON"),
         ("csv", gzip.compress(b"key,value\n", mtime=0), "compressed"),
         (None, "a,b\n", "--format"),
@@ -206,6 +247,24 @@ def test_any_bytes_come_back_and_none_acts_on_a_terminal_or_a_spreadsheet(record
             assert not any(re.match(r" *([=@]|[-+]\d*[-+=@a-z])", cell) for cell in row)
 
 
+@settings(max_examples=300, deadline=None, derandomize=True, database=None)
+@given(records=st.lists(st.tuples(CELLS.filter(bool), CELLS), max_size=4))
+@example(records=[(b"id", b"name"), (b" ", b""), (b"key", b"value"), (b'"a,b"', b'"')])
+@example(records=[(b"#lwckv_backup=1", b""), (b"#lwckv_backup_end=1", b"")])
+@example(records=[(b"sep=", b""), (b'{"a', b"\\n")])
+def test_a_listing_of_any_bytes_comes_back_with_escapes(records):
+    listing = "".join(f"{printable(key)}\t{printable(value)}\n" for key, value in records)
+    assert read(listing, escapes=True, header=False) == records
+    notes = []
+    assert read(listing, escapes=True, notes=notes) == records or "--no-header" in notes[0]
+
+
+def test_a_backslash_that_starts_no_escape_is_named():
+    for cell in "C:\\Users", "a\\", "\\xZZ":
+        with pytest.raises(ValueError, match="line 2: .* is no escape.*--no-escapes"):
+            read(f"a\t1\nb\t{cell}\n", escapes=True)
+
+
 def test_plain_text_and_numbers_stay_readable():
     records = as_bytes([("a", "-1.5"), ("b c", 'x, "y"')])
     assert written("csv", records) == b'key,value,encoding\na,-1.5,utf8\nb c,"x, ""y""",utf8\n'
@@ -223,11 +282,11 @@ def test_a_cell_of_megabytes(kind):
 def test_a_backup_that_is_cut_or_altered_is_refused_and_yields_no_cut_record(kind):
     records = as_bytes([("a", "first"), ("b", "second\nline"), ("c", "third")])
     data = written(kind, records, backup.header("default", 7))
-    assert read(data.replace(b"utf8\n", b"utf8\r\n").decode().encode("utf-16")) == records
+    assert read(data.replace(b"utf8\n", b"utf8\r\n")) == records
     assert read(data + data, kind) == records * 2
     for length in range(1, len(data) - 1):
         seen = []
-        items = formats.read(io.BytesIO(data[:length]), formats.Reading(kind), seen.append)
+        items = formats.read(opened(data[:length]), formats.Reading(kind), seen.append)
         with pytest.raises(ValueError, match="cut short" if length > 20 else "line 1"):
             seen.extend(record[1:] for record in backup.checked(items))
         assert {record for record in seen if isinstance(record, tuple)} <= set(records)

@@ -8,6 +8,7 @@ import subprocess
 import time
 
 import pytest
+from harness import MIB
 
 
 def stored(daemon, prefix):
@@ -57,12 +58,38 @@ def test_options_settle_an_ambiguous_file(shared):
     assert stored(shared, b"city/") == {b"city/1": "Москва".encode()}
 
 
-def test_a_guess_of_windows_1252_is_told_once(shared):
-    data = "key,value\nwest/1,Zürich\nwest/2,café\n".encode("cp1252")
-    told = shared.cli("import", "-", stdin=data).stderr
-    assert told.count(b"line 2 is not UTF-8, so the file is read as Windows-1252") == 1
-    assert stored(shared, b"west/") == {b"west/1": "Zürich".encode(), b"west/2": "café".encode()}
-    assert b"1252" not in shared.cli("import", "-", "--charset=cp1252", stdin=data).stderr
+def test_no_character_set_is_guessed(shared):
+    data = "key,value\neast/1,Plzeň\n".encode("cp1250")
+    refusal = shared.cli("import", "-", stdin=data, status=1).stderr
+    assert b"line 2: " in refusal and b"--charset" in refusal and not stored(shared, b"east/")
+    shared.cli("import", "-", "--charset=cp1250", stdin=data)
+    assert stored(shared, b"east/") == {b"east/1": "Plzeň".encode()}
+
+
+def test_the_output_of_scan_imports_once_a_flag_says_what_backslashes_are(shared):
+    records = {b"esc/1": b"two\nlines", b"esc/2\t": b'"a,b"', b"esc/3": bytes(range(256))}
+    for record in records.items():
+        shared.store().write(*record)
+    path = shared.dir / "listing.tsv"
+    path.write_bytes(shared.cli("scan", "--prefix", "esc/").stdout)
+    shared.store().delete_range(b"esc/", b"esc0")
+    refusal = shared.cli("import", path, status=1).stderr
+    assert b"line 1: its \\n" in refusal and b"--escapes" in refusal and not stored(shared, b"esc/")
+    shared.cli("import", "-", "--escapes", stdin=path.read_bytes())
+    assert stored(shared, b"esc/") == records
+
+
+def test_a_large_array_on_one_line_imports_in_little_memory(shared):
+    """Its 150 MB go to a few keys, so that the smallest store takes them."""
+    limited = ["prlimit", f"--data={100 * MIB}", *shared.command("import", "-")]
+    with subprocess.Popen(limited, stdin=subprocess.PIPE) as process:
+        for number in range(15000):
+            record = {"key": f"array/{number % 100}", "value": f"{number:05}" * 2000}
+            process.stdin.write((b", " if number else b"[") + json.dumps(record).encode())
+        process.stdin.write(b"]")
+    assert process.returncode == 0
+    found = stored(shared, b"array/")
+    assert len(found) == 100 and found[b"array/99"] == b"14999" * 2000
 
 
 def test_the_last_line_of_a_key_wins_and_export_comes_back_the_same(shared):
