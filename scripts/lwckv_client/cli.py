@@ -17,7 +17,8 @@ from .encoding import ENCODINGS
 from .store import Store
 
 DEFAULT_SOCKET = "/var/tmp/spdk.sock"
-WATCH_SECONDS_MAX = 86400
+DEFAULT_TIMEOUT_SECONDS = 30
+SECONDS_MAX = 86400
 
 Parser = argparse.ArgumentParser
 StoreCommand = Callable[[Store, argparse.Namespace], None]
@@ -31,9 +32,13 @@ def _count(text: str) -> int:
 
 def _seconds(text: str) -> float:
     with contextlib.suppress(ValueError):
-        if 0 < float(text) <= WATCH_SECONDS_MAX:
+        if 0 < float(text) <= SECONDS_MAX:
             return float(text)
-    raise argparse.ArgumentTypeError(f"more than 0 and at most {WATCH_SECONDS_MAX} is expected")
+    raise argparse.ArgumentTypeError(f"more than 0 and at most {SECONDS_MAX} is expected")
+
+
+def _timeout(text: str) -> float | None:
+    return None if text == "0" else _seconds(text)
 
 
 def _charset(text: str) -> str:
@@ -64,8 +69,8 @@ def _columns(text: str) -> tuple[str, str]:
 
 
 def _on_store(run: StoreCommand, args: argparse.Namespace) -> None:
-    with contextlib.closing(Connection(args.socket)) as connection:
-        run(Store(connection, args.store, wait=run != commands.stats_), args)
+    with contextlib.closing(Connection(args.socket, args.timeout)) as connection:
+        run(Store(connection, args.store), args)
 
 
 def _command(subparsers: Any, run: StoreCommand, text: str) -> Parser:
@@ -143,7 +148,9 @@ def _add_transfer_commands(sub: Any) -> None:
 
 
 def _add_operator_commands(sub: Any) -> None:
-    stats = _command(sub, commands.stats_, "show the store's state and figures")
+    text = "show the store's state and figures"
+    stats = sub.add_parser("stats", help=text, description=text)
+    stats.set_defaults(run=commands.stats_)
     form = stats.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="every field, as JSON")
     form.add_argument("--prometheus", action="store_true", help="in Prometheus's text format")
@@ -185,6 +192,13 @@ def make_parser() -> Parser:
     socket = os.environ.get("LWCKV_SOCKET", DEFAULT_SOCKET)
     parser.add_argument("-s", "--socket", default=socket, help="the daemon's (%(default)s)")
     parser.add_argument("--store", default="default", help="its name (%(default)s)")
+    parser.add_argument(
+        "--timeout",
+        type=_timeout,
+        default=DEFAULT_TIMEOUT_SECONDS,
+        metavar="SECONDS",
+        help="give up on a daemon that answers nothing for so long (%(default)s; 0 is never)",
+    )
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_data_commands(subparsers)
     _add_transfer_commands(subparsers)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """What each command of lwckv does."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -24,6 +25,7 @@ from . import (
     tree,
     zones,
 )
+from .connection import Connection, RpcError
 from .encoding import decode, displayed, harmless, printable, quoted
 from .layout import Hints
 from .store import Store, key_range
@@ -197,10 +199,22 @@ def options(store: Store, args: Namespace) -> None:
         _show(terminal.columns([(name, str(current[name]).lower()) for name in current], left=2))
 
 
-def stats_(store: Store, args: Namespace) -> None:
+def _sample(args: Namespace) -> tuple[batching.Json, batching.Json]:
+    """For Prometheus, a store that cannot be asked is down: an error would leave stale figures."""
+    try:
+        with contextlib.closing(Connection(args.socket, args.timeout)) as connection:
+            return stats.sample(Store(connection, args.store, wait=False))
+    except RpcError as error:
+        if not args.prometheus:
+            raise
+        terminal.say(str(error))
+        return {"name": args.store, "state": None}, {}
+
+
+def stats_(args: Namespace) -> None:
     before, then = None, 0.0
     while True:
-        info, counters = stats.sample(store)
+        info, counters = _sample(args)
         figures, now = stats.merged(info, counters), time.monotonic()
         if args.json:
             lines = json.dumps(figures, indent=None if args.watch else 2).split("\n")

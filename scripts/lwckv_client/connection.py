@@ -3,8 +3,10 @@
 
 import errno
 import json
+import math
 import selectors
 import socket
+import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,13 +34,16 @@ class _Lane:
     socket: socket.socket
     outgoing: bytearray = field(default_factory=bytearray)
     incoming: bytearray = field(default_factory=bytearray)
+    has_answered: bool = False
 
 
 class Connection:
     """Requests in one lane start in order. The daemon reads 32 KiB from each lane every 4 ms."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, timeout: float | None = None) -> None:
+        """The timeout is for a daemon that answers nothing. A request may take any time."""
         self.path = path
+        self.timeout = timeout
         self._lanes: dict[int, _Lane] = {}
         self._selector = selectors.DefaultSelector()
         self._replies: dict[int, Reply] = {}
@@ -49,11 +54,27 @@ class Connection:
             lane.socket.close()
         self._selector.close()
 
+    def another(self) -> "Connection":
+        return Connection(self.path, self.timeout)
+
+    def _silence(self) -> RpcError:
+        return RpcError(
+            -errno.ETIMEDOUT,
+            f"the daemon at {self.path} has not answered for {self.timeout:g} s (--timeout): "
+            "it is stopped, stuck or out of connections. A write may still take effect",
+        )
+
     def _lane(self, number: int) -> _Lane:
         if number not in self._lanes:
             sock = socket.socket(socket.AF_UNIX)
+            # This limits the wait for room in the daemon's backlog, which settimeout() would skip.
+            limit = divmod(math.ceil((self.timeout or 0) * 1e6), 10**6)
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", *limit))
             try:
                 sock.connect(self.path)
+            except BlockingIOError:
+                sock.close()
+                raise self._silence() from None
             except OSError as error:
                 sock.close()
                 raise RpcError(
@@ -96,6 +117,7 @@ class Connection:
             data = b""
         if not data:
             raise RpcError(-errno.ECONNRESET, "the daemon closed the connection")
+        lane.has_answered = True
         lane.incoming += data
         if b"\n" not in data:
             return
@@ -110,9 +132,23 @@ class Connection:
             if reply.then:
                 reply.then(reply)
 
+    def _await_events(self) -> list[tuple[selectors.SelectorKey, int]]:
+        """Halfway to the timeout, asks something that a live daemon answers at once."""
+        if self.timeout is None:
+            return self._selector.select()
+        if events := self._selector.select(self.timeout / 2):
+            return events
+        # A lane that has never had an answer may be one that the daemon has no room to accept.
+        doubted = next((at for at, lane in self._lanes.items() if not lane.has_answered), 0)
+        self.send("spdk_get_version", {}, doubted)
+        # A wait during which this process was suspended ends without a last look.
+        if events := self._selector.select(self.timeout / 2) or self._selector.select(0):
+            return events
+        raise self._silence()
+
     def run_until(self, done: Callable[[], bool]) -> None:
         while not done():
-            for key, events in self._selector.select():
+            for key, events in self._await_events():
                 if events & selectors.EVENT_READ:
                     self._receive(key.data)
                 if events & selectors.EVENT_WRITE:

@@ -7,7 +7,7 @@ import time
 
 from . import terminal
 from .batching import Json
-from .connection import Connection, RpcError
+from .connection import RpcError
 from .encoding import decode, displayed, encode
 from .store import Store
 
@@ -50,7 +50,7 @@ def follow(store: Store, number: int, shown: bool) -> Json:
                 print("\r\x1b[K", end="", file=sys.stderr, flush=True)
     except KeyboardInterrupt:
         # The connection may have been interrupted in the middle of a request.
-        with contextlib.closing(Connection(store.connection.path)) as connection:
+        with contextlib.closing(store.connection.another()) as connection:
             try:
                 connection.call("lwckv_cancel_job", {"name": store.name, "job": number})
                 terminal.say(f"job {number} is cancelled")

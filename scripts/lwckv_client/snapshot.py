@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 
 from .batching import Json
-from .connection import Connection, RpcError
+from .connection import RpcError
 from .store import Store
 
 LEASE_SECONDS = 300
@@ -18,10 +18,10 @@ def _keep(store: Store, snapshot: int, lease_seconds: int, done: threading.Event
     # interrupted in the middle of a request.
     with (
         contextlib.suppress(RpcError),
-        contextlib.closing(Connection(store.connection.path)) as connection,
+        contextlib.closing(store.connection.another()) as connection,
     ):
         own = Store(connection, store.name, wait=False)
-        while not done.wait(lease_seconds / 4):
+        while not done.wait(lease_seconds / 4 or None):
             with contextlib.suppress(RpcError):
                 own.get(b"\0", snapshot=snapshot, length=1)
         own.call("lwckv_release_snapshot", snapshot=snapshot)

@@ -1,6 +1,7 @@
 """What an operator looks at: stats, zones, jobs and options."""
 
 import json
+import os
 import random
 import re
 import signal
@@ -8,6 +9,7 @@ import subprocess
 import time
 
 import pytest
+from harness import TOP
 from lwckv_client import prometheus, stats, zones
 
 LABEL = r'[a-z_]+="(?:[^"\\\n]|\\["\\n])*"'
@@ -84,6 +86,27 @@ def test_stats_of_a_store_that_is_not_serving(filled):
         _, values = metrics(filled.cli("--store", name, "stats", "--prometheus").stdout.decode())
         assert values[f'lwckv_up{{store="{name}"}}'] == 0
         assert values[f'lwckv_state{{store="{name}",state="{name}"}}'] == 1
+
+
+def test_the_manuals_recipe_says_down_whenever_the_store_cannot_be_asked(daemon, tmp_path):
+    manual = (TOP / "docs/operations.md").read_text()
+    recipe = re.search(r"^lwckv stats --prometheus.*", manual, re.MULTILINE).group()
+    env = {"PATH": f"{TOP}/scripts:{os.defpath}", "LWCKV_SOCKET": daemon.socket}
+
+    def up():
+        subprocess.run(recipe, shell=True, cwd=tmp_path, env=env)
+        return metrics((tmp_path / "lwckv.prom").read_text())[1]['lwckv_up{store="default"}']
+
+    daemon.create()
+    assert up() == 1
+    daemon.call("lwckv_close_store", name="default")
+    assert up() == 0
+    daemon.call("lwckv_open_store", **daemon.devices())
+    assert up() == 1
+    daemon.kill()
+    assert up() == 0
+    assert b"cannot reach" in daemon.cli("stats", "--prometheus").stderr
+    daemon.cli("stats", "--json", status=1)
 
 
 def test_stats_refresh_with_rates(filled):
