@@ -10,6 +10,7 @@
 # make peers  installs those two for lwckv_bench
 # make test   runs every test and check
 # make install   installs under PREFIX (/usr/local), staged in DESTDIR if that is set
+# make uninstall removes that again, and keeps the configuration and the stores
 # make deb    makes a Debian package in build/
 #
 # Each installs what it lacks. SPDK_DIR=/path, or PKG_CONFIG_PATH, names an SPDK that you have built.
@@ -23,9 +24,11 @@ JOBS ?= $(shell nproc)
 SUBMAKE := $(MAKE) --no-print-directory -j$(JOBS)
 BUILD := $(SUBMAKE) -f mk/build.mk
 
+# `sudo make install` keeps the SPDK and the fio of the `make` before it: root's cache lacks them.
+SUDO_INSTALL := $(and $(SUDO_USER),$(filter install,$(MAKECMDGOALS)))
+
 ifeq ($(SPDK_DIR)$(shell pkg-config --exists spdk_bdev 2>/dev/null && echo found),)
-# `sudo make install` keeps the SPDK of the `make` before it, which is not in root's cache.
-SPDK_DIR := $(and $(SUDO_USER),$(filter install,$(MAKECMDGOALS)),$(realpath build/spdk))
+SPDK_DIR := $(and $(SUDO_INSTALL),$(realpath build/spdk))
 ifeq ($(SPDK_DIR),)
 OWN_SPDK := yes
 SPDK_DIR := $(shell mk/spdk.sh path)
@@ -40,19 +43,24 @@ bench_option = $(if $(BENCH_$(word 1,$(1))),--$(word 2,$(1))='$(BENCH_$(word 1,$
 COMPARE = /usr/bin/python3 -B scripts/compare \
 	$(foreach pair,$(BENCH_OPTIONS),$(call bench_option,$(subst =, ,$(pair))))
 
-# Expanded only once `setup` has installed fio. The engine is not installed, so root needs none.
-ifeq ($(origin FIO_DIR)$(and $(SUDO_USER),$(filter install,$(MAKECMDGOALS))),undefined)
+ifeq ($(origin FIO_DIR),undefined)
+ifneq ($(SUDO_INSTALL),)
+FIO_DIR := $(realpath build/fio-source)
+else
 OWN_FIO := yes
+# Expanded only once `setup` has installed fio.
 FIO_DIR = $(shell mk/fio.sh path)
+endif
 endif
 export FIO_DIR
 
-.PHONY: all setup run parts install deb test test-build vm-build test-vm vm-shell coverage sim fuzz \
-	mutate soak peers bench bench-table lint format clean
+.PHONY: all setup run parts install uninstall deb test test-build vm-build test-vm vm-shell \
+	coverage sim fuzz mutate soak peers bench bench-table lint format clean
 
 all: setup
 	@mk/layers.sh
 	@$(BUILD) all
+	@$(if $(FIO_DIR),ln -sfn '$(abspath $(FIO_DIR))' build/fio-source)
 
 # A goal's packages all come first, so that a user without sudo gets one list of them.
 PACKAGES_deb := deb
@@ -80,6 +88,9 @@ parts: all
 
 install: parts
 	@pkg/install.sh '$(PREFIX)' '$(DESTDIR)'
+
+uninstall:
+	@pkg/uninstall.sh '$(PREFIX)' '$(DESTDIR)'
 
 deb: parts
 	@pkg/deb.sh

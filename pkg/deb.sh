@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 umask 022
 
-version=$(sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+version=$(/usr/bin/python3 -B scripts/lwckv --version | cut -d" " -f2)
 architecture=$(dpkg --print-architecture)
 package=${DEB_FOLDER:-build}/lwckv_${version}_$architecture.deb
 work=$(mktemp -d)

@@ -4,26 +4,15 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 umask 022
 
-fail() {
-	echo "make install: $1" >&2
-	exit 1
-}
+goal=install
+# shellcheck source=pkg/prefix.sh
+source pkg/prefix.sh
 
-# pkg-config's output and systemd's units cannot carry every character.
-[[ $1 =~ ^/[[:alnum:]/._+@=-]*$ ]] ||
-	fail "PREFIX must be an absolute path of letters, digits and /._+@=-, not '$1'"
-prefix=$(realpath -ms "$1")
-prefix=${prefix%/}
-destdir=${2:-}
-root=$destdir$prefix
-version=$(sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+version=$(/usr/bin/python3 -B scripts/lwckv --version | cut -d" " -f2)
 spdk=$(readlink build/spdk)
 spdk=${spdk%/}
-etc=$prefix/etc
 rpath="-Wl,-rpath,\${libdir}"
-if [[ $prefix == /usr ]]; then
-	etc=/etc rpath=
-fi
+[[ $prefix != /usr ]] || rpath=
 
 # Files are replaced and not rewritten, since a running program may have them mapped.
 copy() {
@@ -49,6 +38,11 @@ install_programs() {
 	for program in lwckv_tgt lwckv_bench; do
 		binary 755 "build/bin/$program" "$root/bin/$program"
 	done
+	if [[ -f build/fio/lwckv_fio.so ]]; then
+		binary 644 build/fio/lwckv_fio.so "$root/lib/lwckv/lwckv_fio.so"
+	else
+		echo "The fio engine is not built, so it is left out" >&2
+	fi
 }
 
 install_libraries() {
@@ -75,6 +69,10 @@ install_spdk() {
 	cp -rL --no-preserve=mode "$spdk/build/include/spdk" "$private/include"
 	copy lib/lwckv/spdk/include/spdk_internal "$spdk"/include/spdk_internal/trace_defs.h
 	sed -i -E '/^#define SPDK_CONFIG_\w+ \//d' "$private/include/spdk/config.h"
+	# setup.sh finds these beside itself, and the ids of the drives in ../include.
+	install -D -m 755 -t "$private/scripts" "$spdk"/scripts/{setup.sh,sync_dev_uevents.sh,spdk-gpt.py}
+	copy lib/lwckv/spdk/scripts "$spdk/scripts/common.sh"
+	copy lib/lwckv/spdk/scripts/common/setup "$spdk"/scripts/common/setup/*
 }
 
 install_clients() {
@@ -82,7 +80,7 @@ install_clients() {
 	rm -rf "$private"
 	copy share/lwckv/python scripts/lwckv_rpc.py
 	copy share/lwckv/python/spdk "$spdk"/python/spdk/*.py
-	cp -r --no-preserve=mode scripts/lwckv_client "$private"
+	cp -rL --no-preserve=mode scripts/lwckv_client "$private"
 	cp -r --no-preserve=mode "$spdk"/python/spdk/{cli,rpc} "$private/spdk"
 	find "$private" -name __pycache__ -prune -exec rm -r {} +
 	# Where SPDK's own Python package has it.
@@ -112,7 +110,7 @@ install_manuals() {
 	for program in lwckv-rpc lwckv_tgt lwckv_bench; do
 		ln -sf lwckv "$root/$completions/$program"
 	done
-	copy share/doc/lwckv docs/*.md docs/*.png
+	copy share/doc/lwckv docs/*.md docs/*.png CHANGELOG.md
 	copy share/lwckv/conf conf/*.*
 	copy share/lwckv/hello app/hello/*
 }

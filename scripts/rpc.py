@@ -2,15 +2,19 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """SPDK's own rpc.py, with the lwckv_rpc plugin loaded. It is installed as lwckv-rpc."""
 
+import argparse
 import importlib
 import importlib.util
 import os
 import sys
 from pathlib import Path
 from types import ModuleType
+from typing import Any
+
+from lwckv_client.version import VERSION
 
 
-def spdk_client() -> ModuleType:
+def _find_client() -> ModuleType:
     """From SPDK_DIR, or the SPDK that make built, or else SPDK's Python package."""
     named = os.environ.get("SPDK_DIR")
     built = Path(__file__).resolve().parent.parent / "build" / "spdk"
@@ -24,6 +28,20 @@ def spdk_client() -> ModuleType:
         return importlib.import_module("spdk.spdk_rpc")
     except ModuleNotFoundError:
         sys.exit(f"{Path(sys.argv[0]).name}: there is no {script}: run make, or set SPDK_DIR")
+
+
+def spdk_client() -> Any:
+    """With --version, which a plugin cannot add."""
+    client: Any = _find_client()
+    create_parser = client.create_parser
+
+    def create_with_version() -> tuple[argparse.ArgumentParser, Any]:
+        parser, methods = create_parser()
+        parser.add_argument("--version", action="version", version=f"lwckv-rpc {VERSION}")
+        return parser, methods
+
+    client.create_parser = create_with_version
+    return client
 
 
 def main() -> None:

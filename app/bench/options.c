@@ -54,6 +54,11 @@ options_take(char ***words)
 		fputs(g_usage, stdout);
 		exit(0);
 	}
+	if (strcmp(word, "--version") == 0) {
+		printf("lwckv_bench %d.%d.%d\n", LWCKV_VERSION_MAJOR, LWCKV_VERSION_MINOR,
+		       LWCKV_VERSION_PATCH);
+		exit(0);
+	}
 	if (word[0] != '-') {
 		return (struct argument){NULL, word};
 	}

@@ -42,6 +42,7 @@ const char g_usage[] =
 	"  --engine-options=TEXT more options for RocksDB, as name=value;name=value\n"
 	"  --progress=0|1        a line each second on standard error; 1 on a terminal\n"
 	"  --output-format=F     normal or json\n"
+	"  --version             print the release, and run nothing\n"
 	"\n"
 	"For each job:\n"
 	"  --workload=A,B,...    of fillseq, fillrandom, overwrite, readrandom, readmissing,\n"

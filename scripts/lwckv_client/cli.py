@@ -15,6 +15,7 @@ from . import commands, formats, snapshot, terminal
 from .connection import Connection, RpcError
 from .encoding import ENCODINGS
 from .store import Store
+from .version import VERSION
 
 DEFAULT_SOCKET = "/var/tmp/spdk.sock"
 DEFAULT_TIMEOUT_SECONDS = 30
@@ -189,6 +190,7 @@ def _add_operator_commands(sub: Any) -> None:
 
 def make_parser() -> Parser:
     parser = Parser(prog="lwckv", description="The everyday client of lwckv_tgt.")
+    parser.add_argument("--version", action="version", version=f"lwckv {VERSION}")
     socket = os.environ.get("LWCKV_SOCKET", DEFAULT_SOCKET)
     parser.add_argument("-s", "--socket", default=socket, help="the daemon's (%(default)s)")
     parser.add_argument("--store", default="default", help="its name (%(default)s)")

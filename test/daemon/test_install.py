@@ -61,6 +61,15 @@ def run_readme_example(clients, daemon, cwd):
         assert shell(clients, command, cwd, LWCKV_SOCKET=daemon.socket).split() == expected.split()
 
 
+def release():
+    numbers = re.findall(r"LWCKV_VERSION_\w+ (\d+)", (TOP / "include/lwckv/lwckv.h").read_text())
+    return ".".join(numbers)
+
+
+def files_in(root):
+    return {str(path.relative_to(root)) for path in root.rglob("*") if not path.is_dir()}
+
+
 def serve_program(program):
     daemon = Daemon("")
     daemon.program = program
@@ -224,6 +233,48 @@ def test_a_second_install_keeps_the_configuration(tmp_path):
     assert refused.returncode == 1 and b"absolute path" in refused.stderr
 
 
+def test_uninstall_leaves_the_configuration_the_stores_and_what_is_not_ours(prefix, tmp_path):
+    """Under this prefix, the stores' usual folder is also one of ours."""
+    others = {"var/lib/lwckv/device", "var/bin/other", "var/share/lwckv/conf/mine.json"}
+    for name in others:
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text("the operator's")
+    run(TOP / "pkg/install.sh", "/var", tmp_path)
+    shell(tmp_path / "var", "lwckv-rpc --version")
+    run("make", "uninstall", "PREFIX=/var", f"DESTDIR={tmp_path}", cwd=TOP)
+    assert files_in(tmp_path) == others | {"var/etc/lwckv/lwckv.json", "var/etc/lwckv/lwckv.env"}
+    assert not (tmp_path / "var/include/lwckv").exists()
+    refused = subprocess.run([TOP / "pkg/uninstall.sh", "/opt", tmp_path], capture_output=True)
+    assert refused.returncode == 1 and b"not installed" in refused.stderr
+
+
+@pytest.mark.parametrize("program", ["lwckv", "lwckv-rpc", "lwckv_bench"])
+def test_each_program_gives_the_headers_version(prefix, program):
+    assert shell(prefix, f"{program} --version") == f"{program} {release()}\n"
+    assert shell(prefix, "pkg-config --modversion lwckv") == f"{release()}\n"
+
+
+def test_setup_sh_has_what_it_loads_and_knows_an_nvme_drive(prefix):
+    """The script itself would act on this machine, so its library is given a made-up PCI bus."""
+    spdk = prefix / "lib/lwckv/spdk"
+    assert os.access(spdk / "scripts/setup.sh", os.X_OK)
+    text = "".join(path.read_text() for path in (spdk / "scripts").rglob("*.sh"))
+    needed = set(re.findall(r"\$rootdir/((?:scripts|include)/[\w./-]+)", text))
+    assert len(needed) >= 5 and needed <= files_in(spdk)
+    script = f"""
+        set +e; shopt -s extglob; rootdir={spdk}; source $rootdir/scripts/common.sh
+        declare -A pci_bus_cache=([0x010802]=ffff:ff:1f.7)
+        map_supported_devices; echo "${{!nvme_d[@]}}"
+    """
+    assert shell(prefix, script) == "ffff:ff:1f.7\n"
+
+
+def test_fio_loads_the_installed_engine(prefix):
+    if not (TOP / "build/fio/lwckv_fio.so").exists():
+        pytest.skip("the fio engine is not built")
+    assert "lwckv_block_size" in run("fio", f"--enghelp={prefix}/lib/lwckv/lwckv_fio.so")
+
+
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_the_manual_has_what_help_has(prefix, program):
     page = prefix / f"share/man/man1/{program}.1"
@@ -270,6 +321,9 @@ def test_the_debian_package_runs_the_readme_example(tmp_path):
     run("dpkg-deb", "--raw-extract", package, tmp_path / "root")
     assert "/etc/lwckv/lwckv.json\n" in (tmp_path / "root/DEBIAN/conffiles").read_text()
     usr = tmp_path / "root/usr"
+    assert package.name.startswith(f"lwckv_{release()}_")
+    assert {"lib/lwckv/spdk/scripts/setup.sh", "share/doc/lwckv/CHANGELOG.md"} <= files_in(usr)
+    assert (usr / "lib/lwckv/lwckv_fio.so").exists() == (TOP / "build/fio/lwckv_fio.so").exists()
     assert " -c /etc/lwckv/lwckv.json " in (usr / "lib/systemd/system/lwckv.service").read_text()
     for daemon in serve_program(usr / "bin/lwckv_tgt"):
         daemon.create()
@@ -279,7 +333,8 @@ def test_the_debian_package_runs_the_readme_example(tmp_path):
 def test_the_clients_install_from_a_git_url(prefix, service, tmp_path):
     """pip fetches the build backend and SPDK's client from PyPI."""
     source, venv = tmp_path / "source", tmp_path / "venv"
-    shutil.copytree(TOP / "scripts", source / "scripts")
+    for name in "scripts", "include":
+        shutil.copytree(TOP / name, source / name, symlinks=True)
     for name in "pyproject.toml", "LICENSE", ".gitignore":
         shutil.copy(TOP / name, source)
     commit = "git -c user.name=test -c user.email=test@example.com commit -qm clients"
@@ -288,6 +343,8 @@ def test_the_clients_install_from_a_git_url(prefix, service, tmp_path):
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
     run(*pip, "install", "--no-compile", f"git+{source.as_uri()}")
     shutil.rmtree(source)
+    assert f"lwckv=={release()}" in run(*pip, "list", "--format=freeze")
+    assert shell(venv, "lwckv-rpc --version") == f"lwckv-rpc {release()}\n"
 
     service.create()
     run_readme_example(venv, service, prefix / "share/lwckv")

@@ -1,0 +1,1 @@
+../../include/lwckv/lwckv.h
