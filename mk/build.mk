@@ -17,9 +17,11 @@ endif
 SPDK_PREFIX := $(abspath $(shell $(PKG_CONFIG) --variable=pcfiledir spdk_bdev)/../..)
 # spdk_internal/init.h is not installed with the other headers.
 SPDK_CFLAGS := -isystem $(SPDK_PREFIX)/include -isystem $(SPDK_PREFIX)/../include
-# SPDK's modules register themselves, so nothing refers to them: link all of each.
-SPDK_LIBS := -Wl,--whole-archive,-Bstatic $(shell $(PKG_CONFIG) --libs $(SPDK_LIBRARIES)) \
-	-Wl,-Bdynamic,--no-whole-archive $(shell $(PKG_CONFIG) --libs --static spdk_syslibs)
+# SPDK's modules register themselves, so nothing refers to them: link all of each. Of its
+# JSON-RPC library only what is missing is linked, so that the server in lib/rpc replaces SPDK's.
+SPDK_LIBS := -Wl,--whole-archive,-Bstatic \
+	$(filter-out -lspdk_jsonrpc,$(shell $(PKG_CONFIG) --libs $(SPDK_LIBRARIES))) \
+	-Wl,--no-whole-archive -lspdk_jsonrpc -Wl,-Bdynamic $(shell $(PKG_CONFIG) --libs --static spdk_syslibs)
 
 # Callbacks ignore parameters, and structs are filled by their leading fields, as in SPDK.
 WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter -Wno-missing-field-initializers \

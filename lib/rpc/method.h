@@ -35,6 +35,13 @@ void rpc_send_number(struct spdk_jsonrpc_request *request, const char *name, uin
 void rpc_send_true(void *request, int rc);
 void rpc_send_version(void *request, int rc, const struct lwckv_result *result);
 
+/*
+ * A get reads no more of a value than the server has set room aside for. With a longer one it does
+ * not answer, but has the server call it again once there is room for that.
+ */
+size_t rpc_value_room(const struct spdk_jsonrpc_request *request);
+void rpc_run_again(struct spdk_jsonrpc_request *request, size_t value_bytes);
+
 /* Writes a message as a string that is safe to show. */
 void rpc_write_message(struct spdk_json_write_ctx *w, const char *name, const char *message);
 

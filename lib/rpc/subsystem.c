@@ -3,6 +3,7 @@
 /* The SPDK subsystem: saves the open stores in the configuration, and closes them at shutdown. */
 
 #include "rpc/method.h"
+#include "rpc/server.h"
 
 #include "spdk/log.h"
 #include "spdk/thread.h"
@@ -19,6 +20,10 @@ static struct spdk_poller *g_closer;
 static void
 subsystem_init(void)
 {
+	if (!rpc_server_is_ours()) {
+		SPDK_WARNLOG("this program has SPDK's JSON-RPC server, which a client can exhaust: "
+			     "link -lspdk_jsonrpc after lwckv, and outside --whole-archive\n");
+	}
 	spdk_subsystem_init_next(0);
 }
 

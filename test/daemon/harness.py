@@ -40,7 +40,8 @@ class Daemon:
         self.process = None
         self.connection = None
 
-    def start(self, *arguments):
+    def launch(self, *arguments):
+        """Returns once the socket is there."""
         flags = [*self.memory, "--disable-cpumask-locks"]
         flags += ["--num-trace-entries", "0", "-r", self.socket]
         with open(self.dir / "log", "ab") as log:
@@ -53,6 +54,9 @@ class Daemon:
                     break
             time.sleep(0.01)
         self.connection = Connection(self.socket)
+
+    def start(self, *arguments):
+        self.launch(*arguments)
         self.call("framework_wait_init")
 
     def log(self):
