@@ -19,6 +19,7 @@ struct rpc_read {
 	struct lwckv_channel *channel;
 	enum encoding encoding;
 	uint64_t offset;
+	uint64_t length;
 	/* A get's key is the first of its keys. */
 	struct rpc_range range;
 	/* Scratch space follows. Only what is used of the two becomes resident. */
@@ -85,8 +86,13 @@ rpc_check_text(enum encoding encoding, const void *bytes, size_t len, struct rpc
 static int
 rpc_send_value(struct rpc_read *read, const struct lwckv_result *result, struct rpc_error *error)
 {
-	size_t len =
-		spdk_min(result->size - spdk_min(result->size, read->offset), read->data.iov_len);
+	size_t len = spdk_min(result->size - spdk_min(result->size, read->offset), read->length);
+
+	if (len > read->data.iov_len) {
+		rpc_run_again(read->request, len);
+		return 0;
+	}
+
 	int rc = rpc_check_text(read->encoding, read->data.iov_base, len, error);
 
 	if (rc != 0) {
@@ -147,12 +153,13 @@ rpc_get(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 
 	if (rc == 0 && (rc = rpc_find_serving(params.name, &store, &info, error)) == 0 &&
 	    (rc = rpc_read_create(request, store, params.encoding, 0, &read, error)) == 0 &&
-	    (rc = rpc_read_take_buffer(read, spdk_min(params.length, info.max_value_bytes),
+	    (rc = rpc_read_take_buffer(read, spdk_min(params.length, rpc_value_room(request)),
 				       error)) == 0 &&
 	    (rc = encoding_decode(params.encoding, params.key, "key", read->range.keys, error)) ==
 		    0) {
 		lwckv_read_opts_init(&opts, sizeof(opts));
 		read->offset = opts.offset = params.offset;
+		read->length = params.length;
 		opts.snapshot = params.snapshot;
 		rc = rpc_called(lwckv_get(read->channel, read->range.keys->data,
 					  read->range.keys->len, &read->data, 1, &opts,
