@@ -16,20 +16,22 @@ SPDK_SYSTEM_LIBS := $(shell $(PKG_CONFIG) --libs --static spdk_syslibs)
 parts: $(OUT)/lib/liblwckv_rpc.a $(OUT)/lib/liblwckv_bdev_zbd.a $(PKG_SPDK) $(PKG)/spdk.libs \
 	$(MANUALS) $(PKG)/completion.bash
 
-# These only register themselves with SPDK, so none of their names stays global.
+# These only register themselves with SPDK, so none of their names stays global, but for those of
+# the JSON-RPC server that replaces SPDK's.
 $(OUT)/obj/lwckv_rpc.o: $(RPC)
 $(OUT)/obj/lwckv_bdev_zbd.o: $(ZBD)
 $(OUT)/obj/lwckv_rpc.o $(OUT)/obj/lwckv_bdev_zbd.o:
 	$(LINK) -r -nostdlib -flinker-output=nolto-rel $^
-	@objcopy --wildcard $(KEEP_PUBLIC) $@
+	@objcopy --wildcard $(KEEP_PUBLIC) --keep-global-symbol='spdk_jsonrpc_*' $@
 
 # The daemon's SPDK as one object: an application that calls any of it gets all its modules, in
-# whatever order a build system puts the flags.
+# whatever order a build system puts the flags. Its JSON-RPC server yields to that of lwckv-rpc.
 $(OUT)/obj/lwckv_spdk.o: $(STAMP) mk/build.mk mk/install.mk
 	@echo '  LINK $@'
 	@$(CC) -r -nostdlib -o $@ -Wl,--strip-debug,-z,noexecstack,-Bstatic,--whole-archive \
 		$(shell $(PKG_CONFIG) --libs $(SPDK_LIBRARIES)) -Wl,--no-whole-archive \
 		$(filter %.a,$(SPDK_SYSTEM_LIBS))
+	@objcopy --wildcard --weaken-symbol='spdk_jsonrpc_*' $@
 
 ARCHIVE = @echo '  AR   $@'; mkdir -p $(@D); rm -f $@; $(AR) rcs $@ $^
 

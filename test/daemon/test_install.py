@@ -155,7 +155,8 @@ def test_the_libraries_export_only_our_names(prefix):
     public = names("-D", "liblwckv.so")
     assert "lwckv_put" in public and public == names("-g", "liblwckv.a")
     modules = names("-g", "liblwckv_rpc.a", "liblwckv_bdev_zbd.a")
-    assert [name for name in public | modules if not name.startswith("lwckv_")] == []
+    server = {name for name in modules if name.startswith("spdk_jsonrpc_")}
+    assert [name for name in (public | modules) - server if not name.startswith("lwckv_")] == []
 
 
 def test_an_application_links_the_methods_and_the_subsystem(prefix, tmp_path):
@@ -169,6 +170,7 @@ def test_an_application_links_the_methods_and_the_subsystem(prefix, tmp_path):
         assert "bdev_zbd_create" in daemon.call("rpc_get_methods")
         saved = daemon.call("framework_get_config", name="lwckv")
         assert [entry["method"] for entry in saved] == ["lwckv_open_store"]
+        assert "server_poll_promptly" in str(daemon.call("thread_get_pollers"))
 
 
 def test_an_application_may_bring_its_own_spdk(prefix):
