@@ -6,6 +6,9 @@
 #include "spdk/event.h"
 #include "spdk/thread.h"
 #include "spdk/util.h"
+#include "spdk/version.h"
+
+#include "lwckv/lwckv.h"
 
 static void
 tgt_started(void *arg)
@@ -25,11 +28,28 @@ tgt_shrink_buffer_pools(void)
 	spdk_iobuf_set_opts(&opts);
 }
 
+/* SPDK takes this option itself, and prints its own version alone. */
+static bool
+tgt_is_asked_for_version(int argc, char **argv)
+{
+	for (int i = 1; i < argc; i++) {
+		if (strcmp(argv[i], "--version") == 0 || strcmp(argv[i], "-v") == 0) {
+			return true;
+		}
+	}
+	return false;
+}
+
 int
 main(int argc, char **argv)
 {
 	struct spdk_app_opts opts;
 
+	if (tgt_is_asked_for_version(argc, argv)) {
+		printf("lwckv_tgt %d.%d.%d (%s)\n", LWCKV_VERSION_MAJOR, LWCKV_VERSION_MINOR,
+		       LWCKV_VERSION_PATCH, SPDK_VERSION_STRING);
+		return 0;
+	}
 	spdk_app_opts_init(&opts, sizeof(opts));
 	opts.name = "lwckv_tgt";
 

@@ -256,6 +256,10 @@ def test_each_program_gives_the_headers_version(prefix, program):
     assert shell(prefix, "pkg-config --modversion lwckv") == f"{release()}\n"
 
 
+def test_the_daemon_gives_spdks_version_too(prefix):
+    assert shell(prefix, "lwckv_tgt --version").startswith(f"lwckv_tgt {release()} (SPDK v")
+
+
 def test_setup_sh_has_what_it_loads_and_knows_an_nvme_drive(prefix):
     """The script itself would act on this machine, so its library is given a made-up PCI bus."""
     spdk = prefix / "lib/lwckv/spdk"
