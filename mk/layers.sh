@@ -21,8 +21,8 @@ declare -A below=(
 	[app/fio]="lwckv"
 	[app/hello]="lwckv"
 )
-# Libraries that only one folder of the store may call.
-declare -A owner=([libpmem.h]=lib/pm [spdk/bdev.h]=lib/zone [spdk/bdev_zone.h]=lib/zone
+# Libraries that only one folder of the store may call. lib/rpc may list the bdevs, for save_config.
+declare -A owner=([libpmem.h]=lib/pm [spdk/bdev.h]="lib/zone lib/rpc" [spdk/bdev_zone.h]=lib/zone
 	[spdk/bdev_module.h]=lib/zone)
 
 status=0
@@ -35,7 +35,7 @@ for folder in lib/* app/*; do
 	[[ -v below[$folder] ]] || complain "$folder has no place in the layers of $0"
 	while IFS=: read -r file line header; do
 		used=${header%%/*}
-		if [[ $folder == lib/* && $folder != lib/bdev_zbd && ${owner[$header]:-$folder} != "$folder" ]]; then
+		if [[ $folder == lib/* && $folder != lib/bdev_zbd && " ${owner[$header]:-$folder} " != *" $folder "* ]]; then
 			complain "$file:$line: only ${owner[$header]} may include $header"
 		elif [[ $header == *../* ]] || { [[ -d lib/$used || -d app/$used || $used == lwckv ]] &&
 			[[ " ${folder#*/} ${below[$folder]:-} " != *" $used "* ]]; }; then
