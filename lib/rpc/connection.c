@@ -9,6 +9,8 @@
 #include "spdk/env.h"
 #include "spdk/util.h"
 
+#include "rpc/drives.h"
+
 /* For each turn. */
 #define CONN_STARTS_MAX 16U
 #define CONN_SENDS_MAX 64
@@ -34,6 +36,7 @@ rpc_conn_create(struct spdk_jsonrpc_server *server, int fd)
 	conn->server = server;
 	conn->fd = fd;
 	conn->pid = peer.pid;
+	conn->own = peer.pid == getpid();
 	conn->readable = conn->writable = true;
 	conn->active_ticks = spdk_get_ticks();
 	TAILQ_INIT(&conn->waiting);
@@ -125,6 +128,8 @@ rpc_conn_take_ended(struct spdk_jsonrpc_request *request)
 {
 	struct spdk_jsonrpc_server_conn *conn = request->conn;
 
+	drives_end_call(request->drive, !request->failed);
+	request->drive = NULL;
 	conn->running--;
 	conn->active_ticks = spdk_get_ticks();
 	conn_charge(conn, -(ssize_t)request->charge_bytes, false);

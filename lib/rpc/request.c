@@ -2,6 +2,7 @@
 
 /* One JSON-RPC request: its envelope, its charge, and the reply that its method writes. */
 
+#include "rpc/drives.h"
 #include "rpc/method.h"
 #include "rpc/server.h"
 
@@ -144,9 +145,31 @@ rpc_request_create(struct spdk_jsonrpc_server_conn *conn, const char *text, size
 void
 rpc_request_free(struct spdk_jsonrpc_request *request)
 {
+	drives_free_call(request->drive);
 	spdk_json_write_end(request->writer);
 	free(request->reply);
 	free(request);
+}
+
+static void
+request_call(struct spdk_jsonrpc_request *request)
+{
+	/* SPDK loads a configuration through a socket of the process's own. */
+	bool configured = request->trying || request->conn->own;
+
+	request->drive = drives_begin_call(request->method, request->params, configured);
+	request->moot = drives_deletes_missing(request->drive);
+	request->conn->server->handler(request, request->method, request->params);
+}
+
+void
+rpc_request_try(struct spdk_jsonrpc_request *request, const struct spdk_json_val *method,
+		const struct spdk_json_val *params)
+{
+	request->method = method;
+	request->params = params;
+	request->trying = true;
+	request_call(request);
 }
 
 void
@@ -162,7 +185,7 @@ rpc_request_start(struct spdk_jsonrpc_request *request)
 		spdk_jsonrpc_send_error_response_fmt(request, SPDK_JSONRPC_ERROR_INVALID_REQUEST,
 						     "Invalid request: %s", request->flaw);
 	} else {
-		server->handler(request, request->method, request->params);
+		request_call(request);
 	}
 }
 
@@ -320,6 +343,15 @@ RPC_REPLACES_SPDK void
 spdk_jsonrpc_send_error_response(struct spdk_jsonrpc_request *request, int error_code,
 				 const char *msg)
 {
+	request->failed = true;
+	if (request->trying) {
+		SPDK_WARNLOG("going on without a drive, since %.*s failed: %s\n",
+			     (int)request->method->len, (const char *)request->method->start, msg);
+	}
+	if (request->trying || request->moot) {
+		spdk_jsonrpc_send_bool_response(request, request->moot);
+		return;
+	}
 	request_write_error(request, error_code, msg);
 	request_send(request);
 }

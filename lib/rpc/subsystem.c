@@ -2,6 +2,7 @@
 
 /* The SPDK subsystem: saves the open stores in the configuration, and closes them at shutdown. */
 
+#include "rpc/drives.h"
 #include "rpc/method.h"
 #include "rpc/server.h"
 
@@ -45,6 +46,7 @@ subsystem_close_stores(void *arg)
 		spdk_poller_unregister(&g_closer);
 		rpc_staging_fini();
 		rpc_jobs_fini();
+		drives_fini();
 		spdk_subsystem_fini_next();
 	}
 	for (; store != NULL; store = lwckv_next_store(store)) {
@@ -70,6 +72,7 @@ static void
 subsystem_write_config(struct spdk_json_write_ctx *w)
 {
 	spdk_json_write_array_begin(w);
+	drives_write_config(w);
 	for (struct lwckv_store *store = NULL; (store = lwckv_next_store(store)) != NULL;) {
 		struct lwckv_store_info info;
 

@@ -127,6 +127,80 @@ def test_a_saved_configuration_opens_and_never_creates(daemon):
     assert "holds no store" in store["reason"]
 
 
+def await_state(daemon, state):
+    deadline = time.monotonic() + 60
+    while daemon.call("lwckv_get_stores")[0]["state"] != state:
+        assert time.monotonic() < deadline, daemon.log()
+        time.sleep(0.01)
+
+
+def save(daemon):
+    saved = daemon.rpc_py("save_config")
+    (daemon.dir / "saved.json").write_text(saved)
+    return saved
+
+
+def restart_as_saved(daemon, *flags):
+    daemon.stop()
+    daemon.start("-c", daemon.dir / "saved.json", *flags)
+
+
+def test_a_drive_that_is_missing_at_the_start_stays_in_the_configuration(daemon):
+    daemon.add_bdev()
+    daemon.add_bdev("spare", daemon.dir / "spare")
+    zones = {"zone_capacity": 1024, "optimal_open_zones": 1}
+    daemon.call("bdev_zone_block_create", name="zoned", base_bdev="disk", **zones)
+    devices = daemon.devices() | {"bdev_name": "zoned"}
+    daemon.call("lwckv_create_store", **devices, pm_size_mb=16)
+    daemon.store().write(b"k", b"v")
+    whole = save(daemon)
+    for name in "device", "spare":
+        (daemon.dir / name).rename(daemon.dir / f"{name}.away")
+
+    restart_as_saved(daemon, "--json-ignore-init-errors")
+    without = save(daemon)
+    restart_as_saved(daemon)
+    assert daemon.call("lwckv_get_stores")[0]["state"] == "waiting" and save(daemon) == without
+    assert "going on without a drive" in daemon.log()
+
+    for name in "device", "spare":
+        (daemon.dir / f"{name}.away").rename(daemon.dir / name)
+    restart_as_saved(daemon)
+    await_state(daemon, "online")
+    assert daemon.store().get(b"k") == b"v" and save(daemon) == whole
+
+
+def test_a_deleted_drive_is_saved_only_while_a_store_waits_for_it(daemon):
+    daemon.create().write(b"k", b"v")
+    daemon.error("bdev_aio_create", name="typo", filename=str(daemon.dir / "typo"))
+    daemon.call("bdev_aio_delete", name="disk")
+    await_state(daemon, "failed")
+    assert "typo" not in save(daemon)
+    restart_as_saved(daemon)
+    await_state(daemon, "online")
+    assert daemon.store().get(b"k") == b"v"
+    daemon.call("bdev_aio_delete", name="disk")
+    daemon.call("lwckv_close_store", name="default", flush=False)
+    assert "bdev_aio_create" not in save(daemon)
+
+
+@pytest.mark.parametrize(
+    ("create", "delete", "params"),
+    [
+        ("zbd_create", "zbd_delete", {"filename": "/dev/disk/by-id/wwn-EXAMPLE"}),
+        ("nvme_attach_controller", "nvme_detach_controller", {"trtype": "pcie", "traddr": "none"}),
+    ],
+)
+def test_a_missing_drive_is_saved_until_it_is_deleted(daemon, create, delete, params):
+    call = {"method": f"bdev_{create}", "params": {"name": "drive", **params}}
+    assert daemon.connection.call("bdev_try_create", call) is False
+    saved = daemon.call("framework_get_config", name="lwckv")
+    assert saved == [{"method": "bdev_try_create", "params": call}]
+    assert daemon.call(f"bdev_{delete}", name="drive") is True
+    assert daemon.call("framework_get_config", name="lwckv") == []
+    assert daemon.error(f"bdev_{delete}", name="drive")[0] == ENODEV
+
+
 @pytest.mark.parametrize("kind", ["aio", "zone_block"])
 def test_the_example_configurations_work(daemon, kind):
     def start(name):
