@@ -60,6 +60,7 @@ def test_a_saved_configuration_has_the_options(daemon):
     (daemon.dir / "saved.json").write_text(daemon.rpc_py("save_config"))
     daemon.stop()
     daemon.start("-c", daemon.dir / "saved.json")
+    daemon.cli("put", "waits until", "it is online")
     assert call(daemon, "set_options") == options
 
 
