@@ -3,8 +3,10 @@
 #include "zone/backing.h"
 
 #include <sys/file.h>
+#include <sys/sysmacros.h>
 
 #include "spdk/bdev.h"
+#include "spdk/file.h"
 #include "spdk/json.h"
 #include "spdk/module/bdev/nvme.h"
 #include "spdk/string.h"
@@ -130,6 +132,33 @@ backing_check_nvme(const struct spdk_bdev *bdev)
 	return 0;
 }
 
+bool
+backing_forgets_zones(struct spdk_bdev_desc *desc)
+{
+	return backing_is(spdk_bdev_desc_get_bdev(desc), "bdev_zoned_block");
+}
+
+/* For a bdev that shows no zones. A host-aware disk takes writes anywhere. */
+static int
+backing_check_file(struct spdk_bdev *bdev, const char *path)
+{
+	char *model = NULL;
+	struct stat st;
+	int rc = 0;
+
+	if (path != NULL && stat(path, &st) == 0 && S_ISBLK(st.st_mode) &&
+	    spdk_read_sysfs_attribute(&model, "/sys/dev/block/%u:%u/queue/zoned", major(st.st_rdev),
+				      minor(st.st_rdev)) == 0 &&
+	    strcmp(model, "host-managed") == 0) {
+		rc = fail(-EINVAL,
+			  "%s bdev '%s' hides the zones of the host-managed disk '%s': use "
+			  "bdev_zbd_create instead",
+			  spdk_bdev_get_module_name(bdev), spdk_bdev_get_name(bdev), path);
+	}
+	free(model);
+	return rc;
+}
+
 static int backing_check(struct spdk_bdev *bdev, bool flushed, int depth);
 
 static int
@@ -165,6 +194,15 @@ backing_check(struct spdk_bdev *bdev, bool flushed, int depth)
 	}
 	if (backing_is(bdev, "nvme") && flushed) {
 		return backing_check_nvme(bdev);
+	}
+	if (backing_is(bdev, "aio")) {
+		char *path = backing_field(bdev, "filename");
+		int rc = backing_check_file(bdev, path);
+
+		free(path);
+		if (rc != 0) {
+			return rc;
+		}
 	}
 	json.count = 0;
 	if (!backing_is(bdev, "nvme") && !backing_is(bdev, "aio") && depth < BACKING_DEPTH_MAX) {
@@ -204,6 +242,19 @@ backing_check_stack(struct spdk_bdev *bdev, bool flushed)
 	return backing_check(bdev, flushed, 0);
 }
 
+/*
+ * udev holds a shared flock while it probes a disk, and then we can only share that. It still keeps
+ * out whoever wants the exclusive one, and a record lock keeps out a store that shares it too.
+ */
+static bool
+backing_lock(int fd, bool writing)
+{
+	struct flock record = {.l_type = writing ? F_WRLCK : F_RDLCK, .l_whence = SEEK_SET};
+
+	return flock(fd, LOCK_EX | LOCK_NB) == 0 ||
+	       (flock(fd, LOCK_SH | LOCK_NB) == 0 && fcntl(fd, F_OFD_SETLK, &record) == 0);
+}
+
 int
 backing_open(struct spdk_bdev *bdev, bool writing, int *fd)
 {
@@ -229,10 +280,10 @@ backing_open(struct spdk_bdev *bdev, bool writing, int *fd)
 	if (path == NULL) {
 		return fail(-EIO, "bdev '%s' does not name its file", spdk_bdev_get_name(bdev));
 	}
-	*fd = open(path, (writing ? O_RDWR : O_RDONLY) | O_CLOEXEC);
-	if (*fd < 0) {
+	rc = backing_check_file(bdev, path);
+	if (rc == 0 && (*fd = open(path, (writing ? O_RDWR : O_RDONLY) | O_CLOEXEC)) < 0) {
 		rc = fail_errno("open the bdev's file", path);
-	} else if (flock(*fd, LOCK_EX | LOCK_NB) != 0) {
+	} else if (rc == 0 && !backing_lock(*fd, writing)) {
 		rc = fail(-EBUSY, "'%s' is in use by an open store: close that first", path);
 	}
 	free(path);

@@ -12,9 +12,13 @@
 #include "spdk/stdinc.h"
 
 struct spdk_bdev;
+struct spdk_bdev_desc;
 
 /* The bdev beneath zone_block, or else the bdev itself. */
 struct spdk_bdev *backing_bdev(struct spdk_bdev *bdev);
+
+/* Whether its write pointers say nothing of earlier use: zone_block starts with all zones full. */
+bool backing_forgets_zones(struct spdk_bdev_desc *desc);
 
 /*
  * Fails if a drive beneath the bdev has zones that the bdev hides, or a write cache that the bdev's
@@ -22,7 +26,7 @@ struct spdk_bdev *backing_bdev(struct spdk_bdev *bdev);
  */
 int backing_check_stack(struct spdk_bdev *bdev, bool flushed);
 
-/* Opens and locks the file. `fd` is -1 if the bdev has none. */
+/* Opens and locks the file, unless it is a host-managed disk. `fd` is -1 if the bdev has none. */
 int backing_open(struct spdk_bdev *bdev, bool writing, int *fd);
 
 /* These block. */
