@@ -27,7 +27,7 @@ probe_read(struct probe_read *read, struct device *device, struct flow *flow, vo
 	}
 }
 
-static uint32_t
+uint32_t
 probe_offsets(const struct device *device, uint64_t *offsets)
 {
 	uint32_t count = 0;
@@ -47,8 +47,7 @@ probe_offsets(const struct device *device, uint64_t *offsets)
 	return count;
 }
 
-/* A drive may refuse to read past a write pointer. */
-static uint64_t
+uint64_t
 probe_readable(const struct device *device, const struct zones *zones, uint64_t offset)
 {
 	if (zones == NULL) {
@@ -56,9 +55,11 @@ probe_readable(const struct device *device, const struct zones *zones, uint64_t 
 	}
 
 	uint64_t zone = offset / zones->zone_bytes;
+	uint64_t end = zone < zones->count ? zone_offset(zones, (uint32_t)zone,
+							 zone_readable_pages(&zones->zones[zone]))
+					   : 0;
 
-	return zone < zones->count ? (uint64_t)zone_readable_pages(&zones->zones[zone]) * PAGE_BYTES
-				   : 0;
+	return end > offset ? end - offset : 0;
 }
 
 int
@@ -151,12 +152,6 @@ probe_finish(struct probe *probe)
 		return fail(read_rc, "cannot read the start of bdev '%s'", probe->device->name);
 	}
 	return 0;
-}
-
-bool
-probe_is_blank(const struct probe *probe)
-{
-	return format_is_blank(probe->head.io.buf, probe->head.io.bytes);
 }
 
 void

@@ -39,7 +39,11 @@ int probe_start(struct probe *probe, struct device *device, const struct zones *
 /* Then fills in `found` and `superblocks`. With none found, a failed read is an error. */
 int probe_finish(struct probe *probe);
 
-bool probe_is_blank(const struct probe *probe);
+/* Where a superblock may be, in ascending order. Returns their count, up to PROBE_PLACES_MAX. */
+uint32_t probe_offsets(const struct device *device, uint64_t *offsets);
+
+/* How much can be read from this offset on. A drive may refuse to read past a write pointer. */
+uint64_t probe_readable(const struct device *device, const struct zones *zones, uint64_t offset);
 
 /* As I/O of the flow: erases every superblock, of any store. */
 void probe_wipe(struct probe *probe, struct zones *zones, struct flow *flow);

@@ -5,6 +5,7 @@
 #include <libpmem.h>
 #include <linux/magic.h>
 #include <sys/file.h>
+#include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
@@ -141,15 +142,21 @@ pm_file_unmap(struct pm_file *file)
 	file->bytes = 0;
 }
 
+static void
+pm_folder_of(const char *path, char folder[PATH_MAX])
+{
+	const char *slash = strrchr(path, '/');
+
+	snprintf(folder, PATH_MAX, "%.*s", slash != NULL ? (int)(slash - path + 1) : 1,
+		 slash != NULL ? path : ".");
+}
+
 static int
 pm_file_sync_name(const char *path)
 {
-	const char *slash = strrchr(path, '/');
-	char folder[PATH_MAX] = ".";
+	char folder[PATH_MAX];
 
-	if (slash != NULL) {
-		snprintf(folder, sizeof(folder), "%.*s", (int)(slash - path + 1), path);
-	}
+	pm_folder_of(path, folder);
 
 	int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	/* EINVAL: its file system has nothing to sync. */
@@ -194,11 +201,34 @@ pm_file_prepare(const struct pm_file *file, const char *path)
 }
 
 int
-pm_file_check_size(const struct pm_file *file, const char *path, uint64_t bytes)
+pm_file_check_room(const struct pm_file *file, const char *path, uint64_t bytes)
 {
-	if (file->device && bytes > file->bytes) {
-		return fail(-EINVAL, "the DAX device '%s' holds only %" PRIu64 " MiB", path,
-			    file->bytes >> 20);
+	char folder[PATH_MAX];
+	struct stat st = {};
+	struct statvfs fs;
+
+	if (file->device) {
+		return bytes <= file->bytes
+			       ? 0
+			       : fail(-EINVAL, "the DAX device '%s' holds only %" PRIu64 " MiB",
+				      path, file->bytes >> 20);
+	}
+	pm_folder_of(path, folder);
+	if (file->fd >= 0 ? fstat(file->fd, &st) != 0 || fstatvfs(file->fd, &fs) != 0
+			  : eaccess(folder, W_OK | X_OK) != 0 || statvfs(folder, &fs) != 0) {
+		return fail_errno("create the PM file", path);
+	}
+
+	/* The blocks that the file has now come back first. */
+	uint64_t room = (geteuid() == 0 ? fs.f_bfree : fs.f_bavail) * fs.f_frsize +
+			(uint64_t)st.st_blocks * S_BLKSIZE;
+
+	/* ramfs, and a tmpfs without a limit, count no blocks. */
+	if (fs.f_blocks != 0 && bytes > room) {
+		return fail(-ENOSPC,
+			    "the PM file '%s' needs %" PRIu64 " MiB, and its file system has room "
+			    "for %" PRIu64,
+			    path, bytes >> 20, room >> 20);
 	}
 	return 0;
 }
@@ -214,7 +244,7 @@ pm_file_create(struct pm_file *file, const char *path, uint64_t bytes)
 	}
 	/* What a device held is harmless: nothing in it has the new file's checksums. */
 	if (file->device) {
-		return pm_file_check_size(file, path, bytes);
+		return pm_file_check_room(file, path, bytes);
 	}
 	pm_file_unmap(file);
 	/* Every block is allocated now: a write to a hole in a full file system is a SIGBUS. */

@@ -35,15 +35,14 @@ struct pm_file {
 
 #define PM_FILE_CLOSED ((struct pm_file){.fd = -1})
 
-/* Fails if the file is open, and cannot be given this size. */
-int pm_file_check_size(const struct pm_file *file, const char *path, uint64_t bytes);
-
 /* These block, and run off the reactor. */
 
 /* Locks and maps a file that exists. An empty one has no `base`. */
 int pm_file_open(struct pm_file *file, const char *path);
 /* Once it is known to be a store's: fills a file's holes, and reads an ordinary one ahead. */
 int pm_file_prepare(const struct pm_file *file, const char *path);
+/* Fails if the file, open or absent, cannot be given this size. Writes nothing. */
+int pm_file_check_room(const struct pm_file *file, const char *path, uint64_t bytes);
 /* Gives the file, open or absent, this size and its blocks, and maps it. */
 int pm_file_create(struct pm_file *file, const char *path, uint64_t bytes);
 /* Takes the page faults of a part, so that the reactor does not. */

@@ -94,6 +94,14 @@ pm_prepare_blocking(struct offload_call *call)
 }
 
 static int
+pm_check_room_blocking(struct offload_call *call)
+{
+	struct pm *pm = SPDK_CONTAINEROF(call, struct pm, file_call);
+
+	return pm_file_check_room(&pm->file, pm->path, pm->superblock.layout.bytes);
+}
+
+static int
 pm_create_blocking(struct offload_call *call)
 {
 	struct pm *pm = SPDK_CONTAINEROF(call, struct pm, file_call);
@@ -150,6 +158,13 @@ void
 pm_prepare(struct pm *pm, struct flow *flow)
 {
 	pm_file_call(pm, pm_prepare_blocking, flow);
+}
+
+void
+pm_check_room(struct pm *pm, uint64_t bytes, struct flow *flow)
+{
+	pm->superblock.layout.bytes = bytes;
+	pm_file_call(pm, pm_check_room_blocking, flow);
 }
 
 void

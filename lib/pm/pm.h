@@ -72,10 +72,11 @@ void pm_layout_for(uint64_t bytes, bool alone, struct pm_layout *layout);
 
 int pm_init(struct pm *pm, const char *path, bool read_only);
 
-/* These five are I/O of the flow. Opening an absent file succeeds: see pm_exists(). */
+/* These six are I/O of the flow. Opening an absent file succeeds: see pm_exists(). */
 void pm_open(struct pm *pm, struct flow *flow);
 /* Fills the holes of a store's file, and reads it ahead. Leaves any other file alone. */
 void pm_prepare(struct pm *pm, struct flow *flow);
+void pm_check_room(struct pm *pm, uint64_t bytes, struct flow *flow);
 void pm_create(struct pm *pm, uint64_t bytes, bool alone, struct flow *flow);
 void pm_erase(struct pm *pm, struct flow *flow);
 void pm_close(struct pm *pm, struct flow *flow);

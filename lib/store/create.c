@@ -43,14 +43,11 @@ create_check_device(struct lwckv_store *store, uint32_t index)
 		return fail(-EEXIST, "bdev '%s' holds a store: open it, or pass force to erase it",
 			    device->name);
 	}
-	if (!probe_is_blank(probe)) {
-		return fail(-EEXIST, "bdev '%s' holds data: pass force to erase it", device->name);
-	}
 	return 0;
 }
 
 static int
-create_check_blank(struct flow *flow)
+create_check_devices(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
 	int rc = 0;
@@ -58,15 +55,48 @@ create_check_blank(struct flow *flow)
 	for (uint32_t i = 0; i < store_device_count(store) && rc == 0; i++) {
 		rc = create_check_device(store, i);
 	}
-	if (rc == 0 && !store->opts.force && !pm_is_blank(&store->pm)) {
+	return rc;
+}
+
+static int
+create_check_blank(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+	struct opener *opener = store->opener;
+	uint32_t index = opener->blank_devices;
+
+	if (store->opts.force || index == store_device_count(store)) {
+		return STEP_NEXT;
+	}
+
+	int rc = blank_check(&opener->blank, &opener->probes[index], &store->zones[index], flow);
+
+	if (rc != STEP_NEXT) {
+		return rc;
+	}
+	if (opener->blank.has_data) {
+		return fail(-EEXIST,
+			    "bdev '%s' holds data, near byte %" PRIu64 ": pass force to erase it",
+			    store->devices[index].name, opener->blank.data_offset);
+	}
+	opener->blank = (struct blank_check){};
+	opener->blank_devices++;
+	return STEP_AGAIN;
+}
+
+static int
+create_check_pm(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+
+	if (!store->opts.force && !pm_is_blank(&store->pm)) {
 		return fail(-EEXIST,
 			    "the PM file '%s' holds data, perhaps another store's: give another "
 			    "pm_path, or pass force to erase it",
 			    store->pm.path);
 	}
-	return rc != 0 ? rc
-		       : pm_file_check_size(&store->pm.file, store->pm.path,
-					    store->opts.pm_size_bytes);
+	pm_check_room(&store->pm, store->opts.pm_size_bytes, flow);
+	return STEP_NEXT;
 }
 
 static uint64_t
@@ -213,7 +243,9 @@ static const struct step g_create_steps[] = {
 	{"claim the bdev and the PM file", open_claim},
 	{"report the zones", open_report_zones},
 	{"look for superblocks", open_probe},
-	{"check that nothing would be lost", create_check_blank},
+	{"check that the bdevs are large enough, and hold no store", create_check_devices},
+	{"check that they hold nothing else", create_check_blank},
+	{"check that the PM file is blank, and has room", create_check_pm},
 	{"choose the geometry", create_plan},
 	{"take all memory, or end a dry run with what that would be", create_measure},
 	{"allocate the PM file", create_pm_file},

@@ -4,7 +4,7 @@
 
 #include "store/store.h"
 
-#include "manifest/probe.h"
+#include "manifest/blank.h"
 
 struct identify {
 	struct flow flow;
@@ -16,6 +16,7 @@ struct identify {
 	struct device device;
 	struct zones zones;
 	struct probe probe;
+	struct blank_check blank;
 	struct lwckv_probe result;
 	char uuid[SPDK_UUID_STRING_LEN];
 	bool ended;
@@ -67,9 +68,6 @@ identify_judge(struct flow *flow)
 	int rc = probe_finish(&identify->probe);
 
 	if (rc != 0 || identify->probe.found == 0) {
-		identify->result.contents = rc == 0 && probe_is_blank(&identify->probe)
-						    ? LWCKV_CONTENTS_BLANK
-						    : LWCKV_CONTENTS_OTHER;
 		return rc;
 	}
 
@@ -86,7 +84,18 @@ identify_judge(struct flow *flow)
 		.pm_size_bytes = (uint64_t)superblock->pm_kib << 10,
 		.devices = geometry_device_count(&superblock->geometry),
 	};
-	return STEP_NEXT;
+	return STEP_END;
+}
+
+static int
+identify_check_blank(struct flow *flow)
+{
+	struct identify *identify = identify_of(flow);
+	int rc = blank_check(&identify->blank, &identify->probe, &identify->zones, flow);
+
+	identify->result.contents =
+		identify->blank.has_data ? LWCKV_CONTENTS_OTHER : LWCKV_CONTENTS_BLANK;
+	return rc;
 }
 
 static const struct step g_identify_steps[] = {
@@ -95,6 +104,7 @@ static const struct step g_identify_steps[] = {
 	{"report the zones", identify_report},
 	{"look for superblocks", identify_read},
 	{"say what they are", identify_judge},
+	{"with none, look for other data", identify_check_blank},
 	{},
 };
 

@@ -6,6 +6,7 @@
 #define LWCKV_STORE_OPEN_H
 
 #include "buffer/replay.h"
+#include "manifest/blank.h"
 #include "manifest/label.h"
 #include "manifest/load.h"
 #include "store/store.h"
@@ -18,6 +19,9 @@ struct opener {
 	struct arena arena;
 	const struct step *steps;
 	struct probe probes[DEVICES_MAX];
+	/* A create's, and the devices that it has passed. */
+	struct blank_check blank;
+	uint32_t blank_devices;
 	struct loader loader;
 	struct replay replay;
 	struct labeller labeller;
