@@ -7,7 +7,7 @@
 
 #include "store/store.h"
 
-#include "manifest/probe.h"
+#include "manifest/blank.h"
 
 static struct lwckv_store *
 erasing(struct flow *flow)
@@ -82,6 +82,20 @@ erase_zones(struct flow *flow)
 }
 
 static int
+erase_traces(struct flow *flow)
+{
+	struct lwckv_store *store = erasing(flow);
+	int rc = STEP_NEXT;
+
+	memset(store->manifest.pages, 0, PAGE_BYTES);
+	for (uint32_t i = 0; i < store_device_count(store) && rc == STEP_NEXT; i++) {
+		rc = blank_restore(&store->zones[i], &store->erased_places[i],
+				   &store->manifest.ios[0], store->manifest.pages, flow);
+	}
+	return rc;
+}
+
+static int
 erase_pm(struct flow *flow)
 {
 	pm_erase(&erasing(flow)->pm, flow);
@@ -90,6 +104,7 @@ erase_pm(struct flow *flow)
 
 static const struct step g_erase_steps[] = {
 	{"erase the zones", erase_zones},
+	{"erase what a create would take for data", erase_traces},
 	{"erase PM", erase_pm},
 	{},
 };

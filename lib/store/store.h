@@ -149,6 +149,7 @@ struct lwckv_store {
 	struct flow erasing;
 	uint32_t erased_zones;
 	uint32_t erased_bytes;
+	uint32_t erased_places[DEVICES_MAX];
 	/* What the open's or the close's caller is told. */
 	int lifecycle_rc;
 	/* It has failed, and has seen a bdev missing since. */

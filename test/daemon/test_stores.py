@@ -1,11 +1,12 @@
 """Creating, opening and closing stores, and their configuration."""
 
+import fcntl
 import json
 import os
 import shutil
 import stat
 import time
-from errno import EAGAIN, EBUSY, EEXIST, EINVAL, ENODEV, ESTALE
+from errno import EAGAIN, EBUSY, EEXIST, EINVAL, ENODEV, ENOSPC, ESTALE
 
 import pytest
 
@@ -67,6 +68,75 @@ def test_create_erases_data_only_with_force(daemon):
     daemon.call("lwckv_create_store", **daemon.devices(), pm_size_mb=20, zone_size_mb=8, force=True)
     close(daemon)
     assert reopen(daemon).get(b"k") is None
+
+
+def poke(path, offset, data):
+    with open(path, "r+b") as file:
+        file.seek(offset)
+        file.write(data)
+        os.fsync(file.fileno())
+
+
+def contents(daemon, bdev="disk"):
+    return daemon.call("lwckv_probe", bdev_name=bdev)["contents"]
+
+
+def test_create_and_probe_see_data_beyond_the_start(daemon):
+    daemon.add_bdev()
+    daemon.add_bdev("first", daemon.dir / "first")
+    # The last sector for GPT, md's superblock, ZFS's third label, a partition, btrfs, an anchor.
+    end = 256 * MIB
+    for offset in end - 512, end - 8192, end - 384 * 1024, MIB + 1080, 64 * MIB + 64, 12 * MIB:
+        poke(daemon.device, offset, b"data")
+        assert contents(daemon) == "other"
+        for bdevs in {}, {"bdev_name": "first", "capacity_bdev_name": "disk"}:
+            code, message = refused(daemon, "create", **bdevs)
+            assert code == EEXIST and f"'disk' holds data, near byte {offset & ~4095}" in message
+        poke(daemon.device, offset, bytes(4))
+
+    # Its zones all start as full, whatever they hold.
+    zones = {"zone_capacity": 1024, "optimal_open_zones": 1}
+    daemon.call("bdev_zone_block_create", name="zoned", base_bdev="disk", **zones)
+    assert contents(daemon, "zoned") == "blank"
+    poke(daemon.device, 37 * 4 * MIB, b"data")
+    assert contents(daemon, "zoned") == "other"
+    assert refused(daemon, "create", bdev_name="zoned")[0] == EEXIST
+
+
+def test_a_deleted_store_leaves_a_bdev_blank_that_cannot_unmap(daemon):
+    daemon.add_bdev()
+    delays = {f"{part}_{kind}_latency": 0 for part in ("avg", "p99") for kind in ("read", "write")}
+    daemon.call("bdev_delay_create", name="delay", base_bdev_name="disk", **delays)
+    devices = daemon.devices() | {"bdev_name": "delay"}
+    daemon.call("lwckv_create_store", **devices, pm_size_mb=16)
+    for offset in 64 * MIB, 255 * MIB:
+        poke(daemon.device, offset, b"a record")
+    daemon.call("lwckv_delete_store", name="default")
+    assert contents(daemon, "delay") == "blank"
+
+
+def test_a_dry_run_checks_the_room_for_the_pm_file(daemon):
+    daemon.add_bdev()
+    too_much = shutil.disk_usage(daemon.tmpfs).total // MIB + 1
+    code, message = refused(daemon, "create", dry_run=True, pm_size_mb=too_much)
+    assert code == ENOSPC and f"needs {too_much} MiB" in message
+    assert refused(daemon, "create", dry_run=True, pm_path=f"{daemon.pm}/none")[0] == ENODEV
+    assert daemon.call("lwckv_create_store", **daemon.devices(), pm_size_mb=16, dry_run=True)
+    assert list(daemon.tmpfs.iterdir()) == []
+
+
+def test_a_shared_lock_such_as_udevs_is_no_second_user(daemon, other_daemon):
+    daemon.add_bdev()
+    other_daemon.add_bdev(path=daemon.device)
+    with open(daemon.device, "rb") as udev:
+        fcntl.flock(udev, fcntl.LOCK_SH)
+        assert contents(daemon) == "blank"
+        daemon.call("lwckv_create_store", **daemon.devices(), pm_size_mb=16)
+        assert refused(other_daemon, "create", force=True)[0] == EBUSY
+        assert refused(other_daemon, "open", read_only=True)[0] == EBUSY
+    assert refused(other_daemon, "create", force=True)[0] == EBUSY
+    with open(daemon.device, "rb") as earlier_release, pytest.raises(BlockingIOError):
+        fcntl.flock(earlier_release, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def test_a_store_is_open_in_one_place(daemon, other_daemon):
