@@ -111,6 +111,14 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
             _arg("--limit", type=int, help="of the page (4096)"),
         ],
     ),
+    "lwckv_give_up_zone": (
+        "Let jobs drop, for good, the records that cannot be read in one zone",
+        [
+            NAME,
+            _arg("zone", type=int, help="as the failed read's error names it"),
+            _arg("--device", type=int, help="1 for the capacity bdev (0)"),
+        ],
+    ),
     "lwckv_set_options": (
         "Set the options that are given, and show them all",
         [
@@ -166,6 +174,7 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
             _arg("--cursor", help="from the page before"),
             _switch("--keys-only", "leave the values out"),
             _switch("--reverse", "from the last key down"),
+            _switch("--skip-lost", "go past records that are lost, and list their ranges"),
             SNAPSHOT,
             ENCODING,
         ],

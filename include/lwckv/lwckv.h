@@ -653,6 +653,27 @@ struct lwckv_job {
 uint32_t lwckv_job_percent(const struct lwckv_job *job);
 void lwckv_job_cancel(struct lwckv_job *job);
 
+/** The most ranges that a struct lwckv_gaps tells apart. With more, the last one grows. */
+#define LWCKV_GAPS_MAX 16U
+
+/** The keys from `start` to below `end`. Length 0 is no bound. */
+struct lwckv_gap {
+	size_t start_len;
+	size_t end_len;
+	uint8_t start[LWCKV_KEY_BYTES_MAX];
+	uint8_t end[LWCKV_KEY_BYTES_MAX];
+};
+
+/**
+ * Where scans have left records out, as they are lost, damaged or cannot be read. It is the
+ * caller's, and scans add to it: set `count` to 0 first. The ranges are in no order and may
+ * overlap. A page may add one that lies beyond its last item.
+ */
+struct lwckv_gaps {
+	uint32_t count;
+	struct lwckv_gap ranges[LWCKV_GAPS_MAX];
+};
+
 /** A scan returns the keys that meet all the conditions. One of length 0 is no condition. */
 struct lwckv_scan_opts {
 	size_t opts_size;
@@ -677,6 +698,11 @@ struct lwckv_scan_opts {
 	uint64_t snapshot;
 	/** For a verify or a compaction. May be NULL. */
 	struct lwckv_job *job;
+	/**
+	 * If not NULL, a scan goes past what it cannot give, and notes that here. With an iterator,
+	 * look at it after the last page.
+	 */
+	struct lwckv_gaps *gaps;
 };
 
 void lwckv_scan_opts_init(struct lwckv_scan_opts *opts, size_t opts_size);
@@ -692,10 +718,10 @@ struct lwckv_item {
 };
 
 /**
- * Reads one page in key order, as the store was at one moment. It stops before damage, and a page
- * that would start with damage gets -EBADMSG. The page ends when the items or the buffer are full;
- * -E2BIG if not even one record fits. The conditions' keys must stay valid until the callback, and
- * may lie in the buffer.
+ * Reads one page in key order, as the store was at one moment. Without `gaps` it stops before
+ * damage or a failed read, and a page that would start there gets -EBADMSG or -EIO. The page ends
+ * when the items or the buffer are full; -E2BIG if not even one record fits. The conditions' keys
+ * must stay valid until the callback, and may lie in the buffer.
  */
 int lwckv_scan(struct lwckv_channel *channel, struct lwckv_item *items, uint32_t item_count,
 	       void *buffer, size_t buffer_bytes, const struct lwckv_scan_opts *opts,
@@ -739,14 +765,16 @@ struct lwckv_range {
 	size_t start_len;
 	const void *end;
 	size_t end_len;
-	uint8_t reserved[8];
+	/** The bdev has failed a read of some of them. Those may be intact, and come back. */
+	bool unreadable;
+	uint8_t reserved[7];
 };
 
 /**
  * Reads and checks all records of the keys that the options select, and lists the ranges in which
  * some are damaged or lost. Damage is a result, and no error. It stops when the ranges or the
- * buffer are full: go on with the last range's end as `start`. Verifies run one at a time, and take
- * each key as it is when they reach it.
+ * buffer are full: go on with the last range's end as `start`. -E2BIG if not even one range fits.
+ * Verifies run one at a time, and take each key as it is when they reach it.
  */
 int lwckv_verify(struct lwckv_channel *channel, struct lwckv_range *ranges, uint32_t range_count,
 		 void *buffer, size_t buffer_bytes, const struct lwckv_scan_opts *opts,
@@ -791,6 +819,14 @@ struct lwckv_zone {
  */
 int lwckv_get_zones(struct lwckv_channel *channel, uint64_t first, struct lwckv_zone *zones,
 		    uint32_t zone_count, size_t zone_size, lwckv_op_fn cb_fn, void *cb_arg);
+
+/**
+ * Background work waits for as long as a read fails. This lets it treat what it cannot read in one
+ * zone as damage, which loses those records for good. It holds until the zone is emptied or the
+ * store is closed. The failed read's error names the zone, and lwckv_verify() the keys.
+ */
+int lwckv_give_up_zone(struct lwckv_channel *channel, uint32_t device, uint32_t index,
+		       lwckv_op_fn cb_fn, void *cb_arg);
 
 /** Completes when all writes that completed before the call are durable, `nosync` ones too. */
 int lwckv_sync(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg);

@@ -98,15 +98,15 @@ clean_read(struct job *job, uint32_t bytes)
 }
 
 /*
- * After a failed read it goes page by page. One that stays unreadable is copied as zeros, which its
- * checksums then show as damage.
+ * After a failed read it goes page by page. An unreadable one ends the job. If its zone was given
+ * up, it is copied as zeros, which its checksums then show as damage.
  */
 static int
 clean_await_read(struct job *job)
 {
 	int rc = job->copy_bytes > 0 ? segment_read_result(&job->read) : 0;
 
-	if (rc == 0 || rc == STEP_BLOCKED || device_check(job->writer.zones->device) != 0) {
+	if (rc == 0 || rc == STEP_BLOCKED) {
 		return rc;
 	}
 	if (job->copy_bytes > PAGE_BYTES) {
@@ -115,6 +115,9 @@ clean_await_read(struct job *job)
 	if (++job->attempts < SEGMENT_READ_ATTEMPTS) {
 		clean_read(job, PAGE_BYTES);
 		return STEP_BLOCKED;
+	}
+	if (rc != -EBADMSG) {
+		return rc;
 	}
 	memset(job->builder.buffers[0], 0, PAGE_BYTES);
 	job->read.rc = 0;

@@ -16,7 +16,13 @@ collection_of(struct job *job)
 static void
 collect_note_damage(struct fetch *fetch, uint32_t tag, int rc)
 {
-	SPDK_CONTAINEROF(fetch, struct collection, fetch)->damaged = true;
+	struct collection *collection = SPDK_CONTAINEROF(fetch, struct collection, fetch);
+
+	collection->damaged = true;
+	if (rc != -EBADMSG) {
+		collection->read_rc = rc;
+		snprintf(collection->read_cause, sizeof(collection->read_cause), "%s", cause_get());
+	}
 }
 
 void
@@ -54,7 +60,7 @@ collect_survey(struct flow *flow)
 
 	int rc = survey_read(&collection->survey, flow);
 
-	if (rc == -EBADMSG && (rc = job_check_outages(job)) == 0) {
+	if (rc == -EBADMSG) {
 		table->spared = true;
 		collection->active = false;
 		return STEP_NEXT;
@@ -192,6 +198,21 @@ collect_note(struct job *job, struct lookup *lookup, const struct record *record
 	return 0;
 }
 
+/*
+ * Without an answer the key's value may be live, so the job ends. A merge needs no index: it either
+ * saves the damaged segment's pointers, or records their keys as lost.
+ */
+static int
+collect_give_way(struct collection *collection, const struct lookup *lookup, int rc)
+{
+	if (rc != -EBADMSG) {
+		return rc;
+	}
+	collection->damaged_segment_id = lookup->segments[lookup->next]->info.id;
+	key_copy(&collection->damaged_key, lookup->query.key);
+	return JOB_GAVE_WAY;
+}
+
 static int
 collect_ask_slice(struct job *job, uint32_t bytes)
 {
@@ -212,12 +233,13 @@ collect_ask_slice(struct job *job, uint32_t bytes)
 			rc = collect_note(job, lookup, &record, value);
 		} else if (rc == STEP_BLOCKED) {
 			collect_run_ahead(collection);
-		} else {
-			/* A version that cannot be read is an error with or without its value. */
-			if (rc == -ENOENT || ++collection->attempts == SEGMENT_READ_ATTEMPTS) {
-				collect_end_key(job);
-			}
+		} else if (rc == -ENOENT) {
+			collect_end_key(job);
 			rc = 0;
+		} else {
+			rc = ++collection->attempts < SEGMENT_READ_ATTEMPTS
+				     ? 0
+				     : collect_give_way(collection, lookup, rc);
 		}
 	}
 	/* It may be waiting for a buffer, and not for a read. */
@@ -256,6 +278,7 @@ collect_gather(struct job *job)
 	collection->batch_start = *place;
 	collection->scratch_len = collection->scratch_used = 0;
 	collection->damaged = false;
+	collection->read_rc = 0;
 	collection->fetching = true;
 	while (collection->fetch.count < COLLECT_PIECES &&
 	       collection->scratch_len + PIECE_BYTES_MAX <= collection->scratch.iov_len &&
@@ -270,8 +293,7 @@ collect_gather(struct job *job)
 	}
 }
 
-/* A piece that stays unreadable is moved as other bytes, which its checksum then shows as damage.
- */
+/* A damaged piece is moved with its checksum, so it stays damaged. */
 static int
 collect_fetch(struct job *job)
 {
@@ -288,6 +310,9 @@ collect_fetch(struct job *job)
 		collection->reading = collection->batch_start;
 		collect_gather(job);
 		return STEP_YIELD;
+	}
+	if (rc == 0 && collection->read_rc != 0) {
+		return fail(collection->read_rc, "%s", collection->read_cause);
 	}
 	if (rc == 0) {
 		job->compactor->counters.damaged_pieces +=

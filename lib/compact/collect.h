@@ -58,7 +58,14 @@ struct collection {
 	uint32_t scratch_used;
 	struct collect_place batch_start;
 	bool fetching;
+	/* Of those pieces: some are damaged; the error of one that could not be read, or 0. */
 	bool damaged;
+	int read_rc;
+	char read_cause[CAUSE_BYTES];
+
+	/* Not 0: this segment could not say where the key's value is, so it is to be rewritten. */
+	uint64_t damaged_segment_id;
+	struct key_buf damaged_key;
 };
 
 void collection_init(struct collection *collection, const struct shape *shape,

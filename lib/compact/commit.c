@@ -45,7 +45,7 @@ commit_sync_runs(struct flow *flow)
 }
 
 static int
-commit_write(struct flow *flow)
+commit_compose(struct flow *flow)
 {
 	struct compactor *compactor = compactor_of(flow);
 	struct manifest_state *state = &compactor->manifest->state;
@@ -85,7 +85,16 @@ commit_write(struct flow *flow)
 		}
 	}
 	edit_state(&commit->edit, state);
-	manifest_commit(compactor->manifest, &commit->edit, flow);
+	return STEP_NEXT;
+}
+
+static int
+commit_write(struct flow *flow)
+{
+	struct compactor *compactor = compactor_of(flow);
+
+	compactor->commit.composed = true;
+	manifest_commit(compactor->manifest, &compactor->commit.edit, flow);
 	return STEP_NEXT;
 }
 
@@ -143,9 +152,12 @@ commit_apply(struct flow *flow)
 	return rc != 0 ? rc : compactor_repartition(compactor);
 }
 
+#define COMMIT_WRITE_STEP 2
+
 static const struct step g_commit_steps[] = {
 	{"make the runs durable in PM", commit_sync_runs},
-	{"flush, write the manifest, flush", commit_write},
+	{"add the state to the edit", commit_compose},
+	[COMMIT_WRITE_STEP] = {"flush, write the manifest, flush", commit_write},
 	{"note the manifest's position in PM", commit_note_in_pm},
 	{"wait for PM", commit_await_pm},
 	{"apply the edit and retire the runs", commit_apply},
@@ -153,24 +165,74 @@ static const struct step g_commit_steps[] = {
 };
 
 static void
-commit_done(struct flow *flow, int rc)
+commit_end_jobs(struct job_list *jobs, int rc)
 {
-	struct compactor *compactor = compactor_of(flow);
-	struct commit *commit = &compactor->commit;
+	while (!STAILQ_EMPTY(jobs)) {
+		struct job *job = STAILQ_FIRST(jobs);
 
-	compactor_fail(compactor, rc);
-	while (!STAILQ_EMPTY(&commit->jobs)) {
-		struct job *job = STAILQ_FIRST(&commit->jobs);
-
-		STAILQ_REMOVE_HEAD(&commit->jobs, link);
+		STAILQ_REMOVE_HEAD(jobs, link);
 		flow_io_end(&job->flow, rc);
 	}
+}
+
+static void
+commit_end(struct commit *commit, int rc)
+{
+	commit_end_jobs(&commit->jobs, rc);
 	if (commit->caller != NULL) {
 		flow_io_end(commit->caller, rc);
 	}
 	commit->caller = NULL;
 	commit->flags = 0;
-	commit->running = false;
+	commit->running = commit->composed = commit->stalled = false;
+}
+
+/*
+ * After a failed write the device may have the commit or not, so its jobs keep both their inputs
+ * and their outputs until it is written again. Writers are not kept waiting for that.
+ */
+static void
+commit_done(struct flow *flow, int rc)
+{
+	struct compactor *compactor = compactor_of(flow);
+	struct commit *commit = &compactor->commit;
+	struct job *job;
+
+	compactor_fail(compactor, rc);
+	compactor->events++;
+	commit->stalled = rc == DEVICE_REFUSED && commit->composed && commit->caller == NULL;
+	if (!commit->stalled) {
+		commit_end(commit, rc);
+		return;
+	}
+	STAILQ_FOREACH(job, &commit->jobs, link) {
+		direct_return_orders(job, false);
+	}
+}
+
+void
+commit_resume(struct compactor *compactor)
+{
+	struct commit *commit = &compactor->commit;
+
+	if (commit->stalled) {
+		commit->stalled = false;
+		flow_start(&commit->flow, &compactor->queue, &g_commit_steps[COMMIT_WRITE_STEP],
+			   commit_done);
+	}
+}
+
+/* One that will not be resumed is left for the next open to decide. */
+static void
+commit_poll_stalled(struct compactor *compactor)
+{
+	int rc = compactor_check(compactor);
+
+	commit_end_jobs(&compactor->commit.waiting, rc);
+	if (compactor->paused || rc != DEVICE_REFUSED) {
+		compactor_fail(compactor, -EIO);
+		commit_end(&compactor->commit, -EIO);
+	}
 }
 
 static void
@@ -199,12 +261,6 @@ commit_job(struct flow *flow)
 	struct job *job = job_of(flow);
 	struct commit *commit = &job->compactor->commit;
 
-	bool reads = job->plan.source != NULL || job->plan.kind == JOB_CLEAN ||
-		     job->plan.kind == JOB_COLLECT;
-
-	if (reads && job_check_outages(job) != 0) {
-		return -EIO;
-	}
 	ledger_edit(&job->ledger, &job->edit);
 
 	int rc = job->idle ? 0 : manifest_reserve(job->compactor->manifest, (int64_t)job->edit.len);
@@ -226,6 +282,9 @@ commit_poll(struct compactor *compactor)
 	bool awaited = commit->advance_seq != 0 && compactor->rc == 0 && !compactor->paused;
 	const struct job *job;
 
+	if (spdk_unlikely(commit->stalled)) {
+		commit_poll_stalled(compactor);
+	}
 	if (commit->running || (STAILQ_EMPTY(&commit->waiting) && !awaited)) {
 		return;
 	}

@@ -114,6 +114,7 @@ compactor_poll(struct compactor *compactor)
 {
 	struct plan plan;
 
+	retry_poll(compactor);
 	commit_poll(compactor);
 	if (!compactor->paused && compactor->rc == 0) {
 		walk_poll(compactor);
@@ -143,6 +144,8 @@ compactor_poll(struct compactor *compactor)
 	compactor->events += result == PLAN_FULL && !compactor->stuck;
 	if (result == PLAN_READY) {
 		compactor_start(compactor, &plan);
+	} else if (compactor_is_idle(compactor) && !shape_is_recycling(compactor->shape)) {
+		retry_note_idle(compactor);
 	}
 	return result == PLAN_READY;
 }
@@ -187,10 +190,16 @@ compactor_drain(struct compactor *compactor)
 void
 compactor_fail(struct compactor *compactor, int rc)
 {
-	if (compactor->rc == 0 && rc != 0) {
-		compactor->rc = rc;
+	if (rc == 0 || rc == compactor->rc ||
+	    (compactor->rc != 0 && compactor->rc != DEVICE_REFUSED)) {
+		return;
+	}
+	if (rc == DEVICE_REFUSED) {
+		retry_note_failure(compactor, rc);
+	} else {
 		snprintf(compactor->cause, sizeof(compactor->cause), "%s", cause_get());
 	}
+	compactor->rc = rc;
 }
 
 void

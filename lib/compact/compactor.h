@@ -8,6 +8,7 @@
 #include "compact/collect.h"
 #include "compact/direct.h"
 #include "compact/plan.h"
+#include "compact/retry.h"
 #include "compact/views.h"
 #include "value/trie.h"
 #include "util/workers.h"
@@ -51,6 +52,10 @@ struct job;
 struct commit {
 	struct flow flow;
 	bool running;
+	/* Its edit is whole, and may be on the device. Its write has failed, and is to be repeated.
+	 */
+	bool composed;
+	bool stalled;
 	STAILQ_HEAD(job_list, job) waiting;
 	struct job_list jobs;
 	/* Waits for a commit of its own, which need not hold a job. */
@@ -111,7 +116,9 @@ struct compactor {
 	 */
 	uint32_t fruitless;
 	bool stuck;
-	/* The error that stopped all writing. */
+	struct retry retry;
+	/* The error that stopped all writing. Only DEVICE_REFUSED passes. Without one, `cause` is
+	 * that of the failure which `retry` waits out. */
 	int rc;
 	char cause[CAUSE_BYTES];
 	struct compactor_counters counters;
@@ -155,7 +162,7 @@ void compactor_end_walk(struct compactor *compactor, enum walk_kind kind);
 /* Counts what the background has moved. Returns whether it must pause. */
 bool compactor_throttle(struct compactor *compactor, enum throttle_kind kind, uint64_t bytes);
 
-/* Keeps the first error, with the current cause. Nothing is committed after it. */
+/* Keeps the first error that will not pass, with the current cause. No commit starts after one. */
 void compactor_fail(struct compactor *compactor, int rc);
 
 /* Returns that error, with its cause, or 0. */
@@ -163,6 +170,12 @@ static inline int
 compactor_check(const struct compactor *compactor)
 {
 	return compactor->rc != 0 ? fail(compactor->rc, "%s", compactor->cause) : 0;
+}
+
+static inline bool
+compactor_refuses_writes(const struct compactor *compactor)
+{
+	return compactor->rc != 0 || compactor->retry.refusing;
 }
 
 static inline bool

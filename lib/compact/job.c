@@ -149,16 +149,6 @@ job_keep_extents(struct job *job)
 	writer->extent_count = 0;
 }
 
-int
-job_check_outages(const struct job *job)
-{
-	if (job->outages != shape_outages(job->compactor->shape)) {
-		return fail(-EIO, "a bdev has failed all reads for a time: mend it, then close the "
-				  "store and open it");
-	}
-	return 0;
-}
-
 static void
 job_mark_tables(struct job *job, bool busy)
 {
@@ -232,7 +222,7 @@ job_release_runs(struct job *job)
 	struct run *run;
 
 	for (uint32_t i = 0; i < job->plan.run_count; i++) {
-		job->plan.runs[i]->busy = job->plan.runs[i]->retired;
+		job->plan.runs[i]->busy = job->plan.runs[i]->retiring = job->plan.runs[i]->retired;
 		run_unref(pool, job->plan.runs[i]);
 	}
 	while ((run = TAILQ_FIRST(&job->copies)) != NULL) {
@@ -257,11 +247,16 @@ job_count(struct job *job, int rc)
 	 * Reserving cannot be exact, and the drive may take a zone away. A job that ran out has
 	 * lost nothing, and its inputs stay.
 	 */
-	if ((rc == -ENOSPC || device_zone_changed(rc)) && compactor->rc == 0) {
+	if (rc == -ENOSPC || rc == JOB_GAVE_WAY || device_zone_changed(rc)) {
 		compactor->cramped += !optional;
+	} else if (rc == DEVICE_UNREADABLE) {
+		retry_note_failure(compactor, rc);
 	} else if (rc != 0) {
 		compactor_fail(compactor, rc);
 	} else {
+		if (job->plan.kind < JOB_ZERO_COPY) {
+			retry_note_success(compactor, job->reads);
+		}
 		compactor->cramped = idle ? compactor->cramped : 0;
 		compactor->counters.jobs[job->plan.kind]++;
 		compactor->counters.retired_chunks += (uint64_t)spdk_max(job->freed_chunks, 0);
@@ -283,6 +278,18 @@ job_release_values(struct job *job, int rc)
 	ledger_clear(&job->ledger);
 }
 
+/* A zone that was closed to be cleaned still counts against the drive's active limit. */
+static void
+job_reopen_zone(struct job *job)
+{
+	struct zones *zones = &job->compactor->shape->zones[job->plan.device];
+	struct zone *zone = &zones->zones[job->plan.zone];
+
+	if (zone->state == ZONE_CLOSED && zone->active) {
+		zones_set_state(zones, zone, ZONE_OPEN);
+	}
+}
+
 static void
 job_done(struct flow *flow, int rc)
 {
@@ -291,6 +298,9 @@ job_done(struct flow *flow, int rc)
 
 	job_count(job, rc);
 	pipeline_close(job);
+	if (rc != 0 && job->plan.kind == JOB_CLEAN) {
+		job_reopen_zone(job);
+	}
 	if (job->segment != NULL) {
 		segment_unref(compactor->shape, job->segment);
 	}
@@ -341,6 +351,21 @@ job_start_writers(struct job *job, struct zones *zones)
 	}
 }
 
+/* Only the last level drops tombstones, and so has to ask about lost ranges. */
+static bool
+job_is_near_loss(const struct shape *shape, const struct plan *plan)
+{
+	const struct table *last = plan->target;
+
+	if (last == NULL || shape->losses->count == 0 || !shape_is_last(shape, last->level)) {
+		return false;
+	}
+	for (uint32_t i = 1; i < plan->target_count; i++) {
+		last = last->next;
+	}
+	return losses_overlap(shape->losses, plan->target->lower, table_upper(last));
+}
+
 void
 job_start(struct compactor *compactor, const struct plan *plan)
 {
@@ -353,7 +378,8 @@ job_start(struct compactor *compactor, const struct plan *plan)
 	job->borrowed[0] = job->borrowed[1] = NULL;
 	job->segment = NULL;
 	job->balanced = job->idle = false;
-	job->outages = shape_outages(compactor->shape);
+	job->reads = plan_reads_device(plan);
+	job->near_loss = job_is_near_loss(compactor->shape, plan);
 	job_hold_runs(job);
 	job_take_views(job);
 	if (plan->kind == JOB_CLEAN) {

@@ -18,6 +18,9 @@
 #define JOB_PROBE_BYTES (16U << 10)
 #define JOB_HOT_MAX 2048U
 
+/* Ends a job that has changed nothing, and can run again after another. */
+#define JOB_GAVE_WAY (-EAGAIN)
+
 /* Does so much work. Returns like a step, with STEP_YIELD if there is more. */
 typedef int (*job_slice_fn)(struct job *job, uint32_t bytes);
 
@@ -41,8 +44,9 @@ struct job {
 	struct value_writer values;
 	/* It found nothing to do, and has no commit. */
 	bool idle;
-	/* Those of the devices when it started. */
-	uint64_t outages;
+	/* It reads the device. Lost ranges, which change under a worker, lie among its keys. */
+	bool reads;
+	bool near_loss;
 	/* Tables that it has besides the plan's. */
 	struct table *borrowed[2];
 	bool has_tables;
@@ -136,9 +140,6 @@ uint64_t job_shared_stream(const struct job *job);
 
 /* Takes over the extents that the writer has filled. */
 void job_keep_extents(struct job *job);
-
-/* A job gives up what it cannot read, which is right only if the fault is in that place. */
-int job_check_outages(const struct job *job);
 
 /* Lets other jobs have the job's tables. */
 void job_release_tables(struct job *job);
@@ -234,6 +235,8 @@ void estimate_keys(struct job *job);
 /* Starts a commit, if one is due. */
 void commit_poll(struct compactor *compactor);
 
+/* Writes a stalled commit again. */
+void commit_resume(struct compactor *compactor);
 void commit_init(struct compactor *compactor, struct arena *arena);
 
 #endif

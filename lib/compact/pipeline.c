@@ -13,9 +13,6 @@ pipeline_lose(struct job *job, struct key lower, struct key upper, uint64_t seq)
 	struct compactor *compactor = job->compactor;
 	uint32_t before = job->losses->used_bytes;
 
-	if (shape_check_devices(compactor->shape) != 0) {
-		return -EIO;
-	}
 	if (compactor->shape->losses->used_bytes + compactor->loss_bytes_pending + LOSS_BYTES_MAX >
 	    EDIT_LOSSES_BYTES) {
 		return fail(-EBADMSG,
@@ -28,12 +25,17 @@ pipeline_lose(struct job *job, struct key lower, struct key upper, uint64_t seq)
 
 static int
 pipeline_lose_blocks(void *arg, const struct segment_cursor *cursor, struct key lower,
-		     struct key upper)
+		     struct key upper, int rc)
 {
 	struct job *job = arg;
+	uint64_t seq = cursor->segment->info.newest_seq;
 
 	table_clip(job->plan.source, &lower, &upper);
-	return pipeline_lose(job, lower, upper, cursor->segment->info.newest_seq);
+	/* Keys that were deleted are no loss, whatever has kept them from being read. */
+	if (erasures_over(job->erasures, lower, upper, job->erased_seq) > seq) {
+		return 0;
+	}
+	return rc == -EBADMSG ? pipeline_lose(job, lower, upper, seq) : rc;
 }
 
 static int

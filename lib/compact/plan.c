@@ -155,7 +155,8 @@ plan_has_hope(const struct plan_inputs *inputs)
 	const struct walk *purge = &inputs->walks[WALK_PURGE];
 
 	return plan_running(inputs) > 0 || shape->unlisted_segments > 0 ||
-	       inputs->buffer->pool.unlisted_runs > 0 || !TAILQ_EMPTY(&shape->values.lingering) ||
+	       shape_is_recycling(shape) || inputs->buffer->pool.unlisted_runs > 0 ||
+	       !TAILQ_EMPTY(&shape->values.lingering) ||
 	       (purge->stage == WALK_IDLE
 			? erasures_within(shape->erasures, KEY_LOWEST, KEY_LOWEST,
 					  inputs->snapshots > 0 ? shape->oldest_view

@@ -120,6 +120,8 @@ struct plan_inputs {
 	uint32_t sweeps[LEVELS_MAX];
 	/* Scans have paid for a merge. */
 	bool scanned;
+	/* A read has failed, so no job that reads the device starts for now. */
+	bool resting;
 	/* The last job ran out of room. */
 	bool cramped;
 	/* Nothing else can be done, so a merge is tried even if it may not fit. */
@@ -177,6 +179,19 @@ static inline uint64_t
 plan_live_weight(const struct shape *shape, const struct table *table)
 {
 	return table->weight * (1000 - plan_dead_permille(shape, table)) / 1000;
+}
+
+static inline bool
+plan_reads_device(const struct plan *plan)
+{
+	return plan->kind == JOB_CLEAN || plan->kind == JOB_SURVEY || plan->kind == JOB_COLLECT ||
+	       (plan->source != NULL && plan->source->segment_count > plan->kept_segments);
+}
+
+static inline bool
+plan_must_rest(const struct plan_inputs *inputs, const struct plan *plan)
+{
+	return inputs->resting && plan_reads_device(plan);
 }
 
 /* Jobs that read whole segments. */

@@ -150,7 +150,7 @@ plan_admit(const struct plan_inputs *inputs, struct plan *plan, struct table **f
 	struct table *table = plan->target;
 
 	*full = NULL;
-	if (plan->source != NULL && plan->source->busy) {
+	if ((plan->source != NULL && plan->source->busy) || plan_must_rest(inputs, plan)) {
 		return ATTEMPT_WAIT;
 	}
 	for (uint32_t i = 0; i < plan->target_count; i++, table = table->next) {

@@ -100,7 +100,8 @@ flush_spread(const struct plan_inputs *inputs, const struct partition *partition
 	uint64_t pm_bytes = buffer->pm->superblock.layout.bytes;
 	uint64_t records = 0, charge = 0;
 
-	if (plan->target_count > 1 || plan->target->weight > geometry->table_bytes / 4) {
+	if (plan->target_count > 1 ||
+	    plan->target->weight > (inputs->resting ? 0 : geometry->table_bytes / 4)) {
 		return false;
 	}
 	flush_take_runs(inputs, partition, FLUSH_TABLES_MAX * geometry->table_bytes, plan);

@@ -290,7 +290,8 @@ plan_reclaim(const struct plan_inputs *inputs, uint32_t device, bool urgent, str
 	uint32_t worthwhile = urgent ? RECLAIM_PERMILLE_URGENT : RECLAIM_PERMILLE_MIN;
 
 	/* One at a time, since each changes what the next should be. */
-	if (plan_merging(inputs) + inputs->running[JOB_JOIN] + inputs->running[JOB_CLEAN] > 0) {
+	if (plan_merging(inputs) + inputs->running[JOB_JOIN] + inputs->running[JOB_CLEAN] > 0 ||
+	    inputs->resting) {
 		return ATTEMPT_WAIT;
 	}
 

@@ -105,7 +105,7 @@ plan_for_table(const struct plan_inputs *inputs, enum job_kind kind, uint32_t zo
 {
 	*plan = (struct plan){
 		.kind = kind, .device = inputs->shape->values.zones->index, .zone = zone};
-	return ATTEMPT_READY;
+	return plan_must_rest(inputs, plan) ? ATTEMPT_WAIT : ATTEMPT_READY;
 }
 
 enum plan_attempt
@@ -119,7 +119,9 @@ plan_start_collection(const struct plan_inputs *inputs, uint32_t zone, struct pl
 	if (values->tables[zone].idle) {
 		return plan_for_table(inputs, JOB_DROP_VALUES, zone, plan);
 	}
-	plan_for_table(inputs, JOB_SURVEY, zone, plan);
+	if (plan_for_table(inputs, JOB_SURVEY, zone, plan) != ATTEMPT_READY) {
+		return ATTEMPT_WAIT;
+	}
 	return zones_available(values->zones) + plan_zones_in_pieces(inputs, values->zones) >
 			       PLAN_ZONES_AFTER_MERGE - inputs->desperate
 		       ? ATTEMPT_READY
@@ -160,6 +162,27 @@ plan_move(const struct plan_inputs *inputs, struct plan *plan)
 	return attempt;
 }
 
+/* The table with the segment that collection has found damaged, or NULL. */
+static struct table *
+plan_damaged_table(const struct plan_inputs *inputs)
+{
+	const struct collection *collection = inputs->collection;
+
+	for (uint32_t level = 0;
+	     collection->damaged_segment_id != 0 && level < inputs->shape->geometry->levels;
+	     level++) {
+		struct table *table =
+			shape_table(inputs->shape, level, key_of(&collection->damaged_key));
+
+		for (uint32_t i = 0; i < table->segment_count; i++) {
+			if (table->segments[i]->info.id == collection->damaged_segment_id) {
+				return table;
+			}
+		}
+	}
+	return NULL;
+}
+
 enum plan_attempt
 plan_collect(const struct plan_inputs *inputs, struct plan *plan)
 {
@@ -180,7 +203,9 @@ plan_collect(const struct plan_inputs *inputs, struct plan *plan)
 		}
 	}
 	if (!inputs->collection->active) {
-		return ATTEMPT_NOTHING;
+		struct table *damaged = plan_damaged_table(inputs);
+
+		return damaged != NULL ? plan_relieve(inputs, damaged, plan) : ATTEMPT_NOTHING;
 	}
 	return survey->count > 0
 		       ? plan_move(inputs, plan)

@@ -63,9 +63,7 @@ job_run_anywhere(struct job *job, job_slice_fn slice)
 	if (job->flow.away || job_is_throttled(job)) {
 		return STEP_BLOCKED;
 	}
-	/* Lost ranges change under a worker. */
-	if (compactor->workers == NULL || compactor->shape->losses->count > 0 ||
-	    compactor->rc != 0) {
+	if (compactor->workers == NULL || job->near_loss || compactor->rc != 0) {
 		return job_run_here(job, slice);
 	}
 

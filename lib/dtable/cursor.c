@@ -144,10 +144,24 @@ cursor_take_block(struct segment_cursor *cursor, uint32_t limit, struct decoder 
 		cursor->block_entries = *entries;
 		cursor->block_end = cursor->next_block += block_size(cursor_block(cursor));
 	}
+	if (rc == DEVICE_UNREADABLE) {
+		cursor->unreadable_at = cursor->seek.read.io.offset;
+	}
 	if (rc != STEP_BLOCKED) {
 		cursor->attempts = 0;
 	}
 	return rc;
+}
+
+static int
+cursor_report_loss(struct segment_cursor *cursor, struct key lower, struct key upper)
+{
+	int rc = cursor->unreadable_at != 0
+			 ? zones_read_error(cursor->seek.read.zones, cursor->unreadable_at)
+			 : segment_damaged(cursor->segment, cursor->lost_offset);
+
+	cursor->unreadable_at = 0;
+	return cursor->on_loss(cursor->on_loss_arg, cursor, lower, upper, rc);
 }
 
 /* Looks through an index block for the first child after the lost one. Returns its offset, or 0. */
@@ -205,8 +219,8 @@ cursor_locate(struct segment_cursor *cursor)
 
 	/* Such a block may start with older versions of the key without the zero. */
 	lower.len -= lower.len > 0 && lower.bytes[lower.len - 1] == 0;
-	return cursor->on_loss(cursor->on_loss_arg, cursor, lower,
-			       resume < data_bytes ? key_of(&keys->child) : KEY_LOWEST);
+	return cursor_report_loss(cursor, lower,
+				  resume < data_bytes ? key_of(&keys->child) : KEY_LOWEST);
 }
 
 static int
@@ -215,8 +229,9 @@ cursor_lose_all(struct segment_cursor *cursor, int rc)
 	if (rc == STEP_BLOCKED || cursor->on_loss == NULL) {
 		return rc;
 	}
+	cursor->lost_offset = cursor->next_block;
 	cursor_jump(cursor, cursor_index_end(cursor));
-	return cursor->on_loss(cursor->on_loss_arg, cursor, KEY_LOWEST, KEY_LOWEST);
+	return cursor_report_loss(cursor, KEY_LOWEST, KEY_LOWEST);
 }
 
 /* Returns 0 once it has made some progress, with or without entries. */

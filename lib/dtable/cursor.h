@@ -12,10 +12,11 @@ struct segment_cursor;
 
 /*
  * Hears of keys that a segment may have held and cannot give, from `lower` to below `upper`; an
- * empty key is no bound. If it returns 0, the cursor goes on after them.
+ * empty key is no bound. `rc` is -EBADMSG or DEVICE_UNREADABLE, with the cause. If it returns 0,
+ * the cursor goes on after them.
  */
 typedef int (*cursor_loss_fn)(void *arg, const struct segment_cursor *cursor, struct key lower,
-			      struct key upper);
+			      struct key upper, int rc);
 
 struct segment_cursor {
 	struct source source;
@@ -38,6 +39,8 @@ struct segment_cursor {
 	/* It is looking in the index for the block at `lost_offset`. */
 	bool locating;
 	uint32_t lost_offset;
+	/* Not 0: that block, or its index, could not be read at this byte of the device. */
+	uint64_t unreadable_at;
 	uint32_t attempts;
 
 	/* The window holds these bytes of the segment. */
@@ -63,10 +66,13 @@ void segment_cursor_open(struct segment_cursor *cursor, struct dtables *dtables,
 /* The flow must have no I/O in flight. */
 void segment_cursor_close(struct segment_cursor *cursor, struct shape *shape);
 
-/* The same segment from its end, with each key's version at the view alone. Damage is an error. */
+/* The same segment from its end, with each key's version at the view alone. */
 struct reverse_cursor {
 	struct source source;
 	struct segment_cursor forward;
+	/* The opener may set it, and the forward cursor's argument. Without it damage is an error.
+	 */
+	cursor_loss_fn on_loss;
 	uint64_t view;
 	enum {
 		REVERSE_SEEKING,

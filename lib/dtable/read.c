@@ -69,11 +69,9 @@ segment_read(struct segment_read *read, struct zones *all, struct flow *flow,
 int
 segment_read_result(const struct segment_read *read)
 {
-	if (read->rc != 0 && read->rc != STEP_BLOCKED) {
-		return fail(read->rc, "bdev '%s' failed a read at byte %" PRIu64,
-			    read->zones->device->name, read->io.offset);
-	}
-	return read->rc;
+	return read->rc != 0 && read->rc != STEP_BLOCKED
+		       ? zones_read_error(read->zones, read->io.offset)
+		       : read->rc;
 }
 
 int

@@ -7,7 +7,7 @@
 
 #include "manifest/shape.h"
 
-/* A job gives data up only after this many reads, the later ones of it alone. */
+/* A block counts as damaged or unreadable after this many reads, the later ones of it alone. */
 #define SEGMENT_READ_ATTEMPTS 4U
 
 struct segment_read {
@@ -26,7 +26,7 @@ struct segment_read {
 void segment_read(struct segment_read *read, struct zones *all, struct flow *flow,
 		  const struct segment *segment, uint32_t offset, uint32_t bytes, void *to);
 
-/* Returns `rc`, with the cause. */
+/* Returns 0, STEP_BLOCKED, or zones_read_error(). */
 int segment_read_result(const struct segment_read *read);
 
 /* Returns -EBADMSG, with the cause. */

@@ -98,9 +98,8 @@ reverse_choose(struct reverse_cursor *cursor)
 }
 
 static int
-reverse_advance(struct source *source)
+reverse_step(struct reverse_cursor *cursor)
 {
-	struct reverse_cursor *cursor = reverse_of(source);
 	struct source *forward = &cursor->forward.source;
 	int rc = 0;
 
@@ -113,8 +112,36 @@ reverse_advance(struct source *source)
 		cursor->steps--;
 	}
 	if (rc == 0) {
-		source->record = forward->record;
+		cursor->source.record = forward->record;
 		cursor->phase = REVERSE_CHOOSING;
+	}
+	return rc;
+}
+
+/* Gives up the block, or without the index all the rest. */
+static int
+reverse_lose(struct reverse_cursor *cursor, int rc)
+{
+	struct segment_cursor *forward = &cursor->forward;
+	struct cursor_keys *keys = cursor_keys(forward);
+
+	if (cursor->phase == REVERSE_SEEKING) {
+		keys->floor.len = 0;
+	}
+	cursor->count = 0;
+	cursor->phase = REVERSE_CHOOSING;
+	return cursor->on_loss(forward->on_loss_arg, forward, key_of(&keys->floor),
+			       key_of(&keys->bound), rc);
+}
+
+static int
+reverse_advance(struct source *source)
+{
+	struct reverse_cursor *cursor = reverse_of(source);
+	int rc;
+
+	while ((rc = reverse_step(cursor)) < 0 && rc != STEP_BLOCKED && cursor->on_loss != NULL &&
+	       (rc = reverse_lose(cursor, rc)) == 0) {
 	}
 	return rc;
 }
@@ -133,6 +160,7 @@ reverse_cursor_init(struct reverse_cursor *cursor, struct key end, uint64_t view
 	cursor->source = (struct source){.advance = reverse_advance,
 					 .copy_value = reverse_copy_value,
 					 .rank = cursor->forward.source.rank};
+	cursor->on_loss = NULL;
 	cursor->view = view;
 	cursor->phase = REVERSE_SEEKING;
 	cursor->block = UINT32_MAX;

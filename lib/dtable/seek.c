@@ -31,7 +31,7 @@ seek_read(struct seek *seek, struct block_span span, const uint8_t **bytes)
 
 	int rc = seek->reading ? segment_read_result(&seek->read) : 0;
 	/* The page that the device cannot read may be one that is not needed. */
-	bool again = rc == -EIO && !seek->narrow;
+	bool again = rc != 0 && rc != STEP_BLOCKED && !seek->narrow;
 
 	seek->narrow = seek->reading && (seek->narrow || again);
 	if (seek->narrow) {

@@ -111,8 +111,11 @@ log_zone_io_done(struct device_io *io, int rc)
 	if (device_zone_changed(rc)) {
 		zones_set_state(zones, zone,
 				rc == DEVICE_ZONE_BROKEN ? ZONE_BROKEN : ZONE_RESERVED);
+	}
+	/* Whatever the command has left, the zone is finished and reset before it is used again. */
+	if (rc != 0) {
 		zone->written_pages = zone->capacity_pages;
-		zone->active = false;
+		zone->active = zone->sequential && !device_zone_changed(rc);
 	}
 	flow_io_end(&manifest->flow, rc);
 }
@@ -129,15 +132,12 @@ log_zone_io(struct manifest *manifest, uint32_t copy)
 static bool
 log_finish_zone(struct manifest *manifest, struct zone *zone)
 {
-	struct zones *zones = manifest->zones;
-
 	if (!zone->active) {
 		return false;
 	}
 	zone->active = false;
 	zone->written_pages = zone->capacity_pages;
-	device_submit(zones->device, log_zone_io(manifest, 0), DEVICE_FINISH, NULL,
-		      zone_offset(zones, zone_index(zones, zone), 0), zones->zone_bytes);
+	zones_command(manifest->zones, zone, DEVICE_FINISH, log_zone_io(manifest, 0));
 	return true;
 }
 
@@ -182,7 +182,8 @@ log_prepare_side(struct flow *flow)
 
 		if (zone->state != ZONE_BROKEN && zone->written_pages > 0) {
 			zone->written_pages = 0;
-			zones_reset(manifest->zones, zone, log_zone_io(manifest, copy));
+			zones_command(manifest->zones, zone, DEVICE_RESET,
+				      log_zone_io(manifest, copy));
 		}
 	}
 	return STEP_NEXT;
@@ -333,7 +334,10 @@ log_link(struct manifest *manifest)
 	if (zones->empty_count < MANIFEST_COPIES) {
 		/* The store starts no more resets once it has failed, but this commit must end. */
 		zones_poll(zones);
-		return zones->dead_count > 0 && zones->rc == 0
+		if (zones->rc != 0) {
+			return fail(zones->rc, "%s", zones->cause);
+		}
+		return zones->dead_count > 0
 			       ? STEP_AGAIN
 			       : fail(-ENOSPC, "the device has no zone left for the manifest");
 	}
@@ -432,9 +436,12 @@ log_done(struct flow *flow, int rc)
 {
 	struct manifest *manifest = manifest_of(flow);
 
-	/* Start afresh, on the side that does not hold the last commit. */
-	if (device_zone_changed(rc) && ++manifest->attempts < MANIFEST_ATTEMPTS) {
+	/* The next attempt starts afresh, on the side that does not hold the last commit. */
+	if (rc != 0) {
 		manifest->superblock.generation = manifest->committed_generation;
+		manifest->pages_left = 0;
+	}
+	if (device_zone_changed(rc) && ++manifest->attempts < MANIFEST_ATTEMPTS) {
 		log_start(manifest, true);
 		return;
 	}

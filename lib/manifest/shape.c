@@ -47,17 +47,6 @@ shape_count_table(struct shape *shape, const struct table *table, int64_t sign)
 	}
 }
 
-uint64_t
-shape_outages(const struct shape *shape)
-{
-	uint64_t outages = 0;
-
-	for (uint32_t i = 0; i < geometry_device_count(shape->geometry); i++) {
-		outages += shape->zones[i].device->counters.outages;
-	}
-	return outages;
-}
-
 int
 shape_check_devices(const struct shape *shape)
 {
@@ -386,20 +375,20 @@ table_released(const struct shape *shape, const struct table *table)
 	return released;
 }
 
+static bool
+shape_has_purged(const struct loss *loss, const void *arg)
+{
+	const struct shape *shape = arg;
+
+	return erasures_over(shape->erasures, loss->lower, loss->upper, shape->purged_seq) >
+	       loss->seq;
+}
+
 void
 shape_purge(struct shape *shape, uint64_t seq)
 {
-	struct losses *losses = shape->losses;
-	uint32_t kept = 0;
-
-	for (const struct loss *loss = losses->ranges; loss < losses->ranges + losses->count;
-	     loss++) {
-		if (erasures_over(shape->erasures, loss->lower, loss->upper, seq) <= loss->seq) {
-			losses->ranges[kept++] = *loss;
-		}
-	}
-	losses->count = kept;
 	shape->purged_seq = seq;
+	losses_drop(shape->losses, shape_has_purged, shape);
 	erasures_select(shape->erasures, shape->erasures, seq, UINT64_MAX);
 }
 

@@ -212,8 +212,12 @@ shape_level_zones(const struct shape *shape, uint32_t level)
 /* Fails once one of the devices has been removed. */
 int shape_check_devices(const struct shape *shape);
 
-/* The sum of that counter of the devices. */
-uint64_t shape_outages(const struct shape *shape);
+/* zones_recycling(), of any device. */
+static inline bool
+shape_is_recycling(const struct shape *shape)
+{
+	return zones_recycling(&shape->zones[0]) || zones_recycling(&shape->zones[1]);
+}
 
 /* No table weighs more. */
 uint64_t shape_weight_max(const struct shape *shape);

@@ -64,27 +64,6 @@ rpc_jobs_fini(void)
 }
 
 static void
-rpc_write_range(struct spdk_json_write_ctx *w, enum encoding wanted,
-		const struct lwckv_range *range)
-{
-	char scratch[2 * (LWCKV_KEY_BYTES_MAX + 1) + 8];
-	/* A bound is a piece of a key, so it may be no UTF-8 even where all keys are. */
-	bool carried = encoding_can_carry(wanted, range->start, range->start_len) &&
-		       encoding_can_carry(wanted, range->end, range->end_len);
-	enum encoding encoding = carried ? wanted : ENCODING_BASE64;
-
-	spdk_json_write_object_begin(w);
-	encoding_write(w, "start", encoding, range->start, range->start_len, scratch);
-	if (range->end_len > 0) {
-		encoding_write(w, "end", encoding, range->end, range->end_len, scratch);
-	}
-	if (!carried) {
-		spdk_json_write_named_string(w, "encoding", "base64");
-	}
-	spdk_json_write_object_end(w);
-}
-
-static void
 rpc_write_findings(struct spdk_json_write_ctx *w, const struct rpc_job *job)
 {
 	spdk_json_write_named_array_begin(w, "errors");

@@ -20,6 +20,7 @@ struct range_params {
 	bool keys_only;
 	bool reverse;
 	bool background;
+	bool skip_lost;
 };
 
 #define RANGE_PARAMS \
@@ -40,5 +41,13 @@ struct rpc_range {
 int rpc_range_decode(struct rpc_range *range, const struct range_params *params,
 		     struct rpc_error *error);
 void rpc_range_fini(struct rpc_range *range);
+
+/* Writes the cursor of a page that ends with this item. */
+void rpc_write_cursor(struct spdk_json_write_ctx *w, const struct rpc_range *range,
+		      const struct lwckv_item *last);
+
+/* Writes a range of keys that are missing, in the wanted encoding if that can carry it. */
+void rpc_write_range(struct spdk_json_write_ctx *w, enum encoding wanted,
+		     const struct lwckv_range *range);
 
 #endif

@@ -34,6 +34,7 @@ rpc_read_free(struct rpc_read *read)
 	if (read != NULL) {
 		rpc_range_fini(&read->range);
 		lwckv_put_channel(read->channel);
+		free(read->range.opts.gaps);
 		free(read->data.iov_base);
 		free(read);
 	}
@@ -173,6 +174,18 @@ rpc_get(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 }
 RPC_METHOD(get)
 
+static void
+rpc_write_gaps(struct spdk_json_write_ctx *w, enum encoding encoding, const struct lwckv_gaps *gaps)
+{
+	spdk_json_write_named_array_begin(w, "lost");
+	for (const struct lwckv_gap *gap = gaps->ranges; gap < gaps->ranges + gaps->count; gap++) {
+		rpc_write_range(
+			w, encoding,
+			&(struct lwckv_range){gap->start, gap->start_len, gap->end, gap->end_len});
+	}
+	spdk_json_write_array_end(w);
+}
+
 static int
 rpc_send_page(struct rpc_read *read, const struct lwckv_result *result, struct rpc_error *error)
 {
@@ -206,7 +219,10 @@ rpc_send_page(struct rpc_read *read, const struct lwckv_result *result, struct r
 	}
 	spdk_json_write_array_end(w);
 	if (result->more) {
-		encoding_write(w, "cursor", ENCODING_BASE64, end[-1].key, end[-1].key_len, scratch);
+		rpc_write_cursor(w, &read->range, &end[-1]);
+	}
+	if (read->range.opts.gaps != NULL && read->range.opts.gaps->count > 0) {
+		rpc_write_gaps(w, read->encoding, read->range.opts.gaps);
 	}
 	spdk_json_write_object_end(w);
 	spdk_jsonrpc_end_result(read->request, w);
@@ -259,6 +275,7 @@ rpc_scan(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 		PARAM(struct range_params, snapshot, UINT64),
 		PARAM(struct range_params, keys_only, BOOL),
 		PARAM(struct range_params, reverse, BOOL),
+		PARAM(struct range_params, skip_lost, BOOL),
 		{},
 	};
 	struct range_params params = {.limit = SCAN_LIMIT_DEFAULT};
@@ -274,7 +291,10 @@ rpc_scan(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 				  (uint32_t)spdk_min(params.limit, SCAN_LIMIT_MAX), &read,
 				  error)) == 0 &&
 	    (rc = rpc_range_decode(&read->range, &params, error)) == 0) {
-		rc = rpc_scan_page(read, SCAN_PAGE_BYTES, error);
+		rc = params.skip_lost && (read->range.opts.gaps =
+						  calloc(1, sizeof(struct lwckv_gaps))) == NULL
+			     ? rpc_fail(error, -ENOMEM, "the daemon is out of memory")
+			     : rpc_scan_page(read, SCAN_PAGE_BYTES, error);
 	}
 	if (rc != 0) {
 		rpc_read_free(read);

@@ -245,3 +245,41 @@ rpc_get_zones(struct spdk_jsonrpc_request *request, const struct spdk_json_val *
 	return rc;
 }
 RPC_METHOD(get_zones)
+
+static void
+rpc_zone_given_up(void *request, int rc, const struct lwckv_result *result)
+{
+	rpc_send_true(request, rc);
+}
+
+static int
+rpc_give_up_zone(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+		 struct rpc_error *error)
+{
+	struct zone_params {
+		char name[PATH_MAX];
+		uint64_t device;
+		uint64_t zone;
+	} params = {};
+	static const struct param table[] = {
+		PARAM_REQUIRED(struct zone_params, name, NAME),
+		PARAM(struct zone_params, device, UINT64),
+		PARAM_REQUIRED(struct zone_params, zone, UINT64),
+		{},
+	};
+	struct lwckv_store *store;
+	int rc = params_decode(json, table, &params, error);
+
+	if (rc == 0 && (rc = rpc_find_store(params.name, &store, error)) == 0) {
+		struct lwckv_channel *channel = lwckv_get_channel(store);
+
+		rc = rpc_called(lwckv_give_up_zone(channel,
+						   (uint32_t)spdk_min(params.device, UINT32_MAX),
+						   (uint32_t)spdk_min(params.zone, UINT32_MAX),
+						   rpc_zone_given_up, request),
+				error);
+		lwckv_put_channel(channel);
+	}
+	return rc;
+}
+RPC_METHOD(give_up_zone)

@@ -97,7 +97,7 @@ admit_check_capacity(struct op *op)
 		return STEP_BLOCKED;
 	}
 	compactor_want(&store->compactor, 0, true);
-	if (!store->compactor.stuck ||
+	if (!store->compactor.stuck || store->compactor.inputs.resting ||
 	    (admit_blames_readers(op, capacity) && snapshot_yield(store))) {
 		return STEP_BLOCKED;
 	}
@@ -142,11 +142,18 @@ admit_check_room(struct op *op)
 static int
 admit_conclude(struct lwckv_store *store, int rc)
 {
-	if (spdk_unlikely(store->compactor.rc != 0)) {
-		return fail(-EROFS, "store '%s' is read-only: %s", store->opts.name,
-			    store->compactor.cause);
+	struct compactor *compactor = &store->compactor;
+
+	if (rc == STEP_BLOCKED && compactor->stuck && compactor->inputs.resting &&
+	    !compactor_refuses_writes(compactor)) {
+		compactor->retry.refusing = retry_disappoints(compactor);
 	}
-	if (rc == STEP_BLOCKED && store->compactor.stuck && !snapshot_yield(store)) {
+	if (spdk_unlikely(compactor_refuses_writes(compactor))) {
+		return fail(-EROFS, "store '%s' is read-only: %s", store->opts.name,
+			    compactor->cause);
+	}
+	if (rc == STEP_BLOCKED && compactor->stuck && !compactor->inputs.resting &&
+	    !snapshot_yield(store)) {
 		return fail(-ENOSPC, "store '%s' has no room left to compact in: delete some keys",
 			    store->opts.name);
 	}
@@ -192,7 +199,7 @@ admit_write(struct op *op)
 	int rc;
 
 	if ((store->pace.credit_bytes < 0 || store->compactor.commit.advance_seq != 0) &&
-	    store->compactor.rc == 0) {
+	    !compactor_refuses_writes(&store->compactor)) {
 		return STEP_BLOCKED;
 	}
 	if (write->orders == 0) {

@@ -19,6 +19,7 @@ close_sync(struct flow *flow)
 	struct buffer *buffer = &store->buffer;
 
 	if (buffer->durable.seq == buffer->written.seq) {
+		retry_now(&store->compactor);
 		store->close_horizon = store->close_request == CLOSE_WITH_FLUSH
 					       ? compactor_drain(&store->compactor)
 					       : 0;
@@ -127,7 +128,7 @@ close_done(struct flow *flow, int rc)
 {
 	struct lwckv_store *store = store_of(flow);
 
-	store->lifecycle_rc = rc;
+	store->lifecycle_rc = device_public_error(rc);
 	if (rc != 0) {
 		snprintf(store->reason, sizeof(store->reason), "the store is closed, but %s",
 			 cause_get());

@@ -76,7 +76,7 @@ erase_zones(struct flow *flow)
 		io->done = device_flow_io_done;
 		io->arg = flow;
 		flow_io_begin(flow);
-		zones_reset(zones, zone, io);
+		zones_command(zones, zone, DEVICE_RESET, io);
 	}
 	return STEP_AGAIN;
 }

@@ -22,12 +22,15 @@ lwckv_sync(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg)
 static int
 flush_await_jobs(struct lwckv_store *store, const char *what)
 {
-	const struct compactor *compactor = &store->compactor;
+	struct compactor *compactor = &store->compactor;
 
-	if (compactor->rc != 0) {
-		return fail(compactor->rc, "cannot %s: %s", what, compactor->cause);
+	bool resting = compactor->stuck && compactor->inputs.resting;
+
+	if (compactor->rc != 0 || (resting && retry_disappoints(compactor))) {
+		return fail(compactor->rc != 0 ? compactor->rc : -EIO, "cannot %s: %s", what,
+			    compactor->cause);
 	}
-	if (compactor->stuck && !snapshot_yield(store)) {
+	if (compactor->stuck && !resting && !snapshot_yield(store)) {
 		return fail(-ENOSPC, "cannot %s: the store has no room for that", what);
 	}
 	return STEP_BLOCKED;
@@ -124,6 +127,7 @@ compact_start(struct op *op, const struct call *call)
 	op->result.version = store->buffer.written.seq;
 	store->compacting = true;
 	scan_bounds(&op->scan.opts, &lower, &upper);
+	retry_now(&store->compactor);
 	compactor_walk(&store->compactor, WALK_MANUAL, key_of(&lower), key_of(&upper));
 	flow_start(&op->flow, &store->queue, g_compact_steps, compact_done);
 	return 0;

@@ -103,17 +103,6 @@ iterator_wait_start(struct op *op, const struct call *call)
 	return 0;
 }
 
-/* Makes it the least key above itself, or the empty one if there is none. */
-static void
-key_above(struct key_buf *key)
-{
-	if (key->len < KEY_BYTES_MAX) {
-		key->bytes[key->len++] = 0;
-	} else {
-		key_pass_prefix(key);
-	}
-}
-
 static int
 iterator_read(struct lwckv_iterator *iterator)
 {
@@ -132,7 +121,8 @@ iterator_read(struct lwckv_iterator *iterator)
 		opts.start = asked->bytes;
 		opts.start_len = asked->len;
 	} else if (asked->len > 0 && opts.reverse && key_is_below(key_of(asked), key_of(&upper))) {
-		key_above(asked);
+		asked->bytes[asked->len++] = 0;
+		key_shorten_bound(asked);
 		opts.after = asked->len > 0 ? asked->bytes : opts.after;
 		opts.after_len = asked->len > 0 ? asked->len : opts.after_len;
 	}

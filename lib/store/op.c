@@ -86,6 +86,7 @@ op_finish(struct op *op, int rc)
 
 	op->rc = rc;
 	if (rc != 0 && rc != -ENOENT) {
+		op->rc = device_public_error(rc);
 		store->counts.damage_errors += rc == -EBADMSG;
 		snprintf(op->flow.cause, sizeof(op->flow.cause), "%s", cause_get());
 		op->sync_seq = 0;

@@ -93,6 +93,11 @@ struct op_zones {
 	size_t zone_size;
 };
 
+struct op_zone {
+	uint32_t device;
+	uint32_t index;
+};
+
 /* A call of the public API, which may travel to the store's thread before it starts. */
 struct call {
 	/* Has the operation call back, or returns an error. */
@@ -107,6 +112,7 @@ struct call {
 		struct op_multi_get multi_get;
 		struct op_scan scan;
 		struct op_zones zones;
+		struct op_zone zone;
 		uint64_t number;
 	};
 };

@@ -153,7 +153,7 @@ open_done(struct flow *flow, int rc)
 	store->opts.rebuild_pm = store->opts.accept_data_loss = false;
 	if (rc != 0 || store->dry_run) {
 		/* Whoever waits hears of it once the bdevs and the PM file are free again. */
-		store->lifecycle_rc = rc = device_zone_changed(rc) ? -EIO : rc;
+		store->lifecycle_rc = rc = device_public_error(rc);
 		store_fail(store, rc);
 		return;
 	}

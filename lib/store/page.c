@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A scan's result: records in the caller's array and buffer. */
+/* A scan's result: records in the caller's array and buffer, and on request the gaps among them. */
 
 #include "store/scan.h"
 
@@ -45,15 +45,16 @@ page_add(struct op *op, struct source *source)
 
 /* The slice ends before keys that are lost, and the next one fails. */
 static int
-page_meet_loss(struct slice *slice, struct key lower, struct key upper)
+page_meet_loss(struct slice *slice, struct key lower, struct key upper, int rc)
 {
 	struct bounds *bounds = &slice->bounds;
 
 	if (slice->reverse ? upper.len == 0 || !key_is_below(upper, key_of(&bounds->upper))
 			   : key_compare(lower, key_of(&bounds->lower)) <= 0 ||
 				     key_compare(lower, key_of(&slice->merge.previous)) <= 0) {
-		return fail(-EBADMSG,
-			    "the next keys are damaged or lost: lwckv_verify says where that ends");
+		return rc != -EBADMSG ? rc
+				      : fail(rc, "the next keys are damaged or lost: lwckv_verify "
+						 "says where that ends");
 	}
 	if (slice->reverse) {
 		bounds_raise(bounds, upper);
@@ -88,17 +89,133 @@ static const struct scan_policy g_page_policy = {
 	.on_error = page_meet_error,
 };
 
+static struct key
+gap_start(const struct lwckv_gap *gap)
+{
+	return (struct key){gap->start, (uint32_t)gap->start_len};
+}
+
+static struct key
+gap_end(const struct lwckv_gap *gap)
+{
+	return (struct key){gap->end, (uint32_t)gap->end_len};
+}
+
+/* Widens the gap that these keys touch, or else adds one. */
+static int
+gaps_note(struct slice *slice, struct key lower, struct key upper, int rc)
+{
+	struct lwckv_gaps *gaps = op_of(slice->flow)->scan.opts.gaps;
+	struct lwckv_gap *gap = gaps->ranges, *end = gap + gaps->count;
+
+	while (gap < end && gap + 1 < gaps->ranges + LWCKV_GAPS_MAX &&
+	       (key_ends_before(upper, gap_start(gap)) || key_ends_before(gap_end(gap), lower))) {
+		gap++;
+	}
+	if (gap == end || key_compare(lower, gap_start(gap)) < 0) {
+		memcpy(gap->start, lower.bytes, gap->start_len = lower.len);
+	}
+	if (gap == end || upper.len == 0 || key_ends_before(gap_end(gap), upper)) {
+		memcpy(gap->end, upper.bytes, gap->end_len = upper.len);
+	}
+	gaps->count += gap == end;
+	return 0;
+}
+
+/* Whether a later version of the record may be among what is missing. */
+static bool
+gaps_hide(const struct op *op, const struct record *record)
+{
+	const struct lwckv_gaps *gaps = op->scan.opts.gaps;
+
+	for (const struct lwckv_gap *gap = gaps->ranges;
+	     record->seq <= op->scan.scan->slice.damaged_seq && gap < gaps->ranges + gaps->count;
+	     gap++) {
+		if (key_compare(record->key, gap_start(gap)) >= 0 &&
+		    key_is_below(record->key, gap_end(gap))) {
+			return true;
+		}
+	}
+	return losses_hide(op->store->manifest.shape.losses, record->key, record->seq);
+}
+
+static int
+gaps_add_record(struct op *op, struct source *source)
+{
+	int rc = gaps_hide(op, &source->record) ? 0 : page_add(op, source);
+
+	return rc == -EBADMSG ? slice_lose_key(&op->scan.scan->slice, source->record.key, rc) : rc;
+}
+
+/* No record has the version 0, so that marks the item until its neighbours have their values. */
+static void
+gaps_meet_damage(struct fetch *fetch, uint32_t tag, int rc)
+{
+	struct op *op = op_of(fetch->flow);
+	struct lwckv_item *item = &op->scan.items[tag];
+
+	if (tag < op->result.count) {
+		slice_lose_key(&op->scan.scan->slice,
+			       (struct key){item->key, (uint32_t)item->key_len}, rc);
+		item->version = 0;
+	}
+}
+
+static void
+gaps_drop_items(struct op *op)
+{
+	struct op_scan *page = &op->scan;
+	uint32_t kept = 0;
+
+	for (uint32_t i = 0; i < op->result.count; i++) {
+		if (page->items[i].version != 0) {
+			page->items[kept++] = page->items[i];
+		}
+	}
+	/* The next page starts after this one's last item, so there must be one. */
+	if (kept == 0 && op->result.count > 0 && op->result.more) {
+		op->result.more = false;
+		page->scan->phase = SCAN_FETCHING;
+	}
+	page->used_bytes = kept > 0 ? page->used_bytes : 0;
+	op->result.count = kept;
+}
+
+static int
+gaps_meet_error(struct op *op, int rc)
+{
+	rc = slice_lose_all(&op->scan.scan->slice, rc);
+	return rc != 0 ? page_meet_error(op, rc) : 0;
+}
+
+static const struct scan_policy g_gaps_policy = {
+	.on_record = gaps_add_record,
+	.on_loss = gaps_note,
+	.on_damage = gaps_meet_damage,
+	.on_fetched = gaps_drop_items,
+	.on_error = gaps_meet_error,
+};
+
 int
 lwckv_scan(struct lwckv_channel *channel, struct lwckv_item *items, uint32_t item_count,
 	   void *buffer, size_t buffer_bytes, const struct lwckv_scan_opts *opts, lwckv_op_fn cb_fn,
 	   void *cb_arg)
 {
-	struct op_scan page = {.policy = &g_page_policy,
-			       .items = items,
-			       .item_count = item_count,
-			       .buffer = buffer,
-			       .buffer_bytes = buffer_bytes};
+	struct call call = {NULL,
+			    false,
+			    cb_fn,
+			    cb_arg,
+			    OP_SCAN,
+			    .scan = {.items = items,
+				     .item_count = item_count,
+				     .buffer = buffer,
+				     .buffer_bytes = buffer_bytes}};
+	int rc = scan_take_opts(&call.scan.opts, opts);
+	const struct lwckv_gaps *gaps = call.scan.opts.gaps;
 
-	return scan_submit(channel,
-			   &(struct call){NULL, false, cb_fn, cb_arg, OP_SCAN, .scan = page}, opts);
+	if (rc == 0 && gaps != NULL && gaps->count > LWCKV_GAPS_MAX) {
+		return fail(-EINVAL, "the count of the gaps must start as 0");
+	}
+	call.scan.policy = gaps != NULL ? &g_gaps_policy : &g_page_policy;
+	return rc != 0 ? rc : scan_submit(channel, &call);
 }

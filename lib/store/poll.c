@@ -12,6 +12,20 @@
 #define POLL_WRITES_PER_GET 10U
 
 static void
+store_become_read_only(struct lwckv_store *store)
+{
+	if (store->state == LWCKV_STATE_ONLINE) {
+		SPDK_ERRLOG("store '%s' is read-only: %s\n", store->opts.name,
+			    store->compactor.cause);
+	}
+	store->state = LWCKV_STATE_READ_ONLY;
+	if (strcmp(store->reason, store->compactor.cause) != 0) {
+		snprintf(store->reason, sizeof(store->reason), "%s", store->compactor.cause);
+		store_publish(store);
+	}
+}
+
+static void
 store_watch(struct lwckv_store *store)
 {
 	struct compactor *compactor = &store->compactor;
@@ -27,10 +41,12 @@ store_watch(struct lwckv_store *store)
 	} else if (pm_check(&store->pm) != 0) {
 		store->torn = true;
 		store_fail(store, -EIO);
-	} else if (compactor->rc != 0 && store->state == LWCKV_STATE_ONLINE) {
-		store->state = LWCKV_STATE_READ_ONLY;
-		snprintf(store->reason, sizeof(store->reason), "%s", compactor->cause);
-		SPDK_ERRLOG("store '%s' is read-only: %s\n", store->opts.name, store->reason);
+	} else if (compactor_refuses_writes(compactor)) {
+		store_become_read_only(store);
+	} else if (store->state == LWCKV_STATE_READ_ONLY) {
+		store->state = LWCKV_STATE_ONLINE;
+		store->reason[0] = '\0';
+		SPDK_NOTICELOG("store '%s' takes writes again\n", store->opts.name);
 	}
 }
 

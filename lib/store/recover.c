@@ -214,20 +214,7 @@ recover_reset_zones(struct flow *flow)
 
 	int rc = store_check_zones(store);
 
-	return rc == 0 && store->zones[0].dead_count + store->zones[1].dead_count > 0 ? STEP_BLOCKED
-										      : rc;
-}
-
-static int
-recover_finish_zones(struct flow *flow)
-{
-	struct lwckv_store *store = recovering(flow);
-	int rc = STEP_NEXT;
-
-	for (uint32_t i = 0; rc == STEP_NEXT && i < store_device_count(store); i++) {
-		rc = zones_finish_torn(&store->zones[i], flow);
-	}
-	return rc;
+	return rc == 0 && shape_is_recycling(&store->manifest.shape) ? STEP_BLOCKED : rc;
 }
 
 static int
@@ -268,8 +255,7 @@ static const struct step g_stamp_steps[] = {
 	{"make that durable", recover_sync_pm},
 	{"stamp the epoch on PM", recover_stamp_pm},
 	{"make that durable", recover_sync_pm},
-	{"reset the dead zones", recover_reset_zones},
-	{"finish the torn ones", recover_finish_zones},
+	{"reset the dead zones, and finish the torn ones", recover_reset_zones},
 	{"stamp the epoch on the capacity device", recover_stamp_label},
 	{"stamp the epoch on the device", recover_stamp_device},
 	{},

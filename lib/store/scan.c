@@ -108,6 +108,8 @@ scan_begin(struct flow *flow)
 	slice->reverse = page->opts.reverse;
 	slice->thorough = scan->policy->thorough;
 	slice->on_loss = scan->policy->on_loss;
+	slice->passes_losses = page->opts.gaps != NULL;
+	scan->cut_short = false;
 
 	int rc = scan_take_view(op);
 
@@ -217,6 +219,9 @@ scan_fill(struct flow *flow)
 		return rc;
 	}
 	scan->key_bytes = 0;
+	if (scan->policy->on_fetched != NULL) {
+		scan->policy->on_fetched(op);
+	}
 	if (scan->phase == SCAN_FETCHING && scan->rc == 0 && !op->result.more) {
 		scan->phase = SCAN_MERGING;
 		return STEP_YIELD;
@@ -253,6 +258,12 @@ scan_done(struct flow *flow, int rc)
 	struct lwckv_store *store = op->store;
 	struct scan *scan = op->scan.scan;
 
+	if (scan != NULL && scan->cut_short && rc == 0) {
+		op->result.more = true;
+		rc = op->result.count > 0
+			     ? 0
+			     : fail(-E2BIG, "the verify's buffer has no room for a range");
+	}
 	if (scan != NULL) {
 		fetch_clear(&scan->fetch);
 		slice_close(&scan->slice);
@@ -262,7 +273,7 @@ scan_done(struct flow *flow, int rc)
 	}
 	pool_leave(scan_pool(op), op);
 	/* What came before the damage is a page, and the next one gets the error. */
-	if (rc == -EBADMSG && op->result.count > 0) {
+	if ((rc == -EBADMSG || rc == DEVICE_UNREADABLE) && op->result.count > 0) {
 		op->result.more = true;
 		rc = 0;
 	}
@@ -302,19 +313,15 @@ scan_take_opts(struct lwckv_scan_opts *opts, const struct lwckv_scan_opts *their
 }
 
 int
-scan_submit(struct lwckv_channel *channel, struct call *call, const struct lwckv_scan_opts *opts)
+scan_submit(struct lwckv_channel *channel, struct call *call)
 {
-	struct op_scan *page = &call->scan;
-	int rc = scan_take_opts(&page->opts, opts);
+	const struct op_scan *page = &call->scan;
 
 	if ((page->items == NULL && page->ranges == NULL) || page->item_count == 0 ||
 	    page->buffer == NULL) {
 		return fail(-EINVAL,
 			    "a scan or a verify needs a buffer, and room for one result at least");
 	}
-	if (page->policy->thorough && page->opts.reverse) {
-		return fail(-EINVAL, "a verify cannot go in reverse");
-	}
 	call->start = scan_start;
-	return rc != 0 ? rc : channel_call(channel, call);
+	return channel_call(channel, call);
 }

@@ -20,8 +20,10 @@ struct scan_policy {
 	/* A put. It may set the result's `more`, or return STEP_AGAIN: first fetch what it has
 	 * asked for. */
 	int (*on_record)(struct op *op, struct source *source);
-	int (*on_loss)(struct slice *slice, struct key lower, struct key upper);
+	int (*on_loss)(struct slice *slice, struct key lower, struct key upper, int rc);
 	void (*on_damage)(struct fetch *fetch, uint32_t tag, int rc);
+	/* After the values that were asked for have been fetched. */
+	void (*on_fetched)(struct op *op);
 	/* Before each turn. Returns 0, STEP_BLOCKED or an error. */
 	int (*on_turn)(struct op *op, uint64_t work_bytes);
 	/* The slice's sources have failed. Returns 0 to go on after it. */
@@ -33,6 +35,8 @@ struct scan {
 	/* What is left. */
 	struct bounds keys;
 	struct slice slice;
+	/* A verify had no room for a range, so it ends before that, with more to come. */
+	bool cut_short;
 	bool has_view;
 	enum {
 		SCAN_MERGING,
@@ -66,7 +70,6 @@ int scan_fetch_value(struct scan *scan, struct source *source, int64_t to, uint3
 void scan_fail(struct op *op, int rc);
 
 /* Checks the caller's arguments, and makes the call. */
-int scan_submit(struct lwckv_channel *channel, struct call *call,
-		const struct lwckv_scan_opts *opts);
+int scan_submit(struct lwckv_channel *channel, struct call *call);
 
 #endif

@@ -112,18 +112,42 @@ slice_open_partition(struct slice *slice, const struct partition *partition)
 	return rc;
 }
 
+/* Its bounds are then such as a caller may give back. */
 static int
-slice_meet_loss(struct slice *slice, struct key lower, struct key upper)
+slice_meet_loss(struct slice *slice, struct key lower, struct key upper, int rc)
 {
-	return key_is_below(key_of(&slice->bounds.lower), upper) &&
-			       key_is_below(lower, key_of(&slice->bounds.upper))
-		       ? slice->on_loss(slice, lower, upper)
-		       : 0;
+	struct key_buf end;
+
+	if (!key_is_below(key_of(&slice->bounds.lower), upper) ||
+	    !key_is_below(lower, key_of(&slice->bounds.upper))) {
+		return 0;
+	}
+	lower.len = spdk_min(lower.len, KEY_BYTES_MAX);
+	key_copy(&end, upper);
+	key_shorten_bound(&end);
+	return slice->on_loss(slice, lower, key_of(&end), rc);
+}
+
+int
+slice_lose_key(struct slice *slice, struct key key, int rc)
+{
+	struct key_buf upper;
+
+	key_copy_successor(&upper, key);
+	return slice_meet_loss(slice, key, key_of(&upper), rc);
+}
+
+int
+slice_lose_all(struct slice *slice, int rc)
+{
+	return rc == -EBADMSG ? slice_meet_loss(slice, key_of(&slice->bounds.lower),
+						key_of(&slice->bounds.upper), rc)
+			      : rc;
 }
 
 static int
 slice_meet_damage(void *arg, const struct segment_cursor *cursor, struct key lower,
-		  struct key upper)
+		  struct key upper, int rc)
 {
 	struct slice *slice = arg;
 	const struct shape *shape = &slice->store->manifest.shape;
@@ -136,7 +160,8 @@ slice_meet_damage(void *arg, const struct segment_cursor *cursor, struct key low
 	if (cursor->segment->in_table) {
 		table_clip(slice_table(slice, &shape->levels[level]), &lower, &upper);
 	}
-	return slice_meet_loss(slice, lower, upper);
+	slice->damaged_seq = spdk_max(slice->damaged_seq, cursor->segment->info.newest_seq);
+	return slice_meet_loss(slice, lower, upper, rc);
 }
 
 /* Half as much again as the segment's share of the page, so that one read is enough. */
@@ -167,6 +192,8 @@ slice_open_segment(struct slice *slice, const struct table *table, uint32_t inde
 	cursor->source.rank = table_segment_rank(table, index);
 	if (slice->reverse) {
 		reverse_cursor_init(both, slice_start(slice), slice->view);
+		both->on_loss = slice->passes_losses ? slice_meet_damage : NULL;
+		cursor->on_loss_arg = slice;
 		merge_add(&slice->merge, &both->source);
 		return;
 	}
@@ -236,6 +263,7 @@ slice_open(struct slice *slice, const struct bounds *keys)
 		return STEP_BLOCKED;
 	}
 	slice->open = true;
+	slice->damaged_seq = 0;
 	values_begin_read(&shape->values, &slice->reader);
 	merge_init(&slice->merge, slice->sources);
 	slice->merge.reverse = slice->reverse;
@@ -255,7 +283,7 @@ slice_open(struct slice *slice, const struct bounds *keys)
 	for (const struct loss *loss = shape->losses->ranges;
 	     loss < shape->losses->ranges + shape->losses->count && rc == 0; loss++) {
 		rc = loss->seq >= slice->erased_seq
-			     ? slice_meet_loss(slice, loss->lower, loss->upper)
+			     ? slice_meet_loss(slice, loss->lower, loss->upper, -EBADMSG)
 			     : 0;
 	}
 	return rc;

@@ -30,7 +30,9 @@ struct slice {
 	/* It reads everything, for a verify. */
 	bool thorough;
 	/* Hears of keys that are lost or damaged, like a cursor_loss_fn. */
-	int (*on_loss)(struct slice *slice, struct key lower, struct key upper);
+	int (*on_loss)(struct slice *slice, struct key lower, struct key upper, int rc);
+	/* That never ends the slice. */
+	bool passes_losses;
 	/* What the reader may still take. */
 	uint32_t items;
 	size_t bytes;
@@ -39,6 +41,8 @@ struct slice {
 	struct bounds bounds;
 	/* Earlier versions are deleted. */
 	uint64_t erased_seq;
+	/* The latest version that a segment may have had in what it could not give, or 0. */
+	uint64_t damaged_seq;
 	struct merge merge;
 	struct value_reader reader;
 
@@ -60,6 +64,12 @@ int slice_open(struct slice *slice, const struct bounds *keys);
 
 /* The flow must have no I/O in flight. */
 void slice_close(struct slice *slice);
+
+/* Tells `on_loss` of a key whose value has failed. */
+int slice_lose_key(struct slice *slice, struct key key, int rc);
+
+/* The same of the whole slice, if the error is damage to an index or a key in PM. */
+int slice_lose_all(struct slice *slice, int rc);
 
 /* These narrow the bounds. */
 void bounds_raise(struct bounds *bounds, struct key lower);

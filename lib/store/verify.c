@@ -21,15 +21,30 @@ verify_keep(struct op_scan *page, struct key *key)
 	return true;
 }
 
-/* Adds a damaged range, in which an empty key is no bound, or sets `more`. */
+/* Ranges come in any order, so all that lies before the one without room must still be read. */
 static void
-verify_note(struct op *op, struct key lower, struct key upper)
+verify_cut(struct op *op, struct key lower, uint32_t ranges_before)
 {
+	struct scan *scan = op->scan.scan;
+	struct key end = lower.len > 0 ? lower : KEY_LEAST;
+
+	bounds_lower(&scan->keys, end);
+	bounds_lower(&scan->slice.bounds, end);
+	scan->cut_short = true;
+	op->result.count = ranges_before;
+}
+
+/* Adds a range, in which an empty key is no bound. */
+static int
+verify_note(struct slice *slice, struct key lower, struct key upper, int rc)
+{
+	struct op *op = op_of(slice->flow);
 	struct op_scan *page = &op->scan;
 	struct lwckv_range *ranges = page->ranges;
 	uint32_t first = 0, count = op->result.count;
+	bool unreadable = rc != -EBADMSG;
 
-	op->store->counts.damage_errors++;
+	op->store->counts.damage_errors += !unreadable;
 	while (first < count &&
 	       key_ends_before((struct key){ranges[first].end, ranges[first].end_len}, lower)) {
 		first++;
@@ -46,24 +61,23 @@ verify_note(struct op *op, struct key lower, struct key upper)
 		}
 		lower = key_compare(start, lower) <= 0 ? start : lower;
 		upper = upper.len > 0 && !key_ends_before(stop, upper) ? stop : upper;
+		unreadable |= ranges[end].unreadable;
+	}
+	/* A range that is earlier than the last takes its place. */
+	if (end == first && count == page->item_count && first < count) {
+		count--;
+		verify_cut(op, (struct key){ranges[count].start, ranges[count].start_len}, count);
 	}
 	if ((end == first && count == page->item_count) || !verify_keep(page, &lower) ||
 	    !verify_keep(page, &upper)) {
-		op->result.more = true;
-		return;
+		verify_cut(op, lower, first);
+		return 0;
 	}
 	memmove(&ranges[first + 1], &ranges[end], (count - end) * sizeof(*ranges));
-	ranges[first] = (struct lwckv_range){lower.bytes, lower.len, upper.bytes, upper.len};
+	ranges[first] =
+		(struct lwckv_range){lower.bytes, lower.len, upper.bytes, upper.len, unreadable};
 	op->result.count = count + 1 - (end - first);
-}
-
-static void
-verify_note_key(struct op *op, struct key key)
-{
-	struct key_buf upper;
-
-	key_copy_successor(&upper, key);
-	verify_note(op, key, key_of(&upper));
+	return 0;
 }
 
 static int
@@ -84,17 +98,7 @@ verify_record(struct op *op, struct source *source)
 		scan->key_bytes += sizeof(key.len) + key.len;
 		scan->large_bytes += source->record.large_bytes;
 	}
-	if (rc != 0) {
-		verify_note_key(op, key);
-	}
-	return 0;
-}
-
-static int
-verify_meet_loss(struct slice *slice, struct key lower, struct key upper)
-{
-	verify_note(op_of(slice->flow), lower, upper);
-	return 0;
+	return rc != 0 ? slice_lose_key(&scan->slice, key, rc) : 0;
 }
 
 static void
@@ -103,19 +107,14 @@ verify_meet_damage(struct fetch *fetch, uint32_t tag, int rc)
 	struct op *op = op_of(fetch->flow);
 	const uint8_t *entry = op->scan.scan->fetched_keys + tag;
 
-	verify_note_key(op, (struct key){entry + sizeof(uint32_t), load_u32(entry)});
+	slice_lose_key(&op->scan.scan->slice,
+		       (struct key){entry + sizeof(uint32_t), load_u32(entry)}, rc);
 }
 
-/* An index or a key in PM is damaged, so nothing in the slice can be relied on. */
 static int
 verify_meet_error(struct op *op, int rc)
 {
-	const struct bounds *bounds = &op->scan.scan->slice.bounds;
-
-	if (rc == -EBADMSG) {
-		verify_note(op, key_of(&bounds->lower), key_of(&bounds->upper));
-	}
-	return rc == -EBADMSG ? 0 : rc;
+	return slice_lose_all(&op->scan.scan->slice, rc);
 }
 
 static int
@@ -149,7 +148,7 @@ verify_turn(struct op *op, uint64_t work_bytes)
 static const struct scan_policy g_verify_policy = {
 	.thorough = true,
 	.on_record = verify_record,
-	.on_loss = verify_meet_loss,
+	.on_loss = verify_note,
 	.on_damage = verify_meet_damage,
 	.on_turn = verify_turn,
 	.on_error = verify_meet_error,
@@ -160,11 +159,16 @@ lwckv_verify(struct lwckv_channel *channel, struct lwckv_range *ranges, uint32_t
 	     void *buffer, size_t buffer_bytes, const struct lwckv_scan_opts *opts,
 	     lwckv_op_fn cb_fn, void *cb_arg)
 {
-	struct op_scan page = {.policy = &g_verify_policy,
-			       .ranges = ranges,
-			       .item_count = range_count,
-			       .buffer = buffer,
-			       .buffer_bytes = buffer_bytes};
+	struct call call = {NULL, false, cb_fn, cb_arg,
+			    .scan = {.policy = &g_verify_policy,
+				     .ranges = ranges,
+				     .item_count = range_count,
+				     .buffer = buffer,
+				     .buffer_bytes = buffer_bytes}};
+	int rc = scan_take_opts(&call.scan.opts, opts);
 
-	return scan_submit(channel, &(struct call){NULL, false, cb_fn, cb_arg, .scan = page}, opts);
+	if (rc == 0 && call.scan.opts.reverse) {
+		return fail(-EINVAL, "a verify cannot go in reverse");
+	}
+	return rc != 0 ? rc : scan_submit(channel, &call);
 }

@@ -96,7 +96,7 @@ write_run_checks(struct op *op)
 		return fail(op->rc, "%s", op->flow.cause);
 	}
 	/* Admission refuses it, as it did those before it, whose versions it may expect. */
-	if (op->store->compactor.rc != 0 && !write->checking) {
+	if (compactor_refuses_writes(&op->store->compactor) && !write->checking) {
 		return 0;
 	}
 	if (write->checks > 0 && !write->checking) {

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Describes the zones. */
+/* The calls about zones. */
 
 #include "store/op.h"
+
+#include "spdk/log.h"
 
 #define ZONES_PAGE_MAX 4096U
 
@@ -13,6 +15,7 @@ zones_public_state(const struct zones *zones, const struct zone *zone)
 		[ZONE_RESERVED] = LWCKV_ZONE_RESETTING, [ZONE_EMPTY] = LWCKV_ZONE_EMPTY,
 		[ZONE_OPEN] = LWCKV_ZONE_OPEN,		[ZONE_CLOSED] = LWCKV_ZONE_FULL,
 		[ZONE_DEAD] = LWCKV_ZONE_RESETTING,	[ZONE_BROKEN] = LWCKV_ZONE_BROKEN,
+		[ZONE_TORN] = LWCKV_ZONE_FULL,
 	};
 
 	return zone->state == ZONE_RESERVED &&
@@ -77,4 +80,31 @@ lwckv_get_zones(struct lwckv_channel *channel, uint64_t first, struct lwckv_zone
 	return channel_call(channel,
 			    &(struct call){zones_list, false, cb_fn, cb_arg,
 					   .zones = {first, zones, zone_count, zone_size}});
+}
+
+static int
+zones_give_up(struct op *op, const struct call *call)
+{
+	struct lwckv_store *store = op->store;
+	const struct op_zone *named = &call->zone;
+
+	if (named->device >= store_device_count(store) ||
+	    named->index >= store->zones[named->device].count) {
+		return fail(-EINVAL, "store '%s' has no zone %u on device %u", store->opts.name,
+			    named->index, named->device);
+	}
+	SPDK_WARNLOG("store '%s' gives up what it cannot read in zone %u of bdev '%s'\n",
+		     store->opts.name, named->index, store_bdev_name(store, named->device));
+	store->zones[named->device].zones[named->index].given_up = true;
+	retry_now(&store->compactor);
+	op_finish(op, 0);
+	return 0;
+}
+
+int
+lwckv_give_up_zone(struct lwckv_channel *channel, uint32_t device, uint32_t index,
+		   lwckv_op_fn cb_fn, void *cb_arg)
+{
+	return channel_call(channel, &(struct call){zones_give_up, false, cb_fn, cb_arg,
+						    .zone = {device, index}});
 }

@@ -112,6 +112,16 @@ key_pass_prefix(struct key_buf *key)
 	}
 }
 
+/* Gives a bound of one byte more than a key the length of one. It divides the keys as before. */
+static inline void
+key_shorten_bound(struct key_buf *bound)
+{
+	if (bound->len > KEY_BYTES_MAX) {
+		bound->len = KEY_BYTES_MAX;
+		key_pass_prefix(bound);
+	}
+}
+
 /* The length of the prefix that two keys share. */
 static inline uint32_t
 key_shared(struct key a, struct key b)

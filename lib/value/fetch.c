@@ -23,14 +23,15 @@ piece_end(const struct piece *piece)
 }
 
 static void
-fetch_damaged(struct fetch *fetch, const struct fetch_piece *wanted, int rc)
+fetch_damaged(struct fetch *fetch, const struct fetch_piece *wanted)
 {
 	const struct piece *piece = &wanted->piece;
 
-	cause_set("the value in zone %u of bdev '%s', near page %" PRIu64 ", %s", piece->zone,
-		  fetch->fetcher->zones->device->name, piece->offset / PAGE_BYTES,
-		  rc == -EBADMSG ? "is damaged" : "cannot be read");
-	fetch->on_damage(fetch, wanted->tag, rc);
+	fetch->on_damage(
+		fetch, wanted->tag,
+		fail(-EBADMSG,
+		     "the value in zone %u of bdev '%s', near page %" PRIu64 ", is damaged",
+		     piece->zone, fetch->fetcher->zones->device->name, piece->offset / PAGE_BYTES));
 }
 
 static bool
@@ -160,8 +161,11 @@ fetch_deliver(struct fetch *fetch, const struct fetch_read *read, const struct f
 			 (piece->offset - read->io.offset % fetch->fetcher->zones->zone_bytes);
 	uint32_t skip = wanted->to < 0 ? (uint32_t)-wanted->to : 0;
 
-	if (read->rc != 0 || !crc_equal(piece_crc(bytes, piece->bytes), piece->crc)) {
-		fetch_damaged(fetch, wanted, read->rc != 0 ? -EIO : -EBADMSG);
+	if (read->rc != 0) {
+		fetch->on_damage(fetch, wanted->tag,
+				 zones_read_error(fetch->fetcher->zones, read->io.offset));
+	} else if (!crc_equal(piece_crc(bytes, piece->bytes), piece->crc)) {
+		fetch_damaged(fetch, wanted);
 	} else if (read->pool != NULL) {
 		iovs_copy(fetch->to, (uint64_t)(wanted->to + skip), bytes + skip,
 			  piece->bytes - skip, true);
@@ -216,7 +220,7 @@ fetch_run(struct fetch *fetch)
 		}
 		while (fetch->next < fetch->count &&
 		       !fetch_can_read(fetch->fetcher->zones, &fetch->pieces[fetch->next].piece)) {
-			fetch_damaged(fetch, &fetch->pieces[fetch->next++], -EBADMSG);
+			fetch_damaged(fetch, &fetch->pieces[fetch->next++]);
 		}
 		if (!read->busy && sending && fetch->next < fetch->count) {
 			sending = fetch_send(fetch, read);

@@ -149,8 +149,10 @@ survey_read(struct survey *survey, struct flow *flow)
 		survey->key_bytes = 0;
 	} else if ((survey->rc != 0 || !survey_parse(survey)) &&
 		   ++survey->attempts >= SURVEY_ATTEMPTS) {
-		return fail(-EBADMSG, "a directory of the values in zone %u is damaged",
-			    survey->zone);
+		return survey->rc != 0
+			       ? zones_read_error(zones, survey->io.offset)
+			       : fail(-EBADMSG, "a directory of the values in zone %u is damaged",
+				      survey->zone);
 	}
 	survey->reading = survey->end_page > 0 &&
 			  survey->key_bytes + DIRECTORY_BYTES_MAX <= survey->key_bytes_max;

@@ -54,7 +54,7 @@ device_learn_flush(struct device *device)
 		device->flush = FLUSH_FILE;
 		return 0;
 	}
-	if (strcmp(spdk_bdev_get_module_name(bdev), "nvme") == 0) {
+	if (device->nvme) {
 		device->flush = spdk_bdev_has_write_cache(bdev) ? FLUSH_NVME : FLUSH_NEEDLESS;
 		return 0;
 	}
@@ -70,6 +70,7 @@ device_learn(struct device *device, bool writing)
 	device->block_bytes = spdk_bdev_get_block_size(bdev);
 	device->bytes = spdk_bdev_get_num_blocks(bdev) * device->block_bytes;
 	device->unmaps = device_can(device, SPDK_BDEV_IO_TYPE_UNMAP);
+	device->nvme = strcmp(spdk_bdev_get_module_name(bdev), "nvme") == 0;
 	if (bdev->md_len != 0) {
 		return fail(-EINVAL,
 			    "bdev '%s' has metadata with each block: format it without any",
@@ -120,7 +121,7 @@ device_await_examine(struct flow *flow)
 int
 device_open(struct device *device, const char *name, bool writing)
 {
-	*device = (struct device){.name = name, .backing_fd = -1, .witness_offset = UINT64_MAX};
+	*device = (struct device){.name = name, .backing_fd = -1};
 	if (!device_exists(name)) {
 		return fail(-ENODEV, "there is no bdev '%s': bdev_get_bdevs lists them", name);
 	}
@@ -191,11 +192,44 @@ device_write_limit(const struct device *device, uint64_t offset)
 	return (uint32_t)spdk_max(round_down(limit, PAGE_BYTES), PAGE_BYTES);
 }
 
+static bool
+device_changes_zone(const struct device_io *io)
+{
+	return io->op != DEVICE_READ && io->op != DEVICE_FLUSH && io->op != DEVICE_REPORT;
+}
+
 static int
 device_io_error(const struct device_io *io)
 {
-	return fail(-EIO, "bdev '%s' failed a %s at byte %" PRIu64, io->device->name,
-		    g_op_names[io->op], io->offset);
+	return fail(device_changes_zone(io) ? DEVICE_REFUSED : -EIO,
+		    "bdev '%s' failed a %s at byte %" PRIu64, io->device->name, g_op_names[io->op],
+		    io->offset);
+}
+
+/* The first block of the I/O's zone. */
+static uint64_t
+device_zone_id(const struct device_io *io)
+{
+	const struct device *device = io->device;
+
+	return device->zone_bytes != 0
+		       ? (io->offset - io->offset % device->zone_bytes) / device->block_bytes
+		       : 0;
+}
+
+static uint64_t
+device_landed_block(const struct device_io *io, struct spdk_bdev_io *bdev_io)
+{
+	uint32_t low_bits;
+	int type, code;
+
+	if (!io->device->nvme) {
+		return spdk_bdev_io_get_append_location(bdev_io);
+	}
+	/* A command that was passed through gives half of its result, which is enough for a zone.
+	 */
+	spdk_bdev_io_get_nvme_status(bdev_io, &low_bits, &type, &code);
+	return device_zone_id(io) + (uint32_t)(low_bits - device_zone_id(io));
 }
 
 static int
@@ -221,30 +255,43 @@ device_bdev_done(struct spdk_bdev_io *bdev_io, bool success, void *arg)
 {
 	struct device_io *io = arg;
 	struct device *device = io->device;
-	bool reads = io->op == DEVICE_READ;
-	bool changes_zone = !reads && io->op != DEVICE_FLUSH && io->op != DEVICE_REPORT;
 
 	if (success && io->op == DEVICE_APPEND && !io->asking) {
-		io->offset = spdk_bdev_io_get_append_location(bdev_io) * device->block_bytes;
-	}
-	if (success && !io->asking && (io->op == DEVICE_WRITE || io->op == DEVICE_APPEND)) {
-		device->witness_offset = io->offset;
+		io->offset = device_landed_block(io, bdev_io) * device->block_bytes;
 	}
 	/* A flush covers only what has ended before it was sent. */
-	device->dirty |= changes_zone;
+	device->dirty |= device_changes_zone(io);
 	device->counters.errors += !success && !io->asking;
-	device->counters.read_errors += !success && !io->asking && reads;
-	device->counters.outages += !success && io->asking && reads;
+	device->counters.read_errors += !success && io->op == DEVICE_READ;
 	spdk_bdev_free_io(bdev_io);
 	if (io->asking) {
-		io->done(io, success && !reads ? device_explain(io) : device_io_error(io));
-	} else if (!success && (reads ? device->witness_offset != UINT64_MAX
-				      : changes_zone && device->zone_bytes != 0)) {
+		io->done(io, success ? device_explain(io) : device_io_error(io));
+	} else if (!success && device_changes_zone(io) && device->zone_bytes != 0) {
 		io->asking = true;
 		device_send(io);
 	} else {
 		io->done(io, success ? 0 : device_io_error(io));
 	}
+}
+
+/*
+ * bdev_nvme overwrites the zone of its own append with the completion's result, after an error too,
+ * and so retries it in zone 0, which is the manifest's. It retries a raw command as it was.
+ */
+static int
+device_call_append(struct device_io *io)
+{
+	struct device *device = io->device;
+	uint64_t zone_id = device_zone_id(io), blocks = io->bytes / device->block_bytes;
+	struct spdk_nvme_cmd command = {.opc = SPDK_NVME_OPC_ZONE_APPEND,
+					.cdw10 = (uint32_t)zone_id,
+					.cdw11 = (uint32_t)(zone_id >> 32),
+					.cdw12 = (uint32_t)blocks - 1};
+
+	return device->nvme ? spdk_bdev_nvme_io_passthru(device->desc, device->channel, &command,
+							 io->buf, io->bytes, device_bdev_done, io)
+			    : spdk_bdev_zone_append(device->desc, device->channel, io->buf, zone_id,
+						    blocks, device_bdev_done, io);
 }
 
 static int
@@ -253,13 +300,8 @@ device_call_bdev(struct device_io *io)
 	struct device *device = io->device;
 	struct spdk_bdev_desc *desc = device->desc;
 	struct spdk_io_channel *ch = device->channel;
-	uint64_t in_zone = device->zone_bytes != 0 ? io->offset % device->zone_bytes : 0;
-	uint64_t zone_id = (io->offset - in_zone) / device->block_bytes;
+	uint64_t zone_id = device_zone_id(io);
 
-	if (io->asking && io->op == DEVICE_READ) {
-		return spdk_bdev_read(desc, ch, io->buf, device->witness_offset, PAGE_BYTES,
-				      device_bdev_done, io);
-	}
 	if (io->asking) {
 		return spdk_bdev_get_zone_info(desc, ch, zone_id, 1, &io->zone, device_bdev_done,
 					       io);
@@ -272,8 +314,7 @@ device_call_bdev(struct device_io *io)
 		return spdk_bdev_write(desc, ch, io->buf, io->offset, io->bytes, device_bdev_done,
 				       io);
 	case DEVICE_APPEND:
-		return spdk_bdev_zone_append(desc, ch, io->buf, zone_id,
-					     io->bytes / device->block_bytes, device_bdev_done, io);
+		return device_call_append(io);
 	case DEVICE_FLUSH:
 		if (device->flush == FLUSH_NVME) {
 			return spdk_bdev_nvme_io_passthru(
@@ -334,7 +375,7 @@ device_backing_done(struct offload_call *call, int rc)
 	struct device_io *io = SPDK_CONTAINEROF(call, struct device_io, call);
 
 	io->device->counters.errors += rc != 0;
-	io->done(io, rc);
+	io->done(io, rc != 0 && device_changes_zone(io) ? DEVICE_REFUSED : rc);
 }
 
 void
@@ -369,9 +410,6 @@ device_submit(struct device *device, struct device_io *io, enum device_op op, vo
 		needless = device->flush == FLUSH_NEEDLESS;
 		break;
 	case DEVICE_RESET:
-		if (device->witness_offset - offset < (ordinary ? bytes : device->zone_bytes)) {
-			device->witness_offset = UINT64_MAX;
-		}
 		blocks = ordinary && device->backing_fd >= 0;
 		needless = ordinary && !device->unmaps;
 		break;

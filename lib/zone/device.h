@@ -28,6 +28,19 @@ device_zone_changed(int rc)
 	return rc == DEVICE_ZONE_FULL || rc == DEVICE_ZONE_BROKEN;
 }
 
+/* Any other failure of a write, reset or finish. Unlike a failed flush, it harms nothing else. */
+#define DEVICE_REFUSED (-EREMOTEIO)
+/* A read of a data zone has failed. That is no damage: the next one may work. */
+#define DEVICE_UNREADABLE (-ENODATA)
+
+/* The API has one errno for these four. */
+static inline int
+device_public_error(int rc)
+{
+	return device_zone_changed(rc) || rc == DEVICE_REFUSED || rc == DEVICE_UNREADABLE ? -EIO
+											  : rc;
+}
+
 struct device_counters {
 	uint64_t reads;
 	uint64_t read_bytes;
@@ -38,8 +51,6 @@ struct device_counters {
 	uint64_t flushes;
 	uint64_t errors;
 	uint64_t read_errors;
-	/* Failed reads after which the page that was written last could not be read either. */
-	uint64_t outages;
 };
 
 enum device_flush {
@@ -61,12 +72,12 @@ struct device {
 	/* The longest zone append, or 0 if the bdev has none. */
 	uint32_t append_bytes;
 	enum device_flush flush;
+	/* Its module is bdev_nvme, which passes commands through. */
+	bool nvme;
 	bool unmaps;
 	struct device_counters counters;
 	/* Written to since the last flush was sent. */
 	bool dirty;
-	/* The page that was written last, or UINT64_MAX. */
-	uint64_t witness_offset;
 	/* The bdev is going away and waits for us to close it. */
 	bool removed;
 
@@ -98,8 +109,7 @@ struct device_io {
 	void (*done)(struct device_io *io, int rc);
 	void *arg;
 	struct device *device;
-	/* It has failed, and is asking why: for its zone's state, or after a read for the witness.
-	 */
+	/* It has failed, and is asking for its zone's state. */
 	bool asking;
 	struct spdk_bdev_zone_info zone;
 	union {

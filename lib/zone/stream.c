@@ -146,7 +146,7 @@ stream_acquire(struct stream_writer *writer)
 	}
 	writer->zone = stream_place(writer);
 	if (writer->zone == NULL) {
-		if (zones->busy_count > 0 || zones->dead_count > 0) {
+		if (zones->busy_count > 0 || zones_recycling(zones)) {
 			return STEP_BLOCKED;
 		}
 		return fail(-ENOSPC, "the device has no zone left to write to");
@@ -195,11 +195,13 @@ stream_end_writes(struct stream_writer *writer)
 	for (uint32_t i = 0; i < writer->io_count; i++) {
 		stream_note_extent(writer, &writer->ios[i]);
 	}
-	if (rc != 0) {
-		/* Its write pointer is unknown now. */
+	if (device_zone_changed(rc)) {
 		zones_set_state(writer->zones, zone,
 				rc == DEVICE_ZONE_BROKEN ? ZONE_BROKEN : ZONE_CLOSED);
-		zones_set_active(writer->zones, zone, !device_zone_changed(rc));
+		zones_set_active(writer->zones, zone, false);
+		writer->left_bytes = 0;
+	} else if (rc != 0) {
+		zones_tear(writer->zones, zone);
 		writer->left_bytes = 0;
 	} else if (zone_room(zone) == 0) {
 		zones_set_state(writer->zones, zone, ZONE_CLOSED);
@@ -210,11 +212,30 @@ stream_end_writes(struct stream_writer *writer)
 	stream_progress(writer);
 }
 
+/* Writes that are in flight together must fill the pages that were set aside for them. */
+static int
+stream_check_place(const struct stream_writer *writer, struct device_io *io)
+{
+	uint64_t landed = io->offset;
+	uint64_t end = zone_offset(writer->zones, zone_index(writer->zones, writer->zone),
+				   writer->zone->written_pages);
+
+	if (landed >= writer->start_offset && landed + io->bytes <= end) {
+		return 0;
+	}
+	io->offset = writer->start_offset;
+	return fail(DEVICE_REFUSED,
+		    "bdev '%s' has put a zone append at byte %" PRIu64 ", and not from %" PRIu64
+		    " on",
+		    writer->zones->device->name, landed, writer->start_offset);
+}
+
 static void
 stream_written(struct device_io *io, int rc)
 {
 	struct stream_writer *writer = io->arg;
 
+	rc = rc != 0 ? rc : stream_check_place(writer, io);
 	/* Of several errors, the one that tells the zone's state counts. */
 	if (rc != 0 && writer->rc != DEVICE_ZONE_BROKEN &&
 	    (writer->rc == 0 || device_zone_changed(rc))) {
@@ -248,6 +269,7 @@ stream_send(struct stream_writer *writer)
 	uint32_t appends = stream_appends(writer, limit);
 	uint32_t count = 0;
 
+	writer->start_offset = offset;
 	limit = appends > 0 ? zones->device->append_bytes : limit;
 	do {
 		uint32_t pages =

@@ -35,6 +35,7 @@ struct stream_writer {
 	uint32_t extents_max;
 	/* What is being written, in the order of its bytes. */
 	struct device_io ios[STREAM_APPENDS_MAX];
+	uint64_t start_offset;
 	uint32_t io_count;
 	uint32_t in_flight;
 	int rc;

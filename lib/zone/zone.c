@@ -7,28 +7,31 @@
 /* Whatever the drive allows. Streams are found by a linear search of the open zones. */
 #define ZONE_ACTIVE_MAX 2048U
 
-static bool
-zone_is_listed(enum zone_state state)
-{
-	return state == ZONE_EMPTY || state == ZONE_OPEN || state == ZONE_DEAD;
-}
-
+/* NULL for a state that has no list. */
 static struct zone_list *
 zones_list(struct zones *zones, enum zone_state state)
 {
-	if (state == ZONE_EMPTY) {
+	switch (state) {
+	case ZONE_EMPTY:
 		return &zones->empty;
+	case ZONE_OPEN:
+		return &zones->open;
+	case ZONE_TORN:
+		return &zones->torn;
+	case ZONE_DEAD:
+		return &zones->dead;
+	default:
+		return NULL;
 	}
-	return state == ZONE_OPEN ? &zones->open : &zones->dead;
 }
 
 void
 zones_set_state(struct zones *zones, struct zone *zone, enum zone_state state)
 {
-	if (zone_is_listed(zone->state)) {
+	if (zones_list(zones, zone->state) != NULL) {
 		TAILQ_REMOVE(zones_list(zones, zone->state), zone, link);
 	}
-	if (zone_is_listed(state)) {
+	if (zones_list(zones, state) != NULL) {
 		TAILQ_INSERT_TAIL(zones_list(zones, state), zone, link);
 	}
 	zones->empty_count += (state == ZONE_EMPTY) - (zone->state == ZONE_EMPTY);
@@ -46,11 +49,19 @@ zones_set_active(struct zones *zones, struct zone *zone, bool active)
 static void
 zones_reap(struct zones *zones, struct zone *zone)
 {
-	if ((zone->state == ZONE_OPEN || zone->state == ZONE_CLOSED) && zone->live_pages == 0 &&
-	    zone->pins == 0 && !zone->busy) {
+	if ((zone->state == ZONE_OPEN || zone->state == ZONE_TORN || zone->state == ZONE_CLOSED) &&
+	    zone->live_pages == 0 && zone->pins == 0 && !zone->busy) {
+		zones->torn_count -= zone->state == ZONE_TORN;
 		zones_set_state(zones, zone, ZONE_DEAD);
 		zones->dead_count++;
 	}
+}
+
+void
+zones_tear(struct zones *zones, struct zone *zone)
+{
+	zones_set_state(zones, zone, ZONE_TORN);
+	zones->torn_count++;
 }
 
 int
@@ -82,6 +93,7 @@ zones_init(struct zones *zones, uint32_t index, struct device *device, uint64_t 
 	TAILQ_INIT(&zones->empty);
 	TAILQ_INIT(&zones->open);
 	TAILQ_INIT(&zones->dead);
+	TAILQ_INIT(&zones->torn);
 	ARENA_ARRAY(arena, zones->zones, zones->count);
 	for (uint32_t i = 0; arena->rc == 0 && i < zones->count; i++) {
 		zones->zones[i].capacity_pages = (uint32_t)(zone_bytes / PAGE_BYTES);
@@ -192,69 +204,72 @@ zones_start(struct zones *zones, uint32_t first_data, uint32_t count)
 			zones_set_state(zones, zone, ZONE_EMPTY);
 			continue;
 		}
-		zones_set_state(zones, zone,
-				zone->written_pages < zone->capacity_pages ? ZONE_OPEN
-									   : ZONE_CLOSED);
+		if (zone->torn) {
+			zones_tear(zones, zone);
+		} else {
+			zones_set_state(zones, zone,
+					zone->written_pages < zone->capacity_pages ? ZONE_OPEN
+										   : ZONE_CLOSED);
+		}
 		zones_reap(zones, zone);
 	}
+}
+
+/* Ends a reset or a finish. After a failure the zone waits in `state` again, and this gives NULL.
+ */
+static struct zone *
+zones_end_command(struct device_io *io, int rc, enum zone_state state)
+{
+	struct zones *zones = io->arg;
+	struct zone *zone = &zones->zones[io->offset / zones->zone_bytes];
+
+	io->done = NULL;
+	if (rc != 0 && rc != DEVICE_ZONE_BROKEN) {
+		zones->rc = rc;
+		snprintf(zones->cause, sizeof(zones->cause), "%s", cause_get());
+		zones_set_state(zones, zone, state);
+		return NULL;
+	}
+	zones->releases++;
+	zones_set_active(zones, zone, false);
+	return zone;
 }
 
 static void
 zones_finish_done(struct device_io *io, int rc)
 {
-	/* A broken zone is not active either. Its reset will find it out. */
-	flow_io_end(io->arg, rc == DEVICE_ZONE_BROKEN ? 0 : rc);
-}
+	struct zones *zones = io->arg;
+	struct zone *zone = zones_end_command(io, rc, ZONE_TORN);
 
-int
-zones_finish_torn(struct zones *zones, struct flow *flow)
-{
-	for (uint32_t i = zones->first_data; i < zones->count; i++) {
-		if (zones->zones[i].state == ZONE_CLOSED && zones->zones[i].active) {
-			zones_set_active(zones, &zones->zones[i], false);
-			zones->report_io.done = zones_finish_done;
-			zones->report_io.arg = flow;
-			flow_io_begin(flow);
-			device_submit(zones->device, &zones->report_io, DEVICE_FINISH, NULL,
-				      zone_offset(zones, i, 0), zones->zone_bytes);
-			return STEP_AGAIN;
-		}
+	if (zone != NULL) {
+		zones->torn_count--;
+		zones_set_state(zones, zone, rc == 0 ? ZONE_CLOSED : ZONE_BROKEN);
+		zones_reap(zones, zone);
 	}
-	return STEP_NEXT;
 }
 
 static void
 zones_reset_done(struct device_io *io, int rc)
 {
 	struct zones *zones = io->arg;
-	struct zone *zone = &zones->zones[io->offset / zones->zone_bytes];
+	struct zone *zone = zones_end_command(io, rc, ZONE_DEAD);
 
-	io->done = NULL;
-	zones->dead_count--;
-	zones->releases++;
-	if (rc == DEVICE_ZONE_BROKEN) {
-		zones_set_active(zones, zone, false);
-		zones_set_state(zones, zone, ZONE_BROKEN);
-		return;
+	if (zone != NULL) {
+		zones->dead_count--;
+		zone->written_pages = rc == 0 ? 0 : zone->written_pages;
+		zone->given_up = false;
+		zones_set_state(zones, zone, rc == 0 ? ZONE_EMPTY : ZONE_BROKEN);
 	}
-	if (rc != 0) {
-		zones->rc = rc;
-		snprintf(zones->cause, sizeof(zones->cause), "%s", cause_get());
-		return;
-	}
-	zone->written_pages = 0;
-	zones_set_active(zones, zone, false);
-	zones_set_state(zones, zone, ZONE_EMPTY);
 }
 
 void
-zones_reset(struct zones *zones, const struct zone *zone, struct device_io *io)
+zones_command(struct zones *zones, const struct zone *zone, enum device_op op, struct device_io *io)
 {
 	io->offset = zone_offset(zones, zone_index(zones, zone), 0);
 	if (zones->device->zone_bytes != 0 && !zone->sequential) {
 		io->done(io, 0);
 	} else {
-		device_submit(zones->device, io, DEVICE_RESET, NULL, io->offset, zones->zone_bytes);
+		device_submit(zones->device, io, op, NULL, io->offset, zones->zone_bytes);
 	}
 }
 
@@ -263,15 +278,16 @@ zones_poll(struct zones *zones)
 {
 	bool busy = false;
 
-	for (int i = 0; i < ZONE_RESETS_MAX && !TAILQ_EMPTY(&zones->dead); i++) {
+	for (int i = 0; i < ZONE_RESETS_MAX && zones_recycling(zones) && zones->rc == 0; i++) {
 		struct device_io *io = &zones->reset_ios[i];
-		struct zone *zone = TAILQ_FIRST(&zones->dead);
+		bool resets = !TAILQ_EMPTY(&zones->dead);
+		struct zone *zone = TAILQ_FIRST(resets ? &zones->dead : &zones->torn);
 
-		if (io->done == NULL) {
+		if (io->done == NULL && zone != NULL) {
 			zones_set_state(zones, zone, ZONE_RESERVED);
-			io->done = zones_reset_done;
+			io->done = resets ? zones_reset_done : zones_finish_done;
 			io->arg = zones;
-			zones_reset(zones, zone, io);
+			zones_command(zones, zone, resets ? DEVICE_RESET : DEVICE_FINISH, io);
 			busy = true;
 		}
 	}
@@ -342,4 +358,15 @@ zones_unpin(struct zones *zones, struct zone *zone)
 {
 	zone->pins--;
 	zones_reap(zones, zone);
+}
+
+int
+zones_read_error(const struct zones *zones, uint64_t offset)
+{
+	uint32_t zone = (uint32_t)(offset / zones->zone_bytes);
+	bool given_up = zones->zones[zone].given_up && !zones->device->removed;
+
+	return fail(given_up ? -EBADMSG : DEVICE_UNREADABLE,
+		    "bdev '%s' failed a read at byte %" PRIu64 " (device %u, zone %u)",
+		    zones->device->name, offset, zones->index, zone);
 }

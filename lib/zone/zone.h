@@ -34,6 +34,8 @@ enum zone_state {
 	ZONE_RESERVED,
 	ZONE_EMPTY,
 	ZONE_OPEN,
+	/* A write was cut short in it. It is active until it has been finished. */
+	ZONE_TORN,
 	/* Takes no more writes, and holds live data. */
 	ZONE_CLOSED,
 	/* Dead, and waits for its reset. */
@@ -66,6 +68,8 @@ struct zone {
 	bool recovered;
 	/* The manifest has grown into it. */
 	bool manifest;
+	/* The operator's word: until its reset, what cannot be read in it counts as damaged. */
+	bool given_up;
 };
 
 TAILQ_HEAD(zone_list, zone);
@@ -84,9 +88,11 @@ struct zones {
 	struct zone_list empty;
 	struct zone_list open;
 	struct zone_list dead;
+	struct zone_list torn;
 	uint32_t empty_count;
-	/* Those being reset included. */
+	/* Those being reset, or finished, included. */
 	uint32_t dead_count;
+	uint32_t torn_count;
 	uint32_t broken_count;
 	uint32_t active_count;
 	uint32_t active_max;
@@ -98,7 +104,7 @@ struct zones {
 	uint32_t kept_ahead;
 	/* Grows whenever space comes back. */
 	uint64_t releases;
-	/* The first failed reset. */
+	/* A reset or a finish has failed. The zone is tried again once this is cleared. */
 	int rc;
 	char cause[CAUSE_BYTES];
 
@@ -126,17 +132,17 @@ int zones_recover(struct zones *all, const struct extent *extent, uint64_t strea
 /* After that: zones without live extents are reset, and partly written ones take writes again. */
 void zones_start(struct zones *zones, uint32_t first_data, uint32_t count);
 
-/* A step, after that: finishes the zones that a crash tore inside a page, as they stay active. */
-int zones_finish_torn(struct zones *zones, struct flow *flow);
+/* The zone's write pointer is unknown, so it takes no more writes. */
+void zones_tear(struct zones *zones, struct zone *zone);
 
-/* Sends a reset, unless the zone is a conventional one. `done` and `arg` are the caller's to set.
- */
-void zones_reset(struct zones *zones, const struct zone *zone, struct device_io *io);
+/* Sends a reset or a finish, unless the zone is conventional. The caller sets `done` and `arg`. */
+void zones_command(struct zones *zones, const struct zone *zone, enum device_op op,
+		   struct device_io *io);
 
-/* Resets the dead zones. */
+/* Resets the dead zones, and finishes the torn ones. */
 bool zones_poll(struct zones *zones);
 
-/* Whether no reset is in flight. */
+/* Whether neither is in flight. */
 bool zones_quiet(const struct zones *zones);
 
 /* Empty zones that nobody has reserved, counting those that soon will be. */
@@ -152,12 +158,25 @@ void zones_unlist(struct zones *all, const struct extent *extent);
 void zones_release(struct zones *all, const struct extent *extent);
 void zones_unpin(struct zones *zones, struct zone *zone);
 
+/*
+ * The error of a read at this byte that has failed, with its cause: DEVICE_UNREADABLE, or -EBADMSG
+ * if the zone was given up.
+ */
+int zones_read_error(const struct zones *zones, uint64_t offset);
+
 /* The manifest is done with a zone that it had grown into. */
 void zones_take_back(struct zones *zones, struct zone *zone);
 
 /* Moves a zone between states, and their lists. */
 void zones_set_state(struct zones *zones, struct zone *zone, enum zone_state state);
 void zones_set_active(struct zones *zones, struct zone *zone, bool active);
+
+/* Whether a zone is about to be empty, or to leave the active ones. */
+static inline bool
+zones_recycling(const struct zones *zones)
+{
+	return zones->dead_count + zones->torn_count > 0;
+}
 
 /* Empty, or soon to be. */
 static inline uint32_t

@@ -107,6 +107,46 @@ def test_compaction_goes_on_around_a_lost_range(daemon):
     assert store.get(lost[0]) == b"new" and store.get(lost[1]) is None
 
 
+def scan_past(store, **params):
+    items, lost, page = [], [], {"cursor": None}
+    while "cursor" in page:
+        page = store.call("lwckv_scan", skip_lost=True, limit=7, cursor=page["cursor"], **params)
+        items += [(item["key"].encode(), item["value"].encode()) for item in page["items"]]
+        lost += [gap for gap in page.get("lost", []) if gap not in lost]
+    return items, lost
+
+
+def test_a_scan_goes_past_damage_and_a_lost_range_on_request(daemon):
+    damage_one_block(daemon)
+    store = reopen(daemon)
+    lost = unreadable(store)
+    ranges = store.call("lwckv_verify")["errors"]
+    kept = {key: value for key, value in RECORDS.items() if key not in lost}
+    assert scan_past(store) == (list(kept.items()), ranges)
+
+    store.write(lost[1], b"again")
+    store.call("lwckv_compact")
+    assert store.call("lwckv_get_stats")["lost_ranges"] == 1
+    items = sorted((kept | {lost[1]: b"again"}).items())
+    assert scan_past(store) == (items, ranges)
+    assert scan_past(store, reverse=True) == (items[::-1], ranges)
+    assert scan_past(store, start="key0110") == (items[-10:], [])
+
+
+def test_verify_gives_bounds_that_it_takes_back(daemon):
+    key = b"k" * 4096
+    store = daemon.create()
+    store.write(key, b"value" * 20000)
+    daemon.call("lwckv_close_store", name="default")
+    offset = next(at for at, block in used_blocks(daemon.device).items() if b"value" * 800 in block)
+    overwrite(daemon.device, offset, b"!")
+    store = reopen(daemon)
+    [damage] = store.call("lwckv_verify")["errors"]
+    assert damage == {"start": key.decode(), "end": "k" * 4095 + "l"}
+    assert store.call("lwckv_verify", start=damage["end"]) == {"errors": []}
+    assert scan_past(store) == ([], [damage])
+
+
 @pytest.mark.parametrize("with_index", [False, True])
 def test_deleting_to_the_end_of_the_keys_clears_a_lost_range_without_an_end(daemon, with_index):
     fill(daemon)

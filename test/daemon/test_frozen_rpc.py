@@ -89,6 +89,8 @@ def observe(call):
     call("get_stats")
     call("get_zones")
     call("get_zones", first=1, limit=1)
+    call("give_up_zone", zone=5)
+    call("give_up_zone", device=1, zone=5)
     call("set_options")
     call("set_options", durable_on_device=True, large_value_bytes=8192, value_path="direct")
 

@@ -93,6 +93,19 @@ def test_a_scan_pages_with_its_cursor(shared):
     assert "value" not in pages[0]["items"][0]
 
 
+def test_a_damaged_or_foreign_cursor_is_refused(shared):
+    call(shared, "write_batch", ops=[{"op": "put", "key": f"c/{n}", "value": ""} for n in "123"])
+    cursor = call(shared, "scan", prefix="c/", limit=1)["cursor"]
+    for params in (
+        {"cursor": "z" + cursor[1:]},
+        {"cursor": cursor[:4]},
+        {"cursor": cursor, "reverse": True},
+        {"cursor": cursor, "prefix": "b/"},
+    ):
+        code, message = shared.error("lwckv_scan", name="default", **{"prefix": "c/", **params})
+        assert code == EINVAL and "cursor is damaged" in message
+
+
 @pytest.mark.parametrize("bad", [{"ops": [{"op": "put", "key": "k"}]}, {"typo": 1, "ops": []}])
 def test_a_failed_add_spoils_a_staged_batch(shared, bad):
     batch = call(shared, "open_batch")["batch"]

@@ -142,7 +142,8 @@ io_loses_zone(const struct io *io)
 static bool
 io_write(const struct io *io)
 {
-	bool failed = world_strikes(WRITE_ERROR);
+	bool failed =
+		world_strikes(WRITE_ERROR) || world_is_out(false, io->offset / WORLD_ZONE_BYTES);
 	bool misdirected = world_strikes(MISDIRECTED_WRITE);
 
 	drive_write(io->buf, io->offset, io->bytes, failed);
@@ -169,6 +170,11 @@ io_append(struct io *io)
 	g.landed_block =
 		(io->offset - (uint64_t)drive_bdev_of(zone)->first_zone * WORLD_ZONE_BYTES) /
 		drive_model()->block_bytes;
+	if (world_strikes(STRAY_APPEND)) {
+		/* At the same place in the first zone, which this one hears nothing of. */
+		g.landed_block %= WORLD_ZONE_BYTES / drive_model()->block_bytes;
+		return true;
+	}
 	return io_write(io);
 }
 
@@ -179,7 +185,8 @@ io_run(struct io *io)
 
 	switch (io->kind) {
 	case IO_READ:
-		if (!drive_read(io->buf, io->offset, io->bytes) || world_strikes(READ_ERROR)) {
+		if (!drive_read(io->buf, io->offset, io->bytes) || world_strikes(READ_ERROR) ||
+		    world_is_out(true, zone)) {
 			memset(io->buf, 0xa5, io->bytes);
 			return false;
 		}
@@ -191,10 +198,11 @@ io_run(struct io *io)
 	case IO_FLUSH:
 		return !world_strikes(FLUSH_ERROR) && drive_flush(drive_bdev_of(zone), io->stamp);
 	case IO_RESET:
-		return !io_loses_zone(io) && !world_strikes(RESET_ERROR) && drive_reset(zone);
+		return !io_loses_zone(io) && !world_strikes(RESET_ERROR) &&
+		       !world_is_out(false, zone) && drive_reset(zone);
 	case IO_FINISH:
 		return !io_loses_zone(io) && !world_strikes(ZONE_COMMAND_ERROR) &&
-		       drive_finish(zone);
+		       !world_is_out(false, zone) && drive_finish(zone);
 	default:
 		for (uint32_t i = 0; i < io->bytes; i++) {
 			drive_report(zone + i, (struct spdk_bdev_zone_info *)io->buf + i);
@@ -272,8 +280,33 @@ spdk_bdev_zone_append(struct spdk_bdev_desc *desc, struct spdk_io_channel *ch, v
 {
 	uint32_t block_bytes = drive_model()->block_bytes;
 
+	REQUIRE(!drive_model()->nvme, "bdev_nvme would retry this append in zone 0");
 	return io_submit(desc, (struct io){IO_APPEND, buf, zone_id * block_bytes,
 					   num_blocks * block_bytes, cb, cb_arg});
+}
+
+int
+spdk_bdev_nvme_io_passthru(struct spdk_bdev_desc *desc, struct spdk_io_channel *ch,
+			   const struct spdk_nvme_cmd *cmd, void *buf, size_t nbytes,
+			   spdk_bdev_io_completion_cb cb, void *cb_arg)
+{
+	uint64_t block_bytes = drive_model()->block_bytes;
+	uint64_t zone_id = (uint64_t)cmd->cdw11 << 32 | cmd->cdw10;
+
+	if (cmd->opc == SPDK_NVME_OPC_FLUSH) {
+		return spdk_bdev_flush(desc, ch, 0, 0, cb, cb_arg);
+	}
+	REQUIRE(cmd->opc == SPDK_NVME_OPC_ZONE_APPEND && (cmd->cdw12 + 1) * block_bytes == nbytes,
+		"a wrong NVMe command");
+	return io_submit(desc,
+			 (struct io){IO_APPEND, buf, zone_id * block_bytes, nbytes, cb, cb_arg});
+}
+
+void
+spdk_bdev_io_get_nvme_status(const struct spdk_bdev_io *bdev_io, uint32_t *cdw0, int *sct, int *sc)
+{
+	*cdw0 = (uint32_t)g.landed_block;
+	*sct = *sc = 0;
 }
 
 int
@@ -374,7 +407,7 @@ spdk_bdev_get_by_name(const char *bdev_name)
 #define BLOCKS(bytes) ((bytes) / drive_model()->block_bytes)
 
 PROPERTY(const char *, get_name, "sim")
-PROPERTY(const char *, get_module_name, "sim")
+PROPERTY(const char *, get_module_name, drive_model()->nvme ? "nvme" : "sim")
 PROPERTY(uint32_t, get_block_size, drive_model()->block_bytes)
 PROPERTY(uint64_t, get_num_blocks, BLOCKS((uint64_t)SIM_BDEV(bdev)->model->zones * WORLD_ZONE_BYTES))
 PROPERTY(uint32_t, get_write_unit_size, 1)
@@ -391,8 +424,6 @@ ANSWER(bool, spdk_bdev_io_type_supported, true, struct spdk_bdev *bdev, enum spd
 ANSWER(int, spdk_bdev_dump_info_json, 0, struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
 ANSWER(int, spdk_bdev_module_claim_bdev_desc, 0, struct spdk_bdev_desc *desc, enum spdk_bdev_claim_type type,
        struct spdk_bdev_claim_opts *opts, struct spdk_bdev_module *module)
-ANSWER(int, spdk_bdev_nvme_io_passthru, -ENOTSUP, struct spdk_bdev_desc *desc, struct spdk_io_channel *ch,
-       const struct spdk_nvme_cmd *cmd, void *buf, size_t nbytes, spdk_bdev_io_completion_cb cb, void *cb_arg)
 void spdk_put_io_channel(struct spdk_io_channel *ch) {}
 void spdk_bdev_free_io(struct spdk_bdev_io *bdev_io) {}
 /* clang-format on */

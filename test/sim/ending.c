@@ -79,6 +79,9 @@ damage_indexes(void)
 	}
 }
 
+/* The zones that have an unreadable page. */
+static bool g_unreadable[WORLD_ZONES_MAX];
+
 static void
 damage_closed_store(enum mishap kind)
 {
@@ -95,8 +98,12 @@ damage_closed_store(enum mishap kind)
 			return;
 		}
 		sim_drive_damage(kind, number);
+		g_unreadable[number / WORLD_ZONE_PAGES] = true;
 	} else {
-		sim_drive_damage(kind, sim_drive_any_page());
+		uint32_t number = sim_drive_any_page();
+
+		sim_drive_damage(kind, number);
+		g_unreadable[number / WORLD_ZONE_PAGES] |= kind == DEVICE_BLOCK_UNREADABLE;
 	}
 	g_world.mishaps[kind]++;
 }
@@ -115,6 +122,7 @@ ending_damage_device(void)
 	};
 	struct lwckv_stats stats;
 
+	memset(g_unreadable, 0, sizeof(g_unreadable));
 	for (size_t round = 0; round < SPDK_COUNTOF(rounds); round++) {
 		enum mishap kind = rounds[round];
 		bool at_a_write = kind == LOST_WRITE || kind == MISDIRECTED_WRITE;
@@ -135,6 +143,11 @@ ending_damage_device(void)
 		REQUIRE(trial_open() == 0, "damage in one place costs the store: %s",
 			lwckv_last_error());
 		trial_adopt_version();
+		for (uint32_t zone = 0; zone < WORLD_ZONES_MAX; zone++) {
+			if (g_unreadable[zone]) {
+				trial_give_up(zone);
+			}
+		}
 		REQUIRE(trial_check_damage() == 0 || g_trial.damaged, "a superblock has cost data");
 		scenario_work(g_trial.damaged ? 3000 : 100);
 		REQUIRE(!g_trial.driver.stopped, "damage has stopped the writes");

@@ -25,6 +25,16 @@ MUTATIONS = [
     (r"\t(record|pmtable)_erase\(", "\t(void)("),
     (r"return buffer->durable.seq >= last_seq", "return true"),
     (r'\{"[^"]*", (log_flush|label_flush|open_flush_device)\},', ""),
+    # These give up what might still be read.
+    (r"(?<=given_up = )zones->zones\[zone\]\.given_up", "true"),
+    (r"rc == -EBADMSG(?= \? pipeline_lose)", "true"),
+    (r"rc != -EBADMSG(?=\) {\s+return rc;\s+}\s+memset)", "false"),
+    (r"collection->read_rc != 0", "false"),
+    (r": collect_give_way\(", ": (collect_end_key(job), 0) && collect_give_way("),
+    # These go on after a failed write as if nothing were in doubt.
+    (r"(?<=commit->stalled = )rc == DEVICE_REFUSED", "false"),
+    (r"manifest->pages_left = 0;", ""),
+    (r": stream_check_place\(", ": !ALWAYS("),
 ]
 
 

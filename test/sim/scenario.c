@@ -31,7 +31,8 @@ episode(void)
 {
 	bool ends_in_order = world_dice(8) == 0;
 
-	world_plan(trial_any_mishap(), 1 + world_dice(world_dice(2) ? 60 : 1500));
+	enum mishap mishap = trial_any_mishap();
+	world_plan(mishap, 1 + world_dice(world_dice(2) ? 60 : 1500));
 	if (world_dice(20) == 0) {
 		scenario_work(world_dice(50));
 		if (!g_world.crashed && !g_trial.driver.stopped) {
@@ -39,6 +40,14 @@ episode(void)
 		}
 	}
 	scenario_work(ends_in_order ? 300 : 2000);
+	/* The store goes on by itself, unless the power fails meanwhile. */
+	if (g_world.faulted && mishap != FLUSH_ERROR && mishap < SYNC_ERROR && world_dice(2)) {
+		world_plan(POWER_LOSS, 1 + world_dice(200));
+		g_world.haste = 100;
+		if (trial_resume()) {
+			scenario_work(1000);
+		}
+	}
 	if (ends_in_order && !g_world.crashed && !g_trial.driver.stopped) {
 		if (world_dice(2)) {
 			trial_flush();
@@ -99,6 +108,7 @@ scenario_life(uint64_t seed)
 	if (trial_is_alone()) {
 		shrink();
 	}
+	scenario_outages();
 	read_only_writes_nothing();
 	ending();
 	trial_end();

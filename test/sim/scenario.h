@@ -16,6 +16,9 @@ void scenario_windows(uint64_t seed);
 /* A short workload with a mishap at each of its events, and at each of the recovery's after it. */
 void scenario_sweep(uint64_t seed);
 
+/* Part of a life: outages of the drive, during each kind of job. */
+void scenario_outages(void);
+
 /* Mixed operations, in a pattern that suits the seed. */
 void scenario_work(uint32_t ops);
 

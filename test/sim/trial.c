@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "sim/trial.h"
+#include "sim/drive.h"
 
 #include "spdk/util.h"
 
@@ -90,6 +91,7 @@ trial_choose_drive(uint64_t seed)
 	model.block_bytes = world_dice(2) ? 512 : 4096;
 	model.write_pages_max = (WORLD_IS_LARGE ? 32U : 4U) << world_dice(4);
 	model.appends = world_dice(2);
+	model.nvme = world_dice(2);
 	model.boundary_pages = world_dice(3) == 0 ? 8 : 0;
 	sim_drive_init(&model);
 	g_trial.opts.capacity_bdev_name = first < zones ? "second" : NULL;
@@ -368,6 +370,46 @@ trial_check_recovery(void)
 	return true;
 }
 
+bool
+trial_resume(void)
+{
+	struct lwckv_store_info info = {.state = LWCKV_STATE_READ_ONLY};
+	uint32_t polls = 0;
+
+	/* A failure that the store has yet to hear of would come in the way. */
+	g_world.faulted = false;
+	for (uint32_t online = 0; online < 200 && !trial_disturbed();
+	     online = info.state == LWCKV_STATE_ONLINE ? online + 1 : 0) {
+		trial_poll(&polls);
+		lwckv_get_info(g_trial.store, &info, sizeof(info));
+	}
+	g_world.haste = 0;
+	if (trial_disturbed() ||
+	    trial_wait(lwckv_sync(g_trial.driver.channel, trial_done, NULL)) != 0 ||
+	    trial_disturbed() || !trial_check_recovery()) {
+		return false;
+	}
+	g_trial.counts.resumes += g_trial.driver.stopped;
+	g_trial.driver.stopped = false;
+	return !trial_disturbed();
+}
+
+int
+trial_compact(const struct lwckv_scan_opts *opts)
+{
+	return trial_wait(lwckv_compact(g_trial.driver.channel, opts, trial_done, NULL));
+}
+
+void
+trial_give_up(uint32_t zone)
+{
+	const struct sim_bdev_model *bdev = drive_bdev_of(zone);
+
+	REQUIRE(trial_wait(lwckv_give_up_zone(g_trial.driver.channel, bdev->first_zone > 0,
+					      zone - bdev->first_zone, trial_done, NULL)) == 0,
+		"%s", lwckv_last_error());
+}
+
 void
 trial_adopt_version(void)
 {
@@ -421,23 +463,94 @@ trial_check_key(uint32_t index)
 	return true;
 }
 
+static bool
+trial_gaps_hold(const struct lwckv_gaps *gaps, const struct model_key *key)
+{
+	for (const struct lwckv_gap *gap = gaps->ranges; gap < gaps->ranges + gaps->count; gap++) {
+		struct lwckv_range range = {gap->start, gap->start_len, gap->end, gap->end_len};
+
+		if (trial_ranges_hold(&range, 1, key)) {
+			return true;
+		}
+	}
+	return false;
+}
+
+/* A scan that goes past damage gives no old value, and leaves out only keys that it names. */
+static void
+trial_check_gaps(bool reverse)
+{
+	static struct lwckv_gaps gaps;
+	static uint64_t versions[TRIAL_KEYS_MAX];
+	const struct model *model = &g_trial.driver.model;
+	struct request *request = g_trial.driver.requests;
+	struct lwckv_scan_opts opts = {sizeof(opts), .reverse = reverse, .gaps = &gaps};
+
+	gaps.count = 0;
+	memset(versions, 0, sizeof(versions));
+	do {
+		REQUIRE(trial_wait(lwckv_scan(g_trial.driver.channel, request->items,
+					      1 + world_dice(world_dice(4) ? DRIVER_PAGE_ITEMS : 1),
+					      request->buffer, DRIVER_BUFFER_BYTES, &opts,
+					      trial_done, NULL)) == 0,
+			"%s", lwckv_last_error());
+		REQUIRE(g_outcome.result.count > 0 || !g_outcome.result.more, "a page is empty");
+		for (const struct lwckv_item *item = request->items;
+		     item < request->items + g_outcome.result.count; item++) {
+			uint32_t key = model_find(model, item->key, item->key_len);
+			const struct model_write *write = &model->writes[model->keys[key].newest];
+
+			REQUIRE(versions[key] == 0 && write->version == item->version &&
+					write->size == item->value_len &&
+					memcmp(item->value, model_value(write), write->size) == 0,
+				"a scan past damage gives key %u wrong, or twice", key);
+			versions[key] = item->version;
+			opts.after = item->key;
+			opts.after_len = item->key_len;
+		}
+	} while (g_outcome.result.more);
+	for (uint32_t key = 0; key < model->key_count; key++) {
+		REQUIRE(trial_matches(model, versions, key) ||
+				trial_gaps_hold(&gaps, &model->keys[key]),
+			"a scan has left out key %u without a word", key);
+	}
+	g_trial.counts.gaps += gaps.count;
+}
+
+/* In pages of any size. Returns the count. */
+static uint32_t
+trial_verify(struct lwckv_range *ranges)
+{
+	struct lwckv_scan_opts opts = {sizeof(opts)};
+	uint8_t *keys = g_trial.driver.requests[1].buffer, *end = keys + DRIVER_BUFFER_BYTES;
+	uint32_t count = 0, page = world_dice(2) ? TRIAL_RANGES_MAX / 2 : 1 + world_dice(3);
+
+	do {
+		REQUIRE(count + page <= TRIAL_RANGES_MAX, "too many ranges");
+		REQUIRE(trial_wait(lwckv_verify(g_trial.driver.channel, ranges + count, page, keys,
+						end - keys, &opts, trial_done, NULL)) == 0,
+			"%s", lwckv_last_error());
+		for (uint32_t i = 0; i < g_outcome.result.count; i++, count++) {
+			opts.start = ranges[count].end;
+			opts.start_len = ranges[count].end_len;
+			keys = spdk_max(keys,
+					(uint8_t *)ranges[count].start + ranges[count].start_len);
+			keys = spdk_max(keys, (uint8_t *)ranges[count].end + ranges[count].end_len);
+		}
+	} while (g_outcome.result.more);
+	return count;
+}
+
 uint32_t
 trial_check_damage(void)
 {
-	struct driver *driver = &g_trial.driver;
-	const struct model *model = &driver->model;
+	const struct model *model = &g_trial.driver.model;
 	struct lwckv_range ranges[TRIAL_RANGES_MAX];
 	uint32_t errors = 0;
 
 	/* A job that meets the damage widens it to a lost range, so let them end first. */
 	trial_await_jobs();
-	REQUIRE(trial_wait(lwckv_verify(driver->channel, ranges, TRIAL_RANGES_MAX,
-					driver->requests[1].buffer, DRIVER_PAGE_BYTES, NULL,
-					trial_done, NULL)) == 0 &&
-			!g_outcome.result.more,
-		"%s", lwckv_last_error());
-
-	uint32_t range_count = g_outcome.result.count;
+	uint32_t range_count = trial_verify(ranges);
 
 	for (uint32_t index = 0; index < model->key_count; index++) {
 		if (!trial_check_key(index)) {
@@ -446,7 +559,35 @@ trial_check_damage(void)
 			errors++;
 		}
 	}
+	if (range_count > 0) {
+		trial_check_gaps(world_dice(2));
+	}
 	return errors;
+}
+
+void
+trial_delete_damage(void)
+{
+	static const uint8_t above_all[] = {[0 ... LWCKV_KEY_BYTES_MAX] = 0xff};
+	struct driver *driver = &g_trial.driver;
+	struct model *model = &driver->model;
+	struct lwckv_range range;
+
+	REQUIRE(trial_wait(lwckv_verify(driver->channel, &range, 1, driver->requests[1].buffer,
+					DRIVER_PAGE_BYTES, NULL, trial_done, NULL)) == 0 &&
+			g_outcome.result.count == 1 && range.unreadable,
+		"%s", lwckv_last_error());
+	if (range.end_len == 0) {
+		range.end = above_all;
+		range.end_len = sizeof(above_all);
+	}
+	model_delete_range(model, model_find(model, range.start, range.start_len),
+			   model_find(model, range.end, range.end_len), true);
+	REQUIRE(trial_wait(lwckv_delete_range(driver->channel, range.start, range.start_len,
+					      range.end, range.end_len, NULL, trial_done, NULL)) ==
+			0,
+		"%s", lwckv_last_error());
+	driver->acknowledged = g_outcome.result.version;
 }
 
 void

@@ -6,6 +6,7 @@
 #define LWCKV_TEST_SIM_TRIAL_H
 
 #include "common/driver.h"
+#include "compact/plan.h"
 #include "sim/world.h"
 
 #define TRIAL_KEYS_MAX 20000U
@@ -16,8 +17,12 @@ struct trial_counts {
 	uint64_t deeds[DEEDS];
 	uint64_t recoveries;
 	uint64_t advances;
+	uint64_t resumes;
+	uint64_t write_outages;
+	uint64_t read_outages[JOB_KINDS];
 	uint64_t refused_gets;
 	uint64_t lost_ranges;
+	uint64_t gaps;
 	uint64_t stops_for_pm;
 };
 
@@ -81,6 +86,17 @@ void trial_copy(bool save);
 
 void trial_await_jobs(void);
 
+/*
+ * After faults that have passed: waits until the store takes writes, and checks it like a recovered
+ * one. Returns false if a mishap came in the way.
+ */
+bool trial_resume(void);
+
+int trial_compact(const struct lwckv_scan_opts *opts);
+
+/* The zone is one of the drive's. */
+void trial_give_up(uint32_t zone);
+
 /* The key must be right, or be refused. Returns which. */
 bool trial_check_key(uint32_t index);
 
@@ -89,6 +105,9 @@ void trial_adopt_version(void);
 
 /* Each key must be right, or be an error in a range that verify names. Returns the errors. */
 uint32_t trial_check_damage(void);
+
+/* Deletes the first range that a verify names, which must be there and unreadable. */
+void trial_delete_damage(void);
 
 /* Verifies, scans and gets, and accepts any result. */
 void trial_read_blindly(void);

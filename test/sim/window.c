@@ -3,6 +3,7 @@
 /* Scenarios for the narrow windows that a life seldom finds. */
 
 #include "sim/scenario.h"
+#include "store/store.h"
 
 #include "spdk/util.h"
 
@@ -201,6 +202,83 @@ damage_directories(uint64_t seed)
 	trial_end();
 }
 
+/* The number on the drive of the page that holds this byte of the segment. */
+static uint32_t
+segment_page(const struct segment_info *info, uint32_t offset)
+{
+	const struct extent *extent = info->extents;
+	uint32_t page = offset / WORLD_PAGE_BYTES;
+
+	for (; page >= extent->pages; extent++) {
+		page -= extent->pages;
+	}
+	return (drive_model()->bdevs[extent->device].first_zone + extent->zone) * WORLD_ZONE_PAGES +
+	       extent->page + page;
+}
+
+static const struct table *
+last_level(void)
+{
+	const struct shape *shape = &g_trial.store->manifest.shape;
+
+	return shape->levels[shape->geometry->levels - 1].tables[0];
+}
+
+/* Collection cannot look its keys up, but their pointers are intact, and so must the values stay.
+ */
+static void
+damage_indexes_of_pointers(uint64_t seed)
+{
+	struct lwckv_scan_opts tables_alone = {sizeof(tables_alone), .start = "", .start_len = 1};
+
+	begin_plainly(seed, 400, 3000);
+	trial_work(1000);
+	REQUIRE(trial_compact(&tables_alone) == 0 && trial_close(true) == 0, "%s",
+		lwckv_last_error());
+	sim_pm_lose();
+	g_trial.opts.rebuild_pm = true;
+	reopen();
+
+	for (const struct table *table = last_level(); table != NULL; table = table->next) {
+		for (uint32_t i = 0; i < table->segment_count; i++) {
+			const struct segment_info *info = &table->segments[i]->info;
+
+			sim_drive_page(segment_page(
+				info, info->root_offset))[info->root_offset % WORLD_PAGE_BYTES] ^=
+				1;
+			g_world.mishaps[DEVICE_BIT_FLIP]++;
+		}
+	}
+	REQUIRE(trial_compact(NULL) == 0 && trial_resume(), "%s", lwckv_last_error());
+	trial_end();
+}
+
+/* Jobs wait for a page that stays unreadable, until the operator deletes its keys. */
+static void
+delete_what_is_unreadable(uint64_t seed)
+{
+	struct lwckv_stats stats;
+
+	begin_plainly(seed, 400, 500);
+	trial_work(1000);
+	REQUIRE(trial_compact(NULL) == 0, "%s", lwckv_last_error());
+
+	const struct table *table = last_level();
+
+	while (table->segment_count == 0) {
+		table = table->next;
+	}
+	sim_drive_damage(DEVICE_BLOCK_UNREADABLE, segment_page(&table->segments[0]->info, 0));
+	g_world.mishaps[DEVICE_BLOCK_UNREADABLE]++;
+	g_world.haste = 100;
+	trial_delete_damage();
+	REQUIRE(trial_compact(NULL) == 0 && trial_resume(), "%s", lwckv_last_error());
+	REQUIRE(lwckv_get_stats(g_trial.store, &stats, sizeof(stats)) == 0 &&
+			stats.lost_ranges == 0,
+		"deleted keys count as lost");
+	trial_end();
+}
+
 void
 scenario_windows(uint64_t seed)
 {
@@ -210,8 +288,10 @@ scenario_windows(uint64_t seed)
 		lose_power_after_a_process_crash(seed);
 	} else if (seed % 3 == 0) {
 		damage_directories(seed);
+		damage_indexes_of_pointers(seed);
 	} else {
 		damage_large_values(seed);
+		delete_what_is_unreadable(seed);
 		for (uint32_t i = 0; i < FLUSH_KEYS * FLUSH_POLLS; i++) {
 			damage_a_key_during_its_flush(seed, i / FLUSH_POLLS, 2 + i % FLUSH_POLLS);
 		}

@@ -16,6 +16,7 @@
 #define WORKERS_WORK_MAX 3U
 
 struct world g_world;
+void (*g_world_on_poll)(void);
 
 static struct {
 	spdk_poller_fn fn;
@@ -80,6 +81,15 @@ world_strikes(enum mishap fault)
 	return true;
 }
 
+bool
+world_is_out(bool read, uint32_t zone)
+{
+	const struct outage *outage = &g_world.outage;
+
+	return g_world.polls < outage->end_polls && outage->reads == read &&
+	       zone % outage->zone_step == 0 && world_dice(100) < outage->percent;
+}
+
 void
 world_copy(bool save)
 {
@@ -101,17 +111,21 @@ world_reboot(void)
 	sim_pm_reboot();
 	sim_drive_reboot();
 	g_world.crashed = g_world.faulted = false;
+	g_world.outage.end_polls = g_world.haste = 0;
 	world_plan(MISHAP_NONE, 0);
 }
 
 void
 world_poll(void)
 {
-	g_world.polls++;
+	g_world.polls += 1 + g_world.haste;
 	sim_pm_poll();
 	sim_drive_poll();
 	if (g_poller.fn != NULL) {
 		g_poller.fn(g_poller.arg);
+	}
+	if (g_world_on_poll != NULL) {
+		g_world_on_poll();
 	}
 }
 

@@ -30,6 +30,7 @@ enum mishap {
 	FLUSH_ERROR,
 	RESET_ERROR,
 	ZONE_COMMAND_ERROR,
+	STRAY_APPEND,
 	SYNC_ERROR,
 	HOT_REMOVAL,
 	/* So do these, and no operation may fail for them. */
@@ -54,12 +55,23 @@ enum mishap {
 	ANY_ERROR,
 };
 
+/* For a time, the drive fails reads, or else writes, resets and finishes. */
+struct outage {
+	bool reads;
+	/* Of those in the zones whose number is a multiple of `zone_step`. */
+	uint32_t percent;
+	uint32_t zone_step;
+	uint64_t end_polls;
+};
+
 struct world {
 	uint64_t random;
 	uint32_t pm_bytes;
 	uint64_t events;
-	/* The clock. */
+	/* The clock, and what each poll adds to it besides one. */
 	uint64_t polls;
+	uint64_t haste;
+	struct outage outage;
 	/* What happens at which event, and what then waits for its I/O. */
 	enum mishap planned;
 	uint64_t planned_event;
@@ -84,6 +96,12 @@ void world_event(void);
 
 /* Whether this fault is due. It then is over. */
 bool world_strikes(enum mishap fault);
+
+/* Whether the outage fails such an I/O. */
+bool world_is_out(bool read, uint32_t zone);
+
+/* The scenario's, or NULL: runs after each poll. */
+extern void (*g_world_on_poll)(void);
 
 /* The scenario's: hears of each crash and fault as it happens. */
 void world_on_mishap(void);
@@ -123,6 +141,8 @@ struct sim_drive_model {
 	struct sim_bdev_model bdevs[2];
 	uint32_t zones;
 	bool appends;
+	/* Its bdevs are those of bdev_nvme. */
+	bool nvme;
 	/* Not 0: the drive splits writes that cross a multiple of this. */
 	uint32_t boundary_pages;
 	uint32_t capacity_pages;

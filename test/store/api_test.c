@@ -251,29 +251,6 @@ TEST(a_queue_runs_through_more_tables_than_there_can_be)
 	rig_fini(&rig);
 }
 
-TEST(a_failed_write_or_flush_makes_the_store_read_only)
-{
-	static const char *const io_types[] = {"write", "flush"};
-
-	for (int i = 0; i < 2; i++) {
-		struct rig rig = {.faulty = true};
-
-		rig_begin(&rig);
-		CU_ASSERT(rig_put(&rig, "k", "v", 1) == 0);
-		rig_inject(&rig, io_types[i], 1);
-		CU_ASSERT(rig_flush(&rig) == -EIO && error_says(io_types[i]));
-		CU_ASSERT(rig_put(&rig, "k", "w", 1) == -EROFS);
-		CU_ASSERT(rig_info(&rig).state == LWCKV_STATE_READ_ONLY &&
-			  has_value(&rig, "k", "v"));
-		CU_ASSERT(rig_close(&rig, true) == -EIO);
-		CU_ASSERT(rig_open(&rig) == 0 && has_value(&rig, "k", "v") && rig_flush(&rig) == 0);
-		rig_inject(&rig, "read", 1);
-		CU_ASSERT(rig_get(&rig, "k", NULL, 0, NULL) == -EIO);
-		CU_ASSERT(has_value(&rig, "k", "v"));
-		rig_fini(&rig);
-	}
-}
-
 static void
 note_state(void *last, struct lwckv_store *store, enum lwckv_state state)
 {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Verifies, scans and iterators beside writers, and jobs whose reads fail. */
+/* Verifies, scans and iterators beside writers. */
 
 #include "store/load.h"
 
@@ -75,34 +75,6 @@ TEST(slow_verifies_let_scans_pass_and_can_be_cancelled)
 	}
 	load_fini(&load);
 	rig_fini(&rig);
-}
-
-TEST(an_outage_during_a_rewrite_or_a_collection_loses_nothing)
-{
-	for (uint32_t value_bytes = 1000; value_bytes <= 20000; value_bytes *= 20) {
-		struct rig rig = {.faulty = true};
-		struct outcome compaction = {};
-		struct load load;
-
-		rig_begin(&rig);
-		load_init(&load, &rig, 12 * MIB, value_bytes);
-		load_put(&load, LOAD_SCATTERED, load.keys);
-		load_put(&load, LOAD_UNIFORM, load.keys / 2);
-		CU_ASSERT(lwckv_compact(rig.channel, NULL, rig_done, &compaction) == 0);
-		while (value_bytes >= LWCKV_LARGE_VALUE_BYTES &&
-		       rig_stats(&rig).collected_values == 0) {
-			REQUIRE(!compaction.done, "nothing was collected");
-			rig_poll();
-		}
-		rig_inject(&rig, "read", 1000000);
-		CU_ASSERT(rig_wait(0, &compaction) == -EIO && error_says("failed all reads"));
-		rig_inject(&rig, "clear", 0);
-		rig_close(&rig, false);
-		CU_ASSERT(rig_open(&rig) == 0 && rig_compact(&rig) == 0);
-		load_check(&load);
-		load_fini(&load);
-		rig_fini(&rig);
-	}
 }
 
 TEST(an_iterator_gives_up_its_snapshot_when_the_queue_is_full)

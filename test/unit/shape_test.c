@@ -247,3 +247,27 @@ TEST(cleaning_is_chosen_only_when_it_is_much_cheaper)
 		  plan.kind == JOB_CLEAN);
 	CU_ASSERT(plan.zone == zone_index(g.zones, zone));
 }
+
+static bool
+is_older(const struct loss *loss, const void *seq)
+{
+	return loss->seq < *(const uint64_t *)seq;
+}
+
+TEST(lost_ranges_that_are_joined_or_cleared_give_their_room_back)
+{
+	static struct losses losses;
+
+	CU_ASSERT(losses_add(&losses, KEY("x"), KEY("y"), 1));
+	for (uint64_t seq = 2; seq < 2 * EDIT_LOSSES_BYTES / LOSS_BYTES; seq++) {
+		REQUIRE(losses_add(&losses, KEY("b"), KEY("c"), seq) &&
+				losses_add(&losses, KEY("a"), KEY("bb"), seq),
+			"no room for one range");
+		losses_drop(&losses, is_older, &seq);
+	}
+	CU_ASSERT(losses.count == 1 && losses.used_bytes == LOSS_BYTES + 2);
+	CU_ASSERT(key_equal(losses.ranges->lower, KEY("a")) &&
+		  key_equal(losses.ranges->upper, KEY("c")));
+	CU_ASSERT(losses_overlap(&losses, KEY("b"), KEY_LOWEST));
+	CU_ASSERT(!losses_overlap(&losses, KEY("c"), KEY_LOWEST));
+}
