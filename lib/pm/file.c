@@ -10,6 +10,7 @@
 #include <sys/vfs.h>
 
 #include "pm/fault.h"
+#include "pm/nvdimm.h"
 #include "util/cause.h"
 
 #define PM_AHEAD_BYTES (128U << 10)
@@ -121,6 +122,7 @@ pm_file_map(struct pm_file *file, const char *path)
 	}
 	file->bytes = bytes;
 	file->kind = pm_file_kind(file, &fs, is_pmem || file->read_only);
+	file->shutdown_stamp = file->kind == PM_DAX ? nvdimm_shutdown_stamp(&st) : 0;
 	/* A fault's read-ahead makes folios of up to 2 MiB, and a sync writes each dirty one whole.
 	 */
 	if (file->kind == PM_FILE && !file->read_only) {
@@ -277,6 +279,12 @@ pm_file_sync(struct pm_file *file)
 		return fail(-EIO, "cannot sync the PM file: %s", pmem_errormsg());
 	}
 	return 0;
+}
+
+bool
+pm_file_settle(struct pm_file *file)
+{
+	return pmem_deep_drain(file->base, file->bytes) == 0 && !file->faulted;
 }
 
 int

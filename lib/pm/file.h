@@ -29,6 +29,8 @@ struct pm_file {
 	/* Set before the open: writes stay in this process. */
 	bool read_only;
 	bool sync_failed;
+	/* Of real persistent memory, at the open: see pm/nvdimm.h. */
+	uint32_t shutdown_stamp;
 	/* A page has had a memory error, or was cut off the file, and reads as zeros since. */
 	volatile sig_atomic_t faulted;
 };
@@ -49,6 +51,8 @@ int pm_file_create(struct pm_file *file, const char *path, uint64_t bytes);
 void pm_file_warm(struct pm_file *file, uint64_t offset, uint64_t bytes);
 /* Makes all earlier writes to an ordinary file durable. */
 int pm_file_sync(struct pm_file *file);
+/* Moves fenced writes on into the NVDIMMs, where even an unsafe shutdown leaves them. */
+bool pm_file_settle(struct pm_file *file);
 /* Zeroes a device. A file is cut off, and removed if the path is still its name. */
 int pm_file_erase(struct pm_file *file, const char *path);
 

@@ -17,7 +17,8 @@
 
 struct pm_state_line {
 	uint32_t crc;
-	uint32_t reserved;
+	/* The file's, while the store is open. A close sets it to 0. */
+	uint32_t shutdown_stamp;
 	uint64_t turn;
 	struct pm_state state;
 	uint8_t padding[16];
@@ -117,10 +118,39 @@ pm_erase_blocking(struct offload_call *call)
 	return pm_file_erase(&pm->file, pm->path);
 }
 
+static uint64_t
+pm_state_offset(uint64_t turn)
+{
+	return PM_STATE_OFFSET + turn % PM_COPIES * PM_PAGE_BYTES;
+}
+
+/* Once all writes are settled, no later shutdown can cost any. */
+static void
+pm_clear_shutdown_stamp(struct pm *pm)
+{
+	/* From the file, since `pm->state` may be ahead of what was saved. */
+	struct pm_state_line line;
+
+	memcpy(&line, pm_at(pm, pm_state_offset(pm->state_turn)), sizeof(line));
+	pm_file_fence(&pm->file);
+	if (crc_holds(pm->salt, &line, sizeof(line)) && pm_file_settle(&pm->file)) {
+		line.turn++;
+		line.shutdown_stamp = 0;
+		crc_seal(pm->salt, &line, sizeof(line));
+		pm_file_write(&pm->file, pm_state_offset(line.turn), &line, sizeof(line));
+		pm_file_settle(&pm->file);
+	}
+}
+
 static int
 pm_close_blocking(struct offload_call *call)
 {
-	pm_file_close(&SPDK_CONTAINEROF(call, struct pm, file_call)->file);
+	struct pm *pm = SPDK_CONTAINEROF(call, struct pm, file_call);
+
+	if (pm->stamped && pm->file.base != NULL) {
+		pm_clear_shutdown_stamp(pm);
+	}
+	pm_file_close(&pm->file);
 	return 0;
 }
 
@@ -216,6 +246,7 @@ pm_format(struct pm *pm, const struct spdk_uuid *uuid, uint64_t id)
 	format_head_init(&pm->superblock.head, PM_MAGIC, uuid);
 	pm->superblock.id = id;
 	pm->state = (struct pm_state){};
+	pm->loaded_stamp = 0;
 	pm->salt = pm_salt(&pm->superblock);
 	format_encode(encoded, &pm->superblock.head, sizeof(pm->superblock));
 	for (uint64_t copy = 0; copy < PM_COPIES; copy++) {
@@ -254,17 +285,31 @@ pm_load(struct pm *pm)
 	}
 	pm->salt = pm_salt(&pm->superblock);
 	for (uint64_t copy = 0; copy < PM_COPIES; copy++) {
-		const struct pm_state_line *line =
-			pm_at(pm, PM_STATE_OFFSET + copy * PM_PAGE_BYTES);
+		const struct pm_state_line *line = pm_at(pm, pm_state_offset(copy));
 
 		if (crc_holds(pm->salt, line, sizeof(*line)) && line->turn > pm->state_turn) {
 			pm->state_turn = line->turn;
 			pm->state = line->state;
+			pm->loaded_stamp = line->shutdown_stamp;
 		}
 	}
 	if (pm->state_turn == 0) {
 		return fail(-EBADMSG, "both copies of the state in the PM file '%s' are damaged",
 			    pm->path);
+	}
+	return 0;
+}
+
+int
+pm_check_shutdown(const struct pm *pm)
+{
+	if (pm->loaded_stamp != 0 && pm->file.shutdown_stamp != 0 &&
+	    pm->loaded_stamp != pm->file.shutdown_stamp) {
+		return fail(-EBADMSG,
+			    "the NVDIMMs of the PM file '%s' have had an unsafe shutdown since the "
+			    "store was left open (their count went from %u to %u), so acknowledged "
+			    "writes may be lost: open with accept_data_loss to keep what is there",
+			    pm->path, pm->loaded_stamp - 1, pm->file.shutdown_stamp - 1);
 	}
 	return 0;
 }
@@ -283,10 +328,15 @@ pm_mend_superblock(struct pm *pm)
 void
 pm_save_state(struct pm *pm)
 {
-	struct pm_state_line line = {.turn = ++pm->state_turn, .state = pm->state};
+	struct pm_state_line line = {
+		.shutdown_stamp = pm->file.shutdown_stamp,
+		.turn = ++pm->state_turn,
+		.state = pm->state,
+	};
 
+	pm->stamped = line.shutdown_stamp != 0;
 	crc_seal(pm->salt, &line, sizeof(line));
-	pm_write(pm, PM_STATE_OFFSET + line.turn % PM_COPIES * PM_PAGE_BYTES, &line, sizeof(line));
+	pm_write(pm, pm_state_offset(line.turn), &line, sizeof(line));
 }
 
 void

@@ -54,6 +54,10 @@ struct pm {
 	/* Changed by the layers above, and then saved. */
 	struct pm_state state;
 	uint64_t state_turn;
+	/* The shutdown stamp in the state that was loaded. */
+	uint32_t loaded_stamp;
+	/* This open has saved a state with a shutdown stamp. */
+	bool stamped;
 	uint64_t written_bytes;
 
 	struct offload *helper;
@@ -103,6 +107,9 @@ void pm_format(struct pm *pm, const struct spdk_uuid *uuid, uint64_t id);
 
 /* Reads the superblock and the state of an opened file. */
 int pm_load(struct pm *pm);
+
+/* After that: fails if the NVDIMMs may have lost writes since the store was last open. */
+int pm_check_shutdown(const struct pm *pm);
 
 /* After that: writes a damaged copy of the superblock anew. */
 void pm_mend_superblock(struct pm *pm);
