@@ -21,6 +21,14 @@ recovering(struct flow *flow)
 }
 
 static int
+recover_check_shutdown(struct flow *flow)
+{
+	const struct lwckv_store *store = recovering(flow);
+
+	return store->opts.accept_data_loss ? STEP_NEXT : pm_check_shutdown(&store->pm);
+}
+
+static int
 recover_take_memory(struct flow *flow)
 {
 	struct lwckv_store *store = recovering(flow);
@@ -238,6 +246,7 @@ recover_stamp_device(struct flow *flow)
 }
 
 static const struct step g_recover_steps[] = {
+	{"check that no unsafe shutdown has cost writes", recover_check_shutdown},
 	{"take all memory", recover_take_memory},
 	{"find the runs in PM", recover_find_runs},
 	{"find their PMTables", recover_pmtables},

@@ -195,6 +195,13 @@ pmem_drain(void)
 }
 
 int
+pmem_deep_drain(const void *address, size_t bytes)
+{
+	pmem_drain();
+	return 0;
+}
+
+int
 pmem_msync(const void *address, size_t len)
 {
 	world_event();
