@@ -12,34 +12,36 @@
 struct arena_block {
 	struct arena_block *next;
 	void *memory;
-	/* 0 for DMA memory. */
+	/* NULL for memory that we have mapped. */
+	void (*release)(void *memory);
 	size_t mapped_bytes;
 	size_t warm_bytes;
 };
 
 static void
-arena_release(void *memory, size_t mapped_bytes)
+arena_release(const struct arena_block *block)
 {
-	if (mapped_bytes > 0) {
-		munmap(memory, mapped_bytes);
+	if (block->release != NULL) {
+		block->release(block->memory);
 	} else {
-		spdk_dma_free(memory);
+		munmap(block->memory, block->mapped_bytes);
 	}
 }
 
 static void *
-arena_keep(struct arena *arena, void *memory, size_t mapped_bytes, size_t warm_bytes)
+arena_keep(struct arena *arena, struct arena_block taken)
 {
 	struct arena_block *block = malloc(sizeof(*block));
 
 	if (block == NULL) {
-		arena_release(memory, mapped_bytes);
+		arena_release(&taken);
 		arena->rc = fail(-ENOMEM, "the process is out of memory");
 		return NULL;
 	}
-	*block = (struct arena_block){arena->blocks, memory, mapped_bytes, warm_bytes};
+	*block = taken;
+	block->next = arena->blocks;
 	arena->blocks = block;
-	return memory;
+	return block->memory;
 }
 
 void *
@@ -56,7 +58,8 @@ arena_take(struct arena *arena, size_t count, size_t size)
 	}
 	arena->bytes += bytes;
 	mprotect(memory + bytes, ARENA_PAGE_BYTES, PROT_NONE);
-	return arena_keep(arena, memory, bytes + ARENA_PAGE_BYTES, bytes);
+	return arena_keep(
+		arena, (struct arena_block){NULL, memory, NULL, bytes + ARENA_PAGE_BYTES, bytes});
 }
 
 void *
@@ -85,7 +88,19 @@ arena_take_dma(struct arena *arena, size_t bytes)
 		return NULL;
 	}
 	arena->bytes += round_up(bytes, ARENA_PAGE_BYTES);
-	return arena_keep(arena, memory, 0, round_down(bytes, ARENA_PAGE_BYTES));
+	return arena_keep(arena, (struct arena_block){NULL, memory, spdk_dma_free, 0,
+						      round_down(bytes, ARENA_PAGE_BYTES)});
+}
+
+void *
+arena_adopt(struct arena *arena, void *object, size_t bytes, void (*release)(void *object))
+{
+	if (object == NULL) {
+		arena->rc = fail(-ENOMEM, "the process is out of memory");
+		return NULL;
+	}
+	arena->bytes += bytes;
+	return arena_keep(arena, (struct arena_block){NULL, object, release});
 }
 
 bool
@@ -117,7 +132,7 @@ arena_free(struct arena *arena)
 		struct arena_block *block = arena->blocks;
 
 		arena->blocks = block->next;
-		arena_release(block->memory, block->mapped_bytes);
+		arena_release(block);
 		free(block);
 	}
 	*arena = (struct arena){};

@@ -31,6 +31,12 @@ void *arena_take_dma(struct arena *arena, size_t bytes);
  * warmed. */
 void *arena_take_sparse(struct arena *arena, size_t count, size_t size);
 
+/*
+ * Takes over an object that a library has allocated, and counts `bytes` as the most that it grows
+ * to. Returns it, or NULL like the others, also if it is NULL.
+ */
+void *arena_adopt(struct arena *arena, void *object, size_t bytes, void (*release)(void *object));
+
 /* How far warming has come. It starts as zeros. */
 struct arena_warmth {
 	const struct arena_block *block;
