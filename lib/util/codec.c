@@ -3,12 +3,47 @@
 #include "util/codec.h"
 
 #include <lz4.h>
-
-/* For contexts that never allocate. */
-#define ZSTD_STATIC_LINKING_ONLY
+#include <stdatomic.h>
 #include <zstd.h>
 
 #define CODEC_ZSTD_LEVEL 1
+
+static void
+codec_free_compressor(void *compressor)
+{
+	ZSTD_freeCCtx(compressor);
+}
+
+static void
+codec_free_expander(void *expander)
+{
+	ZSTD_freeDCtx(expander);
+}
+
+/*
+ * A compressor takes its memory when it is used, and more for a longer block. zstd's stable API
+ * does not say how much, so a block of the greatest length is tried. Returns 0 without memory.
+ */
+static size_t
+codec_measure_compressor(const uint8_t *block, size_t bytes)
+{
+	/* All stores have the same greatest block, so once is enough. */
+	static atomic_size_t measured;
+
+	if (measured == 0) {
+		ZSTD_CCtx *compressor = ZSTD_createCCtx();
+		void *packed = malloc(ZSTD_compressBound(bytes));
+
+		if (compressor != NULL && packed != NULL &&
+		    !ZSTD_isError(ZSTD_compressCCtx(compressor, packed, ZSTD_compressBound(bytes),
+						    block, bytes, CODEC_ZSTD_LEVEL))) {
+			measured = ZSTD_sizeof_CCtx(compressor);
+		}
+		free(packed);
+		ZSTD_freeCCtx(compressor);
+	}
+	return measured;
+}
 
 void
 codec_init(struct codec *codec, enum codec_kind kind, size_t block_bytes_max, bool compresses,
@@ -18,16 +53,20 @@ codec_init(struct codec *codec, enum codec_kind kind, size_t block_bytes_max, bo
 	if (kind != CODEC_NONE) {
 		codec->scratch = arena_take(arena, block_bytes_max, 1);
 	}
-	if (kind == CODEC_ZSTD) {
-		size_t expanding = ZSTD_estimateDCtxSize();
-		size_t compressing = compresses ? ZSTD_estimateCCtxSize(CODEC_ZSTD_LEVEL) : 0;
-		void *expander = arena_take(arena, expanding, 1);
-		void *compressor = arena_take(arena, compressing, 1);
+	if (kind != CODEC_ZSTD || codec->scratch == NULL) {
+		return;
+	}
 
-		if (arena->rc == 0) {
-			codec->expander = ZSTD_initStaticDCtx(expander, expanding);
-			codec->compressor = ZSTD_initStaticCCtx(compressor, compressing);
-		}
+	/* It does not grow, since it expands each block in one call. */
+	ZSTD_DCtx *expander = ZSTD_createDCtx();
+
+	codec->expander =
+		arena_adopt(arena, expander, ZSTD_sizeof_DCtx(expander), codec_free_expander);
+	if (compresses) {
+		size_t bytes = codec_measure_compressor(codec->scratch, block_bytes_max);
+
+		codec->compressor = arena_adopt(arena, bytes != 0 ? ZSTD_createCCtx() : NULL, bytes,
+						codec_free_compressor);
 	}
 }
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Compression of blocks, in memory that is taken beforehand. One thread at a time uses a codec. */
+/* Compression of blocks, in memory whose ceiling the arena counts. One thread at a time uses a
+ * codec. */
 
 #ifndef LWCKV_UTIL_CODEC_H
 #define LWCKV_UTIL_CODEC_H

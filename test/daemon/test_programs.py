@@ -40,6 +40,13 @@ def test_the_library_exports_the_header_and_nothing_else(library):
     assert set(re.findall(rb" [A-Z] (\w+)", table)) == {a or b for a, b in declared}
 
 
+def test_the_library_uses_only_the_stable_api_of_zstd():
+    table = subprocess.check_output(["nm", "-Du", TOP / "build/lib/liblwckv.so"], text=True)
+    header = subprocess.check_output(["cc", "-E", "-"], input="#include <zstd.h>", text=True)
+    used = set(re.findall(r"ZSTD_\w+", table))
+    assert used and used <= set(re.findall(r"ZSTD_\w+", header))
+
+
 @pytest.mark.parametrize(
     ("path", "header"),
     [
