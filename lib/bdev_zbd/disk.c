@@ -16,7 +16,8 @@
 #include <sys/sysmacros.h>
 
 #define ZBD_REPORT_ZONES 128U
-#define ZBD_PAGE_BYTES 4096U
+/* The kernel puts no more pages in one piece of a direct I/O. */
+#define ZBD_TRANSFER_PAGES_MAX 256U
 /* The kernel's unit, whatever the disk's. */
 #define ZBD_SECTOR_BYTES 512U
 
@@ -206,7 +207,9 @@ zbd_disk_describe(struct zbd_disk *disk)
 	 * segment. */
 	uint64_t limit_bytes =
 		spdk_min(zbd_disk_queue_limit(disk, "max_sectors_kb") * 1024ULL,
-			 (uint64_t)zbd_disk_queue_limit(disk, "max_segments") * ZBD_PAGE_BYTES);
+			 (uint64_t)spdk_min(zbd_disk_queue_limit(disk, "max_segments"),
+					    ZBD_TRANSFER_PAGES_MAX) *
+				 ZBD_PAGE_BYTES);
 	uint64_t bytes;
 
 	/* Beyond this, a submission sleeps until the kernel has a free request. */
@@ -222,7 +225,7 @@ zbd_disk_describe(struct zbd_disk *disk)
 	bdev->phys_blocklen = physical_bytes;
 	/* Kernels before 5.12 name no unit. An SMR disk's is its physical sector. */
 	bdev->write_unit_size = (unit_bytes != 0 ? unit_bytes : physical_bytes) / block_bytes;
-	bdev->required_alignment = (uint8_t)spdk_u32log2(block_bytes);
+	/* With a required_alignment, SPDK would lower this to its bounce buffers' 128 KiB. */
 	bdev->max_rw_size =
 		spdk_max(limit_bytes / ZBD_PAGE_BYTES, 1U) * ZBD_PAGE_BYTES / block_bytes;
 	bdev->zoned = true;

@@ -10,12 +10,15 @@
 #include <libaio.h>
 
 #define ZBD_MESSAGE_BYTES 400
+#define ZBD_PAGE_BYTES 4096U
 #define ZBD_QUEUE_DEPTH_MAX 128U
 
 /* The module's part of a bdev I/O. */
 struct zbd_task {
 	TAILQ_ENTRY(zbd_task) link;
 	struct iocb iocb;
+	/* Stands in for buffers that are not aligned. */
+	struct iovec bounce;
 	bool failed;
 };
 

@@ -5,6 +5,7 @@
 #include "bdev_zbd/disk.h"
 
 #include "spdk/thread.h"
+#include "spdk/util.h"
 
 struct zbd_channel {
 	struct zbd_disk *disk;
@@ -37,21 +38,52 @@ zbd_find_zone(struct zbd_task_list *list, uint64_t zone)
 	return task;
 }
 
+/* Direct I/O needs whole blocks, and one that starts inside a page may have a segment too many. */
+static bool
+zbd_is_aligned(const struct spdk_bdev_io *io)
+{
+	for (int i = 0; i < io->u.bdev.iovcnt; i++) {
+		const struct iovec *iov = &io->u.bdev.iovs[i];
+		uint32_t unit = i + 1 < io->u.bdev.iovcnt ? ZBD_PAGE_BYTES : io->bdev->blocklen;
+
+		if ((uintptr_t)iov->iov_base % ZBD_PAGE_BYTES != 0 || iov->iov_len % unit != 0) {
+			return false;
+		}
+	}
+	return true;
+}
+
 static int
 zbd_send(struct zbd_channel *channel, struct spdk_bdev_io *io)
 {
 	struct zbd_task *task = zbd_task_of(io);
 	struct iocb *iocb = &task->iocb;
 	bool write = io->type == SPDK_BDEV_IO_TYPE_WRITE;
+	struct iovec *iovs = io->u.bdev.iovs;
+	int count = io->u.bdev.iovcnt;
 
+	task->bounce = (struct iovec){NULL, io->u.bdev.num_blocks * io->bdev->blocklen};
+	if (!zbd_is_aligned(io)) {
+		if (posix_memalign(&task->bounce.iov_base, ZBD_PAGE_BYTES, task->bounce.iov_len) !=
+		    0) {
+			return -ENOMEM;
+		}
+		if (write) {
+			spdk_copy_iovs_to_buf(task->bounce.iov_base, task->bounce.iov_len, iovs,
+					      count);
+		}
+		iovs = &task->bounce;
+		count = 1;
+	}
 	(write ? io_prep_pwritev
-	       : io_prep_preadv)(iocb, channel->disk->fd, io->u.bdev.iovs, io->u.bdev.iovcnt,
+	       : io_prep_preadv)(iocb, channel->disk->fd, iovs, count,
 				 (long long)io->u.bdev.offset_blocks * io->bdev->blocklen);
 	iocb->data = io;
 
 	int rc = io_submit(channel->context, 1, &iocb);
 
 	if (rc != 1) {
+		free(task->bounce.iov_base);
 		return rc;
 	}
 	if (write) {
@@ -87,9 +119,15 @@ zbd_poll(void *arg)
 
 	for (int i = 0; i < count; i++) {
 		struct spdk_bdev_io *io = events[i].data;
+		struct iovec *bounce = &zbd_task_of(io)->bounce;
 		bool whole = events[i].res == io->u.bdev.num_blocks * io->bdev->blocklen;
 
 		channel->in_flight--;
+		if (whole && bounce->iov_base != NULL && io->type == SPDK_BDEV_IO_TYPE_READ) {
+			spdk_copy_buf_to_iovs(io->u.bdev.iovs, io->u.bdev.iovcnt, bounce->iov_base,
+					      bounce->iov_len);
+		}
+		free(bounce->iov_base);
 		if (io->type == SPDK_BDEV_IO_TYPE_WRITE) {
 			zbd_end_write(channel, zbd_task_of(io));
 		}
@@ -128,7 +166,7 @@ static void
 zbd_submit(struct spdk_io_channel *ch, struct spdk_bdev_io *io)
 {
 	if (io->type == SPDK_BDEV_IO_TYPE_READ || io->type == SPDK_BDEV_IO_TYPE_WRITE) {
-		/* Gives it a buffer that is aligned for direct I/O, if it has none. */
+		/* Gives it a buffer, if it has none. */
 		spdk_bdev_io_get_buf(io, zbd_transfer, io->u.bdev.num_blocks * io->bdev->blocklen);
 	} else if (zbd_supports(NULL, io->type)) {
 		zbd_disk_command(io->bdev->ctxt, io);
