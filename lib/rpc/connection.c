@@ -36,7 +36,6 @@ rpc_conn_create(struct spdk_jsonrpc_server *server, int fd)
 	conn->server = server;
 	conn->fd = fd;
 	conn->pid = peer.pid;
-	conn->own = peer.pid == getpid();
 	conn->readable = conn->writable = true;
 	conn->active_ticks = spdk_get_ticks();
 	TAILQ_INIT(&conn->waiting);

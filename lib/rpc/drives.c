@@ -3,6 +3,7 @@
 #include "rpc/drives.h"
 
 #include "spdk/bdev.h"
+#include "spdk/log.h"
 #include "spdk/string.h"
 #include "spdk/util.h"
 
@@ -34,7 +35,9 @@ struct drive_call {
 	char *base;
 	/* As JSON. NULL if it is a delete. */
 	char *params;
+	/* It comes from a configuration, so it is remembered even if it fails. */
 	bool configured;
+	bool may_be_missing;
 	/* The drive had a bdev before the call. */
 	bool existed;
 	/* Its module saves it, present or not. */
@@ -43,6 +46,15 @@ struct drive_call {
 	bool deleted;
 	bool needed;
 };
+
+/* It holds for one client process, so an operator's later call still gets its error. */
+struct allowance {
+	struct allowance *next;
+	pid_t client;
+	char name[];
+};
+
+static struct allowance *g_allowances;
 
 /* The creates, oldest first. An NVMe drive has one for each of its paths. */
 static TAILQ_HEAD(, drive_call) g_drives = TAILQ_HEAD_INITIALIZER(g_drives);
@@ -194,9 +206,20 @@ drive_decode(struct drive_call *call, const struct spdk_json_val *params, bool c
 	return spdk_json_write_end(w) == 0;
 }
 
+static struct allowance *
+drives_find_allowance(const char *name)
+{
+	struct allowance *allowance = g_allowances;
+
+	while (allowance != NULL && strcmp(allowance->name, name) != 0) {
+		allowance = allowance->next;
+	}
+	return allowance;
+}
+
 struct drive_call *
 drives_begin_call(const struct spdk_json_val *method, const struct spdk_json_val *params,
-		  bool configured)
+		  pid_t client)
 {
 	const struct drive_kind *kind = g_kinds, *end = g_kinds + SPDK_COUNTOF(g_kinds);
 
@@ -220,15 +243,29 @@ drives_begin_call(const struct spdk_json_val *method, const struct spdk_json_val
 		drives_free_call(call);
 		return NULL;
 	}
-	call->configured = configured;
+
+	const struct allowance *allowance = drives_find_allowance(call->name);
+
+	call->may_be_missing = creates && allowance != NULL && allowance->client == client;
+	/* SPDK loads a configuration through a socket, as its own client. */
+	call->configured = call->may_be_missing || client == getpid();
 	call->existed = drive_exists(call);
 	return call;
 }
 
 bool
-drives_deletes_missing(const struct drive_call *call)
+drives_excuse(const struct drive_call *call, const char *error, bool *result)
 {
-	return call != NULL && call->params == NULL && !call->existed && drive_is_known(call);
+	if (call == NULL) {
+		return false;
+	}
+	*result = call->params == NULL;
+	if (call->may_be_missing && !call->existed) {
+		SPDK_WARNLOG("going on without drive '%s', since %s failed: %s\n", call->name,
+			     call->kind->create, error);
+	}
+	return call->may_be_missing ||
+	       (call->params == NULL && !call->existed && drive_is_known(call));
 }
 
 void
@@ -257,6 +294,14 @@ drives_end_call(struct drive_call *call, bool succeeded)
 	drives_free_call(call);
 }
 
+static void
+drives_write_call(struct spdk_json_write_ctx *w, const char *method)
+{
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_string(w, "method", method);
+	spdk_json_write_name(w, "params");
+}
+
 void
 drives_write_config(struct spdk_json_write_ctx *w)
 {
@@ -264,17 +309,16 @@ drives_write_config(struct spdk_json_write_ctx *w)
 
 	drives_prune(NULL);
 	TAILQ_FOREACH(drive, &g_drives, link) {
-		if (drive_exists(drive)) {
-			continue;
-		}
+		drives_write_call(w, "bdev_allow_missing");
 		spdk_json_write_object_begin(w);
-		spdk_json_write_named_string(w, "method", "bdev_try_create");
-		spdk_json_write_named_object_begin(w, "params");
-		spdk_json_write_named_string(w, "method", drive->kind->create);
-		spdk_json_write_name(w, "params");
-		spdk_json_write_val_raw(w, drive->params, strlen(drive->params));
+		spdk_json_write_named_string(w, "name", drive->name);
 		spdk_json_write_object_end(w);
 		spdk_json_write_object_end(w);
+		if (!drive_exists(drive)) {
+			drives_write_call(w, drive->kind->create);
+			spdk_json_write_val_raw(w, drive->params, strlen(drive->params));
+			spdk_json_write_object_end(w);
+		}
 	}
 }
 
@@ -287,52 +331,49 @@ drives_fini(void)
 		drives_free_call(drive);
 	}
 	TAILQ_INIT(&g_drives);
+	while (g_allowances != NULL) {
+		struct allowance *allowance = g_allowances;
+
+		g_allowances = allowance->next;
+		free(allowance);
+	}
 }
 
 static int
-drives_capture(const struct spdk_json_val *value, void *out)
+drives_allow_missing(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+		     struct rpc_error *error)
 {
-	*(const struct spdk_json_val **)out = value;
-	return 0;
-}
-
-static int
-drives_try_create(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
-		  struct rpc_error *error)
-{
-	struct try_params {
-		const struct spdk_json_val *method;
-		const struct spdk_json_val *params;
+	struct allow_params {
+		char name[PATH_MAX];
 	} params;
-	static const struct spdk_json_object_decoder decoders[] = {
-		{"method", offsetof(struct try_params, method), drives_capture},
-		{"params", offsetof(struct try_params, params), drives_capture},
-	};
-	bool known = false;
+	static const struct param table[] = {PARAM_REQUIRED(struct allow_params, name, NAME), {}};
+	int rc = params_decode(json, table, &params, error);
 
-	if (spdk_json_decode_object(json, decoders, SPDK_COUNTOF(decoders), &params) != 0 ||
-	    params.params->type != SPDK_JSON_VAL_OBJECT_BEGIN) {
-		return rpc_fail(error, -EINVAL, "the parameters are method, and its params");
+	if (rc != 0) {
+		return rc;
 	}
-	for (size_t i = 0; i < SPDK_COUNTOF(g_kinds); i++) {
-		known |= spdk_json_strequal(params.method, g_kinds[i].create);
+
+	struct allowance *allowance = drives_find_allowance(params.name);
+	size_t name_bytes = strlen(params.name) + 1;
+
+	if (allowance == NULL) {
+		allowance = malloc(sizeof(*allowance) + name_bytes);
+		if (allowance == NULL) {
+			return rpc_fail(error, -ENOMEM, "the daemon is out of memory");
+		}
+		memcpy(allowance->name, params.name, name_bytes);
+		allowance->next = g_allowances;
+		g_allowances = allowance;
 	}
-	if (!known) {
-		return rpc_fail(
-			error, -EINVAL,
-			"method must make an aio, uring, zbd, nvme, zone_block or delay bdev");
-	}
-	if (!rpc_server_is_ours()) {
-		return rpc_fail(error, -ENOTSUP,
-				"this program has SPDK's JSON-RPC server: call the method itself");
-	}
-	rpc_request_try(request, params.method, params.params);
+	/* SPDK's own server shows us no calls, so there it has no effect. */
+	allowance->client = rpc_server_is_ours() ? request->conn->pid : 0;
+	rpc_send_true(request, 0);
 	return 0;
 }
 
 static void
-rpc_bdev_try_create(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+rpc_bdev_allow_missing(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	rpc_run(drives_try_create, request, params);
+	rpc_run(drives_allow_missing, request, params);
 }
-SPDK_RPC_REGISTER("bdev_try_create", rpc_bdev_try_create, SPDK_RPC_RUNTIME)
+SPDK_RPC_REGISTER("bdev_allow_missing", rpc_bdev_allow_missing, SPDK_RPC_STARTUP | SPDK_RPC_RUNTIME)

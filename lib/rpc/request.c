@@ -151,27 +151,6 @@ rpc_request_free(struct spdk_jsonrpc_request *request)
 	free(request);
 }
 
-static void
-request_call(struct spdk_jsonrpc_request *request)
-{
-	/* SPDK loads a configuration through a socket of the process's own. */
-	bool configured = request->trying || request->conn->own;
-
-	request->drive = drives_begin_call(request->method, request->params, configured);
-	request->moot = drives_deletes_missing(request->drive);
-	request->conn->server->handler(request, request->method, request->params);
-}
-
-void
-rpc_request_try(struct spdk_jsonrpc_request *request, const struct spdk_json_val *method,
-		const struct spdk_json_val *params)
-{
-	request->method = method;
-	request->params = params;
-	request->trying = true;
-	request_call(request);
-}
-
 void
 rpc_request_start(struct spdk_jsonrpc_request *request)
 {
@@ -185,7 +164,9 @@ rpc_request_start(struct spdk_jsonrpc_request *request)
 		spdk_jsonrpc_send_error_response_fmt(request, SPDK_JSONRPC_ERROR_INVALID_REQUEST,
 						     "Invalid request: %s", request->flaw);
 	} else {
-		request_call(request);
+		request->drive =
+			drives_begin_call(request->method, request->params, request->conn->pid);
+		server->handler(request, request->method, request->params);
 	}
 }
 
@@ -343,13 +324,11 @@ RPC_REPLACES_SPDK void
 spdk_jsonrpc_send_error_response(struct spdk_jsonrpc_request *request, int error_code,
 				 const char *msg)
 {
+	bool result;
+
 	request->failed = true;
-	if (request->trying) {
-		SPDK_WARNLOG("going on without a drive, since %.*s failed: %s\n",
-			     (int)request->method->len, (const char *)request->method->start, msg);
-	}
-	if (request->trying || request->moot) {
-		spdk_jsonrpc_send_bool_response(request, request->moot);
+	if (drives_excuse(request->drive, msg, &result)) {
+		spdk_jsonrpc_send_bool_response(request, result);
 		return;
 	}
 	request_write_error(request, error_code, msg);

@@ -56,10 +56,6 @@ struct spdk_jsonrpc_request {
 	bool again;
 	/* Not NULL if it makes or deletes a drive's bdev. */
 	struct drive_call *drive;
-	/* An error of its method is logged, and answered with `false`. */
-	bool trying;
-	/* An error of its method is answered with `true`. */
-	bool moot;
 	bool failed;
 
 	struct spdk_json_write_ctx *writer;
@@ -79,8 +75,6 @@ struct spdk_jsonrpc_server_conn {
 	/* -1 once it is closed. It is freed when its last request has ended. */
 	int fd;
 	pid_t pid;
-	/* The client is this process. */
-	bool own;
 	/* Set by epoll's edges. The first two are cleared when the socket would block. */
 	bool readable;
 	bool writable;
@@ -174,10 +168,6 @@ size_t rpc_request_charge(const struct spdk_jsonrpc_request *request);
 
 /* Calls its method. */
 void rpc_request_start(struct spdk_jsonrpc_request *request);
-
-/* From its method: calls another in its place, for a drive that may be missing. */
-void rpc_request_try(struct spdk_jsonrpc_request *request, const struct spdk_json_val *method,
-		     const struct spdk_json_val *params);
 
 /* Moves the requests that have ended to the list. */
 void rpc_requests_collect(struct spdk_jsonrpc_server *server, struct rpc_request_list *ended);

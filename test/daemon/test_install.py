@@ -169,7 +169,7 @@ def test_an_application_links_the_methods_and_the_subsystem(prefix, tmp_path):
         assert store.get(b"k") == b"v"
         assert "bdev_zbd_create" in daemon.call("rpc_get_methods")
         saved = daemon.call("framework_get_config", name="lwckv")
-        assert [entry["method"] for entry in saved] == ["lwckv_open_store"]
+        assert [entry["method"] for entry in saved] == ["bdev_allow_missing", "lwckv_open_store"]
         assert "server_poll_promptly" in str(daemon.call("thread_get_pollers"))
 
 

@@ -210,9 +210,9 @@ def save(daemon):
     return saved
 
 
-def restart_as_saved(daemon, *flags):
+def restart_as_saved(daemon):
     daemon.stop()
-    daemon.start("-c", daemon.dir / "saved.json", *flags)
+    daemon.start("-c", daemon.dir / "saved.json")
 
 
 def test_a_drive_that_is_missing_at_the_start_stays_in_the_configuration(daemon):
@@ -227,17 +227,26 @@ def test_a_drive_that_is_missing_at_the_start_stays_in_the_configuration(daemon)
     for name in "device", "spare":
         (daemon.dir / name).rename(daemon.dir / f"{name}.away")
 
-    restart_as_saved(daemon, "--json-ignore-init-errors")
+    restart_as_saved(daemon)
     without = save(daemon)
     restart_as_saved(daemon)
     assert daemon.call("lwckv_get_stores")[0]["state"] == "waiting" and save(daemon) == without
-    assert "going on without a drive" in daemon.log()
+    assert "going on without drive 'spare'" in daemon.log()
 
     for name in "device", "spare":
         (daemon.dir / f"{name}.away").rename(daemon.dir / name)
     restart_as_saved(daemon)
     await_state(daemon, "online")
-    assert daemon.store().get(b"k") == b"v" and save(daemon) == whole
+    assert daemon.store().get(b"k") == b"v"
+    assert sorted(save(daemon).splitlines()) == sorted(whole.splitlines())
+
+
+def test_a_drive_whose_error_was_ignored_stays_in_the_configuration(daemon):
+    config = (daemon.top / "conf/aio.json").read_text().replace("/var/lib/lwckv", str(daemon.dir))
+    (daemon.dir / "aio.json").write_text(config)
+    daemon.stop()
+    daemon.start("-c", daemon.dir / "aio.json", "--json-ignore-init-errors")
+    assert str(daemon.device) in save(daemon)
 
 
 def test_a_deleted_drive_is_saved_only_while_a_store_waits_for_it(daemon):
@@ -262,10 +271,12 @@ def test_a_deleted_drive_is_saved_only_while_a_store_waits_for_it(daemon):
     ],
 )
 def test_a_missing_drive_is_saved_until_it_is_deleted(daemon, create, delete, params):
+    allow = {"method": "bdev_allow_missing", "params": {"name": "drive"}}
     call = {"method": f"bdev_{create}", "params": {"name": "drive", **params}}
-    assert daemon.connection.call("bdev_try_create", call) is False
-    saved = daemon.call("framework_get_config", name="lwckv")
-    assert saved == [{"method": "bdev_try_create", "params": call}]
+    config = {"subsystems": [{"subsystem": "lwckv", "config": [allow, call]}]}
+    daemon.rpc_py("load_config", stdin=json.dumps(config))
+    assert daemon.error(call["method"], **call["params"])
+    assert daemon.call("framework_get_config", name="lwckv") == [allow, call]
     assert daemon.call(f"bdev_{delete}", name="drive") is True
     assert daemon.call("framework_get_config", name="lwckv") == []
     assert daemon.error(f"bdev_{delete}", name="drive")[0] == ENODEV
