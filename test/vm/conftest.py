@@ -44,6 +44,19 @@ def devdax():
     return await_path("dev/dax1.*")
 
 
+@pytest.fixture
+def shutdowns():
+    """The dirty shutdown count of every NVDIMM. QEMU's have none, so a file stands in for it."""
+    folder = Path("/run/nfit")
+    folder.mkdir(exist_ok=True)
+    dimms = list(Path("/sys/bus/nd/devices").glob("nmem*/nfit"))
+    for dimm in dimms:
+        run(f"mount --bind {folder} {dimm}")
+    yield folder / "dirty_shutdown"
+    for dimm in dimms:
+        run(f"umount {dimm}")
+
+
 @pytest.fixture(scope="session")
 def zns():
     run(f"echo vfio-pci > /sys/bus/pci/devices/{ZNS_ADDRESS}/driver_override")

@@ -1,15 +1,16 @@
 """The model and kill tests on each kind of drive and PM, through the real drivers."""
 
+import csv
 import json
 import os
 import subprocess
 import time
-from errno import EBUSY, EINVAL, ENODEV
+from errno import EBADMSG, EBUSY, EEXIST, EINVAL, ENODEV
 from pathlib import Path
 
 import pytest
 from conftest import await_path, name_the_disk, run
-from harness import TOP
+from harness import MIB, TOP
 from kills import kill_under_load
 
 LONG = os.environ["LWCKV_VM"] == "long"
@@ -106,6 +107,128 @@ def test_a_disk_is_shared_with_tools_and_followed_out_and_in(smr_512e, devdax, d
     )
     assert code == EINVAL and "holds only" in message
     assert daemon.call("bdev_zbd_delete", name="smr") and daemon.call("bdev_get_bdevs") == []
+
+
+def test_a_disk_that_is_in_use_or_behind_aio_is_refused(smr_512e, daemon):
+    disk = os.path.realpath(smr_512e["params"]["filename"])
+    create = {"name": "default", "pm_path": str(daemon.pm), "pm_size_mb": 16}
+    daemon.call("bdev_aio_create", name="aio", filename=disk)
+    daemon.call("bdev_error_create", base_name="aio")
+    for bdev in "EE_aio", "aio":
+        code, message = daemon.error("lwckv_create_store", bdev_name=bdev, **create, force=True)
+        assert code == EINVAL and "bdev_zbd_create" in message
+        daemon.call("bdev_aio_delete" if bdev == "aio" else "bdev_error_delete", name=bdev)
+
+    daemon.call(smr_512e["method"], **smr_512e["params"])
+    # Zeros count in a zone that has a write pointer. Zone 5 has none.
+    for zone, source in (77, "zero"), (5, "urandom"):
+        assert daemon.call("lwckv_probe", bdev_name="smr")["contents"] == "blank"
+        run(f"dd if=/dev/{source} of={disk} bs=4k count=1 seek={zone * 512} oflag=direct")
+        assert daemon.call("lwckv_probe", bdev_name="smr")["contents"] == "other"
+        code, message = daemon.error("lwckv_create_store", bdev_name="smr", **create)
+        assert code == EEXIST and f"near byte {zone * 2 * MIB}" in message
+        run(f"zbd reset -ofst {77 * 2 * MIB} -len {2 * MIB} {disk}")
+    daemon.call("lwckv_create_store", bdev_name="smr", **create, force=True)
+    daemon.call("lwckv_delete_store", name="default")
+    assert daemon.call("lwckv_probe", bdev_name="smr")["contents"] == "blank"
+
+
+@pytest.mark.parametrize("drive", ["smr_512e", pytest.param("smr_4kn", marks=long_only)])
+def test_a_disk_gets_long_writes_and_shows_the_zones_that_libzbd_does(request, drive):
+    smr, daemon = request.getfixturevalue(drive), request.getfixturevalue("daemon")
+    disk = Path(smr["params"]["filename"]).resolve()
+    sysfs = Path("/sys/block") / disk.name
+    (sysfs / "queue/max_sectors_kb").write_text("1024")
+    daemon.drives, daemon.names = [smr], {"bdev_name": "smr"}
+    store = daemon.create()
+    daemon.call("lwckv_set_options", name="default", value_path="direct")
+
+    def written():
+        fields = (sysfs / "stat").read_text().split()
+        return int(fields[4]), int(fields[6]) * 512
+
+    value, before = os.urandom(8 * MIB), written()
+    store.write(b"k", value)
+    writes, size = (now - then for now, then in zip(written(), before, strict=True))
+    assert size / writes > 128 * 1024, (size, writes)
+    daemon.call("lwckv_close_store", name="default")
+
+    # A read-only open shows the zones as the bdev has reported them.
+    daemon.call("lwckv_open_store", **daemon.devices(), read_only=True)
+    assert store.get(b"k") == value
+    ours = daemon.call("lwckv_get_zones", name="default")["zones"]
+    lines = run(f"zbd report -csv {disk}").splitlines()
+    rows = [row for row in csv.reader(lines) if row and row[0].isdigit()]
+    theirs = [[int(field, 16 if "x" in field else 10) for field in row] for row in rows]
+    assert len(ours) == len(theirs) == 128
+    compared = set()
+    for zone, (index, _, start, length, capacity, pointer, condition, *_) in zip(
+        ours, theirs, strict=True
+    ):
+        assert (zone["index"], zone["capacity_bytes"], length) == (index, capacity, 2 * MIB)
+        if condition != 0:
+            expected = capacity if condition == 0xE else pointer - start
+            assert zone["written_bytes"] == expected, zone
+            compared.add("empty" if expected == 0 else "full" if expected == capacity else "open")
+    assert compared == {"empty", "open", "full"}
+
+
+def restart_as_saved(daemon):
+    config = daemon.dir / "saved.json"
+    subsystems = [
+        {"subsystem": name, "config": daemon.call("framework_get_config", name=name)}
+        for name in ("bdev", "lwckv")
+    ]
+    config.write_text(json.dumps({"subsystems": subsystems}))
+    daemon.stop()
+    daemon.start("-c", config)
+
+
+@long_only
+def test_drives_that_were_pulled_stay_in_the_configuration(fabric, smr_512e, daemon):
+    smr_512e["params"]["optional"] = False
+    daemon.drives = [fabric, smr_512e]
+    daemon.names = {"bdev_name": "remoten1", "capacity_bdev_name": "smr"}
+    daemon.create().write(b"k", b"v")
+    host = (await_path("sys/block/sd?") / "device").resolve()
+    (host / "delete").write_text("1")
+    await_state(daemon, "failed")
+    port = await_path("sys/kernel/config/nvmet/ports/1/subsystems/*")
+    subsystem = port.resolve()
+    port.unlink()
+    try:
+        restart_as_saved(daemon)
+        restart_as_saved(daemon)
+        assert daemon.call("bdev_get_bdevs") == []
+    finally:
+        port.symlink_to(subsystem)
+    await_path(f"sys/class/scsi_host/host{host.name.split(':')[0]}/scan").write_text("0 0 0")
+    name_the_disk()
+    restart_as_saved(daemon)
+    await_state(daemon, "online")
+    assert daemon.store().get(b"k") == b"v"
+
+
+@pytest.mark.parametrize("pm", ["fsdax", pytest.param("devdax", marks=long_only)])
+def test_an_nvdimm_is_not_trusted_after_an_unsafe_shutdown(request, pm, shutdowns, daemon):
+    daemon.pm = request.getfixturevalue(pm)
+    shutdowns.write_text("0\n")
+    daemon.create().write(b"k", b"v")
+    daemon.call("lwckv_close_store", name="default", flush=False)
+    shutdowns.write_text("1\n")
+    daemon.call("lwckv_open_store", **daemon.devices())
+
+    # A crash with the same count is no loss.
+    daemon.kill()
+    daemon.start()
+    daemon.call("lwckv_open_store", **daemon.devices(), read_only=True)
+    daemon.call("lwckv_close_store", name="default")
+    shutdowns.write_text("2\n")
+    for flags in {"read_only": True}, {}, {}:
+        code, message = daemon.error("lwckv_open_store", **daemon.devices(), **flags)
+        assert code == EBADMSG and "unsafe shutdown" in message and "from 1 to 2" in message
+    daemon.call("lwckv_open_store", **daemon.devices(), accept_data_loss=True)
+    assert daemon.store().get(b"k") == b"v"
 
 
 def test_a_flush_that_spdk_would_swallow_is_refused(fabric, daemon):
