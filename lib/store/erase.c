@@ -87,8 +87,8 @@ erase_traces(struct flow *flow)
 	struct lwckv_store *store = erasing(flow);
 	int rc = STEP_NEXT;
 
-	memset(store->manifest.pages, 0, PAGE_BYTES);
 	for (uint32_t i = 0; i < store_device_count(store) && rc == STEP_NEXT; i++) {
+memset(store->manifest.pages, 0, PAGE_BYTES);
 		rc = blank_restore(&store->zones[i], &store->erased_places[i],
 				   &store->manifest.ios[0], store->manifest.pages, flow);
 	}
