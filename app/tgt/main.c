@@ -61,6 +61,8 @@ main(int argc, char **argv)
 	}
 	/* The socket has no authentication, and takes its mode from the umask. */
 	umask(0077);
+	/* A write past a limit on the size of files then fails like one to a full disk. */
+	signal(SIGXFSZ, SIG_IGN);
 	tgt_shrink_buffer_pools();
 
 	int rc = spdk_app_start(&opts, tgt_started, NULL);

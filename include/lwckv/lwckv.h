@@ -80,7 +80,10 @@ enum lwckv_state {
 	/** Operations get -EAGAIN. */
 	LWCKV_STATE_RECOVERING,
 	LWCKV_STATE_ONLINE,
-	/** Opened so, or after an error. Writes get -EROFS. */
+	/**
+	 * Opened so, or after an error. Writes get -EROFS. After failed reads or writes of a bdev, it
+	 * comes online again by itself.
+	 */
 	LWCKV_STATE_READ_ONLY,
 	/**
 	 * It has let go of its PM and bdevs, and operations get -EIO. It opens again by itself when
@@ -155,8 +158,8 @@ struct lwckv_store_opts {
 	/**
 	 * Open only: make a new PM file, and open from the bdev alone. Unless the store was closed
 	 * with a flush, this needs accept_data_loss: each key range then holds a prefix of its
-	 * writes. It erases the store's file at pm_path, even an intact one, and no earlier PM file
-	 * opens the store again.
+	 * writes. It gets -EEXIST if the file at pm_path opens the store. Any other is renamed to
+	 * pm_path.refused-N, and a DAX device is overwritten. No earlier PM file opens the store again.
 	 */
 	bool rebuild_pm;
 	/** Without rebuild_pm: go on with what is left of a PM file that has lost records. */
@@ -221,7 +224,8 @@ typedef void (*lwckv_close_fn)(void *cb_arg, int rc);
 
 /**
  * Waits for the operations in flight, and closes the store. It is closed even if the callback gets
- * an error, which means that it could not flush.
+ * an error, which means that it could not flush, or had failed with writes in PM. Closing a store that
+ * has never opened only withdraws the open.
  *
  * \param opts NULL for the defaults.
  */
@@ -275,7 +279,9 @@ enum lwckv_value_path {
 /** What can change while a store is open. It is not stored. */
 struct lwckv_options {
 	size_t opts_size;
-	/** A limit on what compaction writes and verify reads; flushes are free. Default 0: none.
+	/**
+	 * A limit on what compaction writes and verify reads. Flushes are free, and so is compaction
+	 * while lwckv_flush() or a close waits. Default 0: none.
 	 */
 	uint64_t background_bytes_per_sec;
 	/**
@@ -828,7 +834,8 @@ int lwckv_get_zones(struct lwckv_channel *channel, uint64_t first, struct lwckv_
 int lwckv_give_up_zone(struct lwckv_channel *channel, uint32_t device, uint32_t index,
 		       lwckv_op_fn cb_fn, void *cb_arg);
 
-/** Completes when all writes that completed before the call are durable, `nosync` ones too. */
+/** Completes when all writes that completed before the call are durable, `nosync` ones too. With
+ * durable_on_device, that is on the bdev. */
 int lwckv_sync(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg);
 
 /** Completes when all writes that completed before the call are on the bdev, or durable if there is

@@ -187,6 +187,12 @@ compactor_drain(struct compactor *compactor)
 	return compactor->inputs.drain_horizon;
 }
 
+uint64_t
+compactor_await_drain(struct compactor *compactor)
+{
+	return compactor->awaited_horizon = compactor_drain(compactor);
+}
+
 void
 compactor_fail(struct compactor *compactor, int rc)
 {
@@ -225,8 +231,10 @@ compactor_throttle(struct compactor *compactor, enum throttle_kind kind, uint64_
 {
 	struct throttle *throttle = &compactor->throttles[kind];
 
-	/* A close waits for the jobs. */
-	if (spdk_likely(compactor->bytes_per_second == 0) || compactor->paused) {
+	/* A close waits for the jobs, and a flush for any that has a table which it needs. */
+	if (spdk_likely(compactor->bytes_per_second == 0) || compactor->paused ||
+	    (kind == THROTTLE_JOBS &&
+	     buffer_has_runs_before(compactor->buffer, compactor->awaited_horizon))) {
 		return false;
 	}
 

@@ -93,6 +93,7 @@ struct compactor {
 	uint64_t bytes_per_second;
 	struct throttle throttles[THROTTLES];
 	bool verifying;
+	uint64_t awaited_horizon;
 
 	struct plan_inputs inputs;
 	/* plan_debt() as of the last commit. */
@@ -143,6 +144,9 @@ void compactor_want(struct compactor *compactor, uint32_t chunks, bool audit);
 
 /* Has all runs that exist now flushed. They are gone when none is before the returned horizon. */
 uint64_t compactor_drain(struct compactor *compactor);
+
+/* The same for a caller who waits, so the limit on the background does not hold until then. */
+uint64_t compactor_await_drain(struct compactor *compactor);
 
 /* What has failed or found nothing to do is tried again. */
 void compactor_reconsider(struct compactor *compactor);

@@ -9,6 +9,8 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
+#include "spdk/log.h"
+
 #include "pm/fault.h"
 #include "pm/nvdimm.h"
 #include "util/cause.h"
@@ -260,6 +262,30 @@ pm_file_create(struct pm_file *file, const char *path, uint64_t bytes)
 	}
 	rc = pm_file_sync_name(path);
 	return rc != 0 ? rc : pm_file_map(file, path);
+}
+
+int
+pm_file_set_aside(struct pm_file *file, const char *path)
+{
+	char real[PATH_MAX], aside[PATH_MAX + 32];
+	int rc = -1;
+
+	if (file->device) {
+		return 0;
+	}
+	/* A link stays, and leads to the new file. */
+	errno = realpath(path, real) != NULL ? EEXIST : errno;
+	for (uint32_t number = 1; rc != 0 && errno == EEXIST; number++) {
+		snprintf(aside, sizeof(aside), "%s.refused-%u", real, number);
+		rc = renameat2(AT_FDCWD, real, AT_FDCWD, aside, RENAME_NOREPLACE);
+	}
+	if (rc != 0) {
+		return fail_errno("rename the refused PM file", path);
+	}
+	SPDK_WARNLOG("the refused PM file is kept as '%s'\n", aside);
+	pm_file_close(file);
+	rc = pm_file_lock(file, real, O_CREAT | O_EXCL);
+	return rc != 0 ? rc : pm_file_sync_name(real);
 }
 
 void

@@ -45,6 +45,8 @@ int pm_file_open(struct pm_file *file, const char *path);
 int pm_file_prepare(const struct pm_file *file, const char *path);
 /* Fails if the file, open or absent, cannot be given this size. Writes nothing. */
 int pm_file_check_room(const struct pm_file *file, const char *path, uint64_t bytes);
+/* Renames an open file to PATH.refused-N, and opens an empty one in its place. Leaves a device. */
+int pm_file_set_aside(struct pm_file *file, const char *path);
 /* Gives the file, open or absent, this size and its blocks, and maps it. */
 int pm_file_create(struct pm_file *file, const char *path, uint64_t bytes);
 /* Takes the page faults of a part, so that the reactor does not. */

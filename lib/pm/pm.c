@@ -103,6 +103,14 @@ pm_check_room_blocking(struct offload_call *call)
 }
 
 static int
+pm_set_aside_blocking(struct offload_call *call)
+{
+	struct pm *pm = SPDK_CONTAINEROF(call, struct pm, file_call);
+
+	return pm_file_set_aside(&pm->file, pm->path);
+}
+
+static int
 pm_create_blocking(struct offload_call *call)
 {
 	struct pm *pm = SPDK_CONTAINEROF(call, struct pm, file_call);
@@ -195,6 +203,12 @@ pm_check_room(struct pm *pm, uint64_t bytes, struct flow *flow)
 {
 	pm->superblock.layout.bytes = bytes;
 	pm_file_call(pm, pm_check_room_blocking, flow);
+}
+
+void
+pm_set_aside(struct pm *pm, struct flow *flow)
+{
+	pm_file_call(pm, pm_set_aside_blocking, flow);
 }
 
 void

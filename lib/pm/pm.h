@@ -81,6 +81,7 @@ void pm_open(struct pm *pm, struct flow *flow);
 /* Fills the holes of a store's file, and reads it ahead. Leaves any other file alone. */
 void pm_prepare(struct pm *pm, struct flow *flow);
 void pm_check_room(struct pm *pm, uint64_t bytes, struct flow *flow);
+void pm_set_aside(struct pm *pm, struct flow *flow);
 void pm_create(struct pm *pm, uint64_t bytes, bool alone, struct flow *flow);
 void pm_erase(struct pm *pm, struct flow *flow);
 void pm_close(struct pm *pm, struct flow *flow);

@@ -66,11 +66,16 @@ store_start_backlog(struct lwckv_store *store)
 {
 	bool busy = false;
 
-	/* A store that does not serve answers at once, whatever is in flight. */
-	while (store->backlog != NULL && (!store->serving || store->state > LWCKV_STATE_READ_ONLY ||
-					  store->ops.free > OP_SPARE)) {
+	while (store->backlog != NULL) {
 		struct message *message = message_of(store->backlog);
 
+		/* A store that does not serve answers at once, whatever is in flight. */
+		if (store->serving && store->state <= LWCKV_STATE_READ_ONLY &&
+		    store->ops.free <= OP_SPARE + message->call.parts) {
+			store->ops_promised = message->call.parts + 1;
+			break;
+		}
+		store->ops_promised = 0;
 		store->backlog = message->mail.next;
 
 		int rc = op_start(store, &message->call);

@@ -21,7 +21,7 @@ close_sync(struct flow *flow)
 	if (buffer->durable.seq == buffer->written.seq) {
 		retry_now(&store->compactor);
 		store->close_horizon = store->close_request == CLOSE_WITH_FLUSH
-					       ? compactor_drain(&store->compactor)
+					       ? compactor_await_drain(&store->compactor)
 					       : 0;
 		return STEP_NEXT;
 	}
@@ -121,6 +121,15 @@ release_done(struct flow *flow, int rc)
 	arena_free(&store->arena);
 	store->released = true;
 	store->lifecycle_running = false;
+	if (store->opener != NULL) {
+		store_open_again(store);
+	}
+}
+
+void
+store_release(struct lwckv_store *store)
+{
+	flow_start(&store->lifecycle, &store->queue, g_release_steps, release_done);
 }
 
 static void
@@ -133,7 +142,7 @@ close_done(struct flow *flow, int rc)
 		snprintf(store->reason, sizeof(store->reason), "the store is closed, but %s",
 			 cause_get());
 	}
-	flow_start(flow, &store->queue, g_release_steps, release_done);
+	store_release(store);
 }
 
 void
@@ -165,9 +174,13 @@ store_wind_down(struct lwckv_store *store)
 		flow_start(&store->lifecycle, &store->queue,
 			   store->close_request == CLOSE_AND_ERASE ? g_erase_steps : g_close_steps,
 			   close_done);
-	} else {
-		flow_start(&store->lifecycle, &store->queue, g_release_steps, release_done);
+	return;
 	}
+	if (store->serving) {
+		store->unflushed = store->torn || (store_device_count(store) > 0 &&
+						   !TAILQ_EMPTY(&store->buffer.runs));
+	}
+	store_release(store);
 }
 
 static int

@@ -7,6 +7,10 @@
 static int
 sync_start(struct op *op, const struct call *call)
 {
+	if (op->store->options.durable_on_device && !op->store->opts.read_only) {
+		flush_await(op, op_flow_done);
+		return 0;
+	}
 	op->sync_seq = op->result.version = op->store->buffer.written.seq;
 	op_finish(op, 0);
 	return 0;
@@ -60,7 +64,7 @@ flush_await(struct op *op, void (*done)(struct flow *flow, int rc))
 	struct lwckv_store *store = op->store;
 
 	op->sync_seq = op->result.version = store->buffer.written.seq;
-	op->flush_horizon = compactor_drain(&store->compactor);
+	op->flush_horizon = compactor_await_drain(&store->compactor);
 	flow_start(&op->flow, &store->queue, g_flush_steps, done);
 }
 

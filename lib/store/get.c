@@ -188,12 +188,36 @@ get_gather(struct op_get *get)
 	}
 }
 
+/* The caller's buffer may have changed since its pieces were checked, so a copy is checked again. */
+static void
+get_keep_large_copy(struct op *op)
+{
+	struct op_get *get = &op->get;
+	struct record record = get->found.record;
+	struct pointer_reader pointer =
+		pointer_read(op->store->manifest.shape.geometry, &record, get->lookup.buffer);
+	const void *whole = get_whole(op, record.large_bytes);
+	uint8_t *value = op->store->buffer.scratch;
+
+	if (!get->earned_copy || whole == NULL || record.large_bytes > GET_COPY_BYTES_MAX) {
+		return;
+	}
+	memcpy(value, whole, record.large_bytes);
+	while (pointer_next(&pointer)) {
+		if (piece_crc(value + pointer.position, pointer.piece.bytes) != pointer.piece.crc) {
+			return;
+		}
+	}
+	record.value_bytes = record.large_bytes;
+	record.key = get->args.key;
+	get_keep_copy(op, &record, value);
+}
+
 static int
 get_read_value(struct flow *flow)
 {
 	struct op *op = op_of(flow);
 	struct op_get *get = &op->get;
-	struct record record = get->found.record;
 
 	if (get->fetch.count == 0 && op->rc == 0) {
 		get_gather(get);
@@ -209,11 +233,7 @@ get_read_value(struct flow *flow)
 	if (op->rc != 0 || get->pointer.in.bad) {
 		return op->rc != 0 ? fail(op->rc, "%s", flow->cause) : pointer_damaged();
 	}
-	record.value_bytes = record.large_bytes;
-	record.key = get->args.key;
-	if (record.value_bytes <= GET_COPY_BYTES_MAX && get_whole(op, record.value_bytes) != NULL) {
-		get_keep_copy(op, &record, get_whole(op, record.value_bytes));
-	}
+	get_keep_large_copy(op);
 	return STEP_NEXT;
 }
 

@@ -4,6 +4,8 @@
 
 #include "store/open.h"
 
+#include "spdk/log.h"
+
 static void
 store_start(void *arg)
 {
@@ -37,6 +39,23 @@ store_notify(struct lwckv_store *store, enum notice notice)
 	atomic_fetch_or(&store->notices, notice);
 }
 
+/* One that had failed, or was not open yet, has done none of the close's steps. */
+static int
+store_close_result(const struct lwckv_store *store)
+{
+	if (store->close_started) {
+		return fail(store->lifecycle_rc, "%s", store->reason);
+	}
+	if (store->close_request == CLOSE_AND_ERASE) {
+		return fail(-EIO, "%s", store->reason);
+	}
+	if (store->close_request == CLOSE_WITH_FLUSH && store->unflushed) {
+		return fail(-EIO, "the store is closed, but it had failed and could not flush: keep "
+				  "its PM file, which has its last writes");
+	}
+	return 0;
+}
+
 /* The store's thread has let go of it, so all of it may be read. */
 static void
 store_announce_end(struct lwckv_store *store)
@@ -44,6 +63,9 @@ store_announce_end(struct lwckv_store *store)
 	struct home *home = &store->home;
 	int rc = store->lifecycle_rc;
 
+	if (home->open_fn == NULL && home->plan_fn == NULL) {
+		SPDK_NOTICELOG("store '%s' is closed\n", store->opts.name);
+	}
 	store_unlist(store);
 	spdk_poller_unregister(&home->poller);
 	if (home->channel != NULL) {
@@ -58,11 +80,7 @@ store_announce_end(struct lwckv_store *store)
 		home->open_fn(home->open_arg, NULL, rc);
 	}
 	if (home->close_fn != NULL) {
-		cause_set("%s", store->reason);
-		/* It has failed meanwhile, and so was not erased. */
-		home->close_fn(home->close_arg, store->close_started			  ? rc
-						: store->close_request == CLOSE_AND_ERASE ? -EIO
-											  : 0);
+		home->close_fn(home->close_arg, store_close_result(store));
 	}
 	store_unref(store);
 }

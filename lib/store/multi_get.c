@@ -32,9 +32,6 @@ multi_get_start(struct op *op, const struct call *call)
 	struct op_multi_get *multi = &op->multi_get;
 
 	*multi = call->multi_get;
-	if (store->ops.free < multi->count + OP_SPARE) {
-		return op_queue_is_full();
-	}
 	op->rc = 0;
 	op->result.version = store->buffer.written.seq;
 	op->result.count = multi->left = multi->count;
@@ -59,7 +56,7 @@ lwckv_multi_get(struct lwckv_channel *channel, struct lwckv_get_op *ops, size_t 
 		const struct lwckv_read_opts *opts, lwckv_op_fn cb_fn, void *cb_arg)
 {
 	struct call call = {multi_get_start, false, cb_fn, cb_arg,
-			    .multi_get = {ops, (uint32_t)count}};
+			    .parts = (uint32_t)count, .multi_get = {ops, (uint32_t)count}};
 
 	if (count > LWCKV_MULTI_GET_MAX) {
 		return fail(-E2BIG, "a multi-get has %zu keys: the limit is %u", count,

@@ -46,7 +46,7 @@ op_start(struct lwckv_store *store, const struct call *call)
 
 	int rc = store_check(store, call->writing);
 
-	if (rc != 0 || store->ops.free <= OP_SPARE) {
+	if (rc != 0 || store->ops.free <= OP_SPARE + store->ops_promised + call->parts) {
 		return rc != 0 ? rc : op_queue_is_full();
 	}
 	return op_spawn(store, call);

@@ -106,6 +106,8 @@ struct call {
 	lwckv_op_fn cb_fn;
 	void *cb_arg;
 	enum op_kind kind;
+	/* The operations that it takes besides its own. */
+	uint32_t parts;
 	union {
 		struct op_write write;
 		struct get_args get;

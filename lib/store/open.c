@@ -217,7 +217,8 @@ static const struct step g_open_steps[] = {
 	{"load the manifest", open_load_manifest},
 	{"match the capacity device to it", open_match_label},
 	{"make it durable, before anything builds on it", open_flush_device},
-	{"allocate a new PM file, if asked to", salvage_allocate_pm},
+	{"if asked to rebuild, set the old PM file aside", salvage_check},
+	{"allocate a new one", salvage_allocate_pm},
 	{"format that, or match the old one to the manifest", open_load_pm},
 	{"recover", open_recover},
 	{},
@@ -278,10 +279,18 @@ static const struct step g_open_alone_steps[] = {
 };
 
 void
-store_await_bdevs(struct lwckv_store *store)
+store_open_again(struct lwckv_store *store)
 {
 	size_t layers = offsetof(struct lwckv_store, serving);
 
+	memset((char *)store + layers, 0, sizeof(*store) - layers);
+	*store->opener = (struct opener){.steps = g_open_steps};
+	open_begin(store);
+}
+
+void
+store_await_bdevs(struct lwckv_store *store)
+{
 	if (++store->idle_polls % OPEN_LOOK_POLLS != 0) {
 		return;
 	}
@@ -289,12 +298,10 @@ store_await_bdevs(struct lwckv_store *store)
 		store->bdev_was_gone = true;
 	} else if (store->bdev_was_gone &&
 		   (store->opener = calloc(1, sizeof(*store->opener))) != NULL) {
-		memset((char *)store + layers, 0, sizeof(*store) - layers);
 		store->bdev_was_gone = false;
 		store->reason[0] = '\0';
 		store->state = LWCKV_STATE_WAITING;
-		store->opener->steps = g_open_steps;
-		open_begin(store);
+		store_open_again(store);
 	}
 }
 

@@ -29,6 +29,9 @@ struct opener {
 	uint32_t label_copy;
 	struct device_io ios[DEVICES_MAX];
 	uint64_t sync_ticket;
+	/* A rebuild first tries a plain recovery. This is the consent that it was given. */
+	bool trying_plainly;
+	bool accept_data_loss;
 	/* The claims that were refused, and when the next is due. */
 	uint32_t claims;
 	uint64_t claim_ticks;
@@ -74,9 +77,16 @@ int open_match_pm(struct lwckv_store *store);
 
 int create_check_pm_size(uint64_t bytes);
 
-/* A step, and what follows it. Both need the manifest loaded. */
+/* Two steps, and what follows them. All need the manifest loaded. */
+int salvage_check(struct flow *flow);
 int salvage_allocate_pm(struct flow *flow);
 void salvage_format_pm(struct lwckv_store *store);
+
+/* When a rebuild's plain recovery has worked: the error that ends it. */
+int salvage_refuse(const struct lwckv_store *store);
+
+/* When the open has ended: whether that recovery has failed, so that the rebuild starts afresh. */
+bool salvage_goes_on(struct lwckv_store *store, int rc);
 
 /* Adds to the cause of a PM file's refusal what would be lost without it, and how to go on. */
 int salvage_advise(const struct lwckv_store *store, int rc);

@@ -3,6 +3,8 @@
 /* What creating and opening have in common: the start, the first steps and the end. */
 
 #include "store/open.h"
+
+#include "spdk/log.h"
 #include "spdk/env.h"
 
 /* lvol closes a new bdev some time after it says that it has examined it, and on another thread. */
@@ -146,17 +148,24 @@ open_done(struct flow *flow, int rc)
 	struct lwckv_store *store = store_of(flow);
 
 	arena_free(&store->opener->arena);
+	if (salvage_goes_on(store, rc)) {
+		store_release(store);
+		return;
+	}
 	free(store->opener);
 	store->opener = NULL;
 	store->lifecycle_running = false;
 	/* Nothing is given up twice on one consent. */
-	store->opts.rebuild_pm = store->opts.accept_data_loss = false;
+	store->opts.rebuild_pm = store->opts.accept_data_loss = store->pm_refused = false;
 	if (rc != 0 || store->dry_run) {
 		/* Whoever waits hears of it once the bdevs and the PM file are free again. */
 		store->lifecycle_rc = rc = device_public_error(rc);
 		store_fail(store, rc);
 		return;
 	}
+	SPDK_NOTICELOG("store '%s' is open%s, at version %" PRIu64 ", with PM in '%s'\n",
+		       store->opts.name, store->opts.read_only ? " for reading" : "",
+		       store->buffer.written.seq, store->opts.pm_path);
 	store->compactor.paused = false;
 	warm_start(store);
 	if (store->opts.read_only) {

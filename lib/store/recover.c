@@ -63,6 +63,8 @@ recover_find_runs(struct flow *flow)
 	};
 	int rc = shape_start(&store->manifest.shape);
 
+	/* A new PM file would not mend that. */
+	store->opener->trying_plainly &= rc == 0;
 	if (rc != 0 || (rc = compactor_repartition(&store->compactor)) != 0) {
 		return rc;
 	}
@@ -283,6 +285,9 @@ recover_done(struct flow *flow, int rc)
 static void
 recover_indexed(struct flow *flow, int rc)
 {
+	if (rc == 0 && recovering(flow)->opener->trying_plainly) {
+		rc = salvage_refuse(recovering(flow));
+	}
 	if (rc != 0 || recovering(flow)->opts.read_only) {
 		recover_done(flow, rc);
 	} else {

@@ -2,6 +2,8 @@
 
 #include "store/op.h"
 
+#include "spdk/log.h"
+
 #include "spdk/env.h"
 
 #define SNAPSHOT_CHECKS_PER_SECOND 20U
@@ -44,6 +46,15 @@ snapshot_end(struct lwckv_store *store, struct snapshot *snapshot)
 	compactor_reconsider(&store->compactor);
 }
 
+static void
+snapshot_expire(struct lwckv_store *store, struct snapshot *snapshot, const char *why)
+{
+	SPDK_WARNLOG("snapshot %" PRIu64 " of store '%s' has expired %s\n", snapshot->id,
+		     store->opts.name, why);
+	store->counts.snapshots_expired++;
+	snapshot_end(store, snapshot);
+}
+
 int
 snapshot_use(struct lwckv_store *store, uint64_t id, uint64_t *seq)
 {
@@ -77,8 +88,7 @@ snapshot_poll(struct lwckv_store *store, uint64_t now)
 
 		if (snapshot->lease_ticks != 0 &&
 		    now > snapshot->used_ticks + snapshot->lease_ticks) {
-			snapshot_end(store, snapshot);
-			store->counts.snapshots_expired++;
+			snapshot_expire(store, snapshot, "with its lease");
 		}
 	}
 }
@@ -93,8 +103,7 @@ snapshot_yield(struct lwckv_store *store)
 		return false;
 	}
 	if (store->snapshots.count > 0 && store->snapshots.list->seq == oldest) {
-		snapshot_end(store, store->snapshots.list);
-		store->counts.snapshots_expired++;
+		snapshot_expire(store, store->snapshots.list, "to make room");
 	}
 	return true;
 }

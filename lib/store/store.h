@@ -130,6 +130,8 @@ struct lwckv_store {
 	struct lwckv_channel channel;
 	/* Messages that wait for a free operation, oldest first. */
 	struct mail *backlog;
+	/* The free operations that the oldest needs, which other calls leave alone. */
+	uint32_t ops_promised;
 	char uuid[SPDK_UUID_STRING_LEN];
 	enum lwckv_state state;
 	enum lwckv_state noticed_state;
@@ -154,6 +156,10 @@ struct lwckv_store {
 	int lifecycle_rc;
 	/* It has failed, and has seen a bdev missing since. */
 	bool bdev_was_gone;
+	/* It has failed with writes that are not on the device. */
+	bool unflushed;
+	/* A rebuild has found that a plain open refuses the PM file. */
+	bool pm_refused;
 	uint32_t idle_polls;
 
 	/* From here on, all is zeroed to open the store again. */
@@ -235,6 +241,10 @@ void store_take_close(struct lwckv_store *store);
 
 /* Opens a failed store again, if a bdev has come back. */
 void store_await_bdevs(struct lwckv_store *store);
+
+/* As the lifecycle: lets go of the PM and the bdevs. With an opener, it then opens them again. */
+void store_release(struct lwckv_store *store);
+void store_open_again(struct lwckv_store *store);
 
 /* The error for reading, or writing, in this state, with its cause; or 0. */
 int state_check(const struct lwckv_store *store, enum lwckv_state state, const char *reason,

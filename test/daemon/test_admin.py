@@ -2,6 +2,7 @@
 
 import os
 import random
+import time
 from errno import E2BIG, EBUSY, ECANCELED, ENODEV, ENOMEM, ETIME
 from pathlib import Path
 
@@ -52,6 +53,29 @@ def test_a_write_that_is_durable_on_the_device_needs_no_pm(daemon):
     daemon.add_bdev()
     daemon.call("lwckv_open_store", **daemon.devices(), rebuild_pm=True, accept_data_loss=True)
     assert daemon.store().get(b"k") == b"v"
+
+
+def test_a_sync_with_durable_on_device_waits_for_the_device(daemon):
+    daemon.create()
+    call(daemon, "set_options", durable_on_device=True)
+    call(daemon, "put", key="k", value="v", nosync=True)
+    call(daemon, "sync")
+    daemon.kill()
+    daemon.pm.unlink()
+    daemon.start()
+    daemon.add_bdev()
+    daemon.call("lwckv_open_store", **daemon.devices(), rebuild_pm=True, accept_data_loss=True)
+    assert daemon.store().get(b"k") == b"v"
+
+
+def test_the_log_has_opens_closes_and_expired_snapshots(daemon):
+    daemon.create()
+    snapshot = call(daemon, "create_snapshot", lease_sec=1)["snapshot"]
+    while call(daemon, "get_stats")["snapshots_expired"] == 0:
+        time.sleep(0.05)
+    call(daemon, "close_store")
+    assert "store 'default' is open" in daemon.log() and "store 'default' is closed" in daemon.log()
+    assert f"snapshot {snapshot} of store 'default' has expired with its lease" in daemon.log()
 
 
 def test_a_saved_configuration_has_the_options(daemon):

@@ -3,7 +3,9 @@
 import hashlib
 import os
 import random
+import resource
 import shutil
+import time
 from errno import E2BIG, EBADMSG, EEXIST, EIO, ENODEV, EROFS, ESTALE
 
 import pytest
@@ -205,19 +207,93 @@ def test_a_cleanly_closed_store_opens_from_its_device_alone(daemon):
     assert code == ESTALE and "a rebuild has parted" in message
 
 
-def test_losing_writes_must_be_accepted(daemon):
+def crash_with_a_write_in_pm(daemon):
     fill(daemon)
     version = reopen(daemon).write(b"only in PM", b"")
     daemon.kill()
     daemon.start()
     daemon.add_bdev()
+    return version
+
+
+def test_a_rebuild_never_replaces_an_intact_pm_file(daemon):
+    crash_with_a_write_in_pm(daemon)
+    for consent in False, True:
+        asked = {**daemon.devices(), "rebuild_pm": True, "accept_data_loss": consent}
+        code, message = daemon.error("lwckv_open_store", **asked)
+        assert code == EEXIST and "is intact: open without rebuild_pm" in message
+    assert dict(reopen(daemon).scan()) == RECORDS | {b"only in PM": b""}
+
+
+@pytest.mark.parametrize("harm", ["record", "size"])
+def test_a_rebuild_needs_consent_and_keeps_the_refused_file(daemon, harm):
+    version = crash_with_a_write_in_pm(daemon)
+    if harm == "record":
+        overwrite(daemon.pm, daemon.pm.read_bytes().index(b"only in PM"), b"!")
+    else:
+        os.truncate(daemon.pm, 1 << 20)
+    before = daemon.pm.read_bytes()
+    earlier = daemon.tmpfs / "pm.refused-1"
+    earlier.write_text("from an earlier rebuild")
+    assert daemon.error("lwckv_open_store", **daemon.devices())[0] in (EBADMSG, ESTALE)
     code, message = daemon.error("lwckv_open_store", **daemon.devices(), rebuild_pm=True)
-    assert code == ESTALE and "accept_data_loss" in message and "without rebuild_pm" in message
-    mistyped = {**daemon.devices(), "pm_path": f"{daemon.pm}x"}
-    code, message = daemon.error("lwckv_open_store", **mistyped, rebuild_pm=True)
-    assert code == ESTALE and "accept_data_loss" in message and "without rebuild_pm" not in message
+    assert code == ESTALE and "accept_data_loss" in message
+
     store = reopen(daemon, rebuild_pm=True, accept_data_loss=True, pm_size_mb=32)
     assert dict(store.scan()) == RECORDS and store.write(b"k", b"") > version
+    assert (daemon.tmpfs / "pm.refused-2").read_bytes() == before and "pm.refused-2" in daemon.log()
+    assert earlier.read_text() == "from an earlier rebuild"
+
+
+def test_a_close_says_that_a_failed_store_was_not_flushed(daemon):
+    store = daemon.create()
+    for overwritten in True, False:
+        store.write(b"k", b"old")
+        store.call("lwckv_flush")
+        if overwritten:
+            store.write(b"k", b"new")
+        daemon.call("bdev_aio_delete", name="disk")
+        if overwritten:
+            code, message = daemon.error("lwckv_close_store", name="default")
+            assert code == EIO and "could not flush" in message
+        else:
+            assert daemon.call("lwckv_close_store", name="default") is True
+        daemon.add_bdev()
+        assert reopen(daemon).get(b"k") == (b"new" if overwritten else b"old")
+
+
+def test_a_store_resumes_when_the_disk_under_its_sparse_file_has_room_again(daemon):
+    """A limit on the size of files stands in for the full disk."""
+    store = daemon.create()
+    snapshot = store.call("lwckv_create_snapshot")["snapshot"]
+    store.write(b"k", b"v")
+    limits = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    assert daemon.error("lwckv_flush", name="default")[0] == EIO
+    assert daemon.error("lwckv_put", name="default", key="k", value="w")[0] == EROFS
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, limits)
+    while daemon.call("lwckv_get_stores")[0]["state"] != "online":
+        time.sleep(0.01)
+    store.write(b"l", b"w")
+    store.call("lwckv_flush")
+    assert store.call("lwckv_scan", snapshot=snapshot) == {"items": []}
+    assert dict(store.scan()) == {b"k": b"v", b"l": b"w"}
+
+
+def test_a_lost_range_leaves_the_workers_on(daemon):
+    damage_one_block(daemon)
+    reopen(daemon).write(b"key0000/filler", b"")
+    daemon.call("lwckv_compact", name="default")
+    daemon.stop()
+    daemon.start("-m", "0x3")
+    daemon.add_bdev()
+    store = reopen(daemon)
+    for batch in range(40):
+        records = [(b"z%08d" % ((batch + n * 40) * 7919 % 40000), b"v") for n in range(1000)]
+        store.connection.result(store.send_staged(records))
+        store.get(b"z00000001")
+    stats = store.call("lwckv_get_stats")
+    assert stats["lost_ranges"] == 1 and stats["worker_slices"] > 0
 
 
 def test_an_advanced_version_outlasts_a_crash_and_the_pm_file(daemon):

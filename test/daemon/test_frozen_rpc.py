@@ -115,6 +115,7 @@ def test_the_calls_of_a_release_work_and_give_its_fields(daemon):
     observe(call)
     call("close_store", flush=True)
     call.bare("probe", bdev_name="disk")
+    daemon.pm.unlink()
     salvage = {"read_only": False, "rebuild_pm": True, "accept_data_loss": True}
     call("open_store", **both, uuid=uuid, wait=True, **salvage)
     daemon.call("bdev_zbd_create", name="z", filename=str(daemon.dir / "absent"), optional=True)

@@ -90,6 +90,7 @@ LLVMFuzzerInitialize(int *argc, char ***argv)
 	choose_part(part != NULL ? part : "");
 	/* With no copy of the indexes in PM, those on the device are read. */
 	if (part != NULL && strcmp(part, "segments") == 0) {
+		sim_pm_lose();
 		g_trial.opts.rebuild_pm = g_trial.opts.accept_data_loss = true;
 		REQUIRE(trial_open() == 0 && trial_close(false) == 0, "%s", lwckv_last_error());
 		g_trial.opts.rebuild_pm = false;

@@ -3,6 +3,7 @@
 /* How a life ends: with damage, after which the store may refuse but never be wrong. */
 
 #include "sim/scenario.h"
+#include "store/store.h"
 
 #include "spdk/util.h"
 
@@ -137,6 +138,9 @@ ending_damage_device(void)
 			kind == INDEX_DAMAGED || (g_trial.damaged && world_dice(2));
 		REQUIRE(trial_close(g_trial.opts.rebuild_pm) == 0, "%s", lwckv_last_error());
 		world_plan(MISHAP_NONE, 0);
+		if (g_trial.opts.rebuild_pm) {
+			sim_pm_lose();
+		}
 		if (!at_a_write) {
 			damage_closed_store(kind);
 		}
@@ -150,7 +154,14 @@ ending_damage_device(void)
 		}
 		REQUIRE(trial_check_damage() == 0 || g_trial.damaged, "a superblock has cost data");
 		scenario_work(g_trial.damaged ? 3000 : 100);
-		REQUIRE(!g_trial.driver.stopped, "damage has stopped the writes");
+		if (g_trial.driver.stopped) {
+			/* An offline zone with about 30 segments of huge keys reaches the stated
+			 * limit. */
+			REQUIRE(strstr(g_trial.store->reason, "too many places") != NULL &&
+					g_trial.huge_keys,
+				"damage has stopped the writes: %s", g_trial.store->reason);
+			return;
+		}
 	}
 	trial_check_damage();
 	lwckv_get_stats(g_trial.store, &stats, sizeof(stats));

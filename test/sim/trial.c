@@ -168,6 +168,8 @@ trial_begin(uint64_t seed, uint32_t keys_max)
 
 	/* The bounds of their tables make the manifest outgrow a zone. */
 	bool huge_keys = seed % 11 == 3 && !trial_is_alone() && !tiny && life && !WORLD_IS_LARGE;
+	g_trial.huge_keys = huge_keys;
+
 	uint32_t key_charge = trial_choose_load(seed, tiny, life, huge_keys, info.max_value_bytes);
 
 	model_init(&driver->model, seed, huge_keys ? KEYS_HUGE : 1 + world_dice(15),

@@ -34,6 +34,7 @@ struct trial {
 	struct driver driver;
 	/* The last version that a flush has put on the device. */
 	uint64_t flushed;
+	bool huge_keys;
 	/* Damage was done, so reads may fail from now on. */
 	bool damaged;
 	/* The last recovery came as far as its mishap. */

@@ -279,6 +279,53 @@ delete_what_is_unreadable(uint64_t seed)
 	trial_end();
 }
 
+/* A caller that reuses a get's buffer too early spoils its own result, and nobody else's. */
+static void
+scribble_on_a_get(uint64_t seed)
+{
+	const struct model *model = &g_trial.driver.model;
+	struct iovec value = {g_trial.driver.requests[1].buffer, MODEL_VALUE_BYTES_MAX};
+
+	begin_plainly(seed, 30, 16000);
+	trial_work(100);
+	trial_flush();
+	for (uint32_t i = 0; i < 4 * model->key_count; i++) {
+		const struct model_key *key = &model->keys[i / 4];
+		bool done = false;
+
+		REQUIRE(lwckv_get(g_trial.driver.channel, key->bytes, key->len, &value, 1, NULL, flushed,
+				  &done) == 0,
+			"%s", lwckv_last_error());
+		for (; !done; memset(value.iov_base, 0, 100)) {
+			world_poll();
+		}
+		REQUIRE(i % 4 < 3 || trial_check_key(i / 4), "%s", lwckv_last_error());
+	}
+	trial_end();
+}
+
+/* The older side ends with a clean close, so it looks as if nothing were missing. */
+static void
+rebuild_while_the_manifest_is_unreadable(uint64_t seed)
+{
+	begin_plainly(seed, 100, 500);
+	REQUIRE(trial_close(true) == 0, "%s", lwckv_last_error());
+	reopen();
+	trial_work(100);
+
+	uint64_t generation = g_trial.store->manifest.superblock.generation;
+
+	REQUIRE(trial_close(true) == 0, "%s", lwckv_last_error());
+	for (uint32_t copy = 0; copy < MANIFEST_COPIES; copy++) {
+		sim_drive_damage(DEVICE_BLOCK_UNREADABLE, manifest_anchor(generation, copy) * WORLD_ZONE_PAGES);
+	}
+	REQUIRE(trial_open() == -EIO, "%s", lwckv_last_error());
+	sim_pm_lose();
+	g_trial.opts.rebuild_pm = true;
+	REQUIRE(trial_open() == -EIO, "a rebuild has taken the store back to an earlier close");
+	trial_end();
+}
+
 void
 scenario_windows(uint64_t seed)
 {
@@ -289,9 +336,11 @@ scenario_windows(uint64_t seed)
 	} else if (seed % 3 == 0) {
 		damage_directories(seed);
 		damage_indexes_of_pointers(seed);
+		scribble_on_a_get(seed);
 	} else {
 		damage_large_values(seed);
 		delete_what_is_unreadable(seed);
+		rebuild_while_the_manifest_is_unreadable(seed);
 		for (uint32_t i = 0; i < FLUSH_KEYS * FLUSH_POLLS; i++) {
 			damage_a_key_during_its_flush(seed, i / FLUSH_POLLS, 2 + i % FLUSH_POLLS);
 		}

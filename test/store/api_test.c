@@ -277,7 +277,7 @@ TEST(a_store_fails_without_its_bdev_and_can_wait_for_it)
 	rig_delete_bdevs(&rig);
 	await_state(&last, LWCKV_STATE_FAILED);
 	CU_ASSERT(rig_put(&rig, "k", "w", 1) == -EIO && error_says("removed"));
-	CU_ASSERT(rig_close(&rig, true) == 0);
+	CU_ASSERT(rig_close(&rig, true) == -EIO && error_says("could not flush"));
 
 	CU_ASSERT(rig_open(&rig) == -ENODEV);
 	rig.opts.wait = false;

@@ -2,6 +2,8 @@
 
 /* Verifies, scans and iterators beside writers. */
 
+#include "spdk/thread.h"
+
 #include "store/load.h"
 
 #define VERIFIES 10U
@@ -191,5 +193,79 @@ TEST(unceasing_scans_get_the_segments_merged)
 	}
 	load_check(&load);
 	load_fini(&load);
+	rig_fini(&rig);
+}
+
+/* Each flush adds a segment to the one table, which soon has to be merged first. */
+TEST(the_limit_on_the_background_holds_up_no_flush)
+{
+	static const char value[3000];
+	struct rig rig = {};
+
+	rig_begin(&rig);
+	limit_background(&rig, 1);
+	for (int i = 0; i < 200 && rig_stats(&rig).throttled_polls == 0; i++) {
+		char key[16];
+
+		for (int j = 0; j < 10; j++) {
+			snprintf(key, sizeof(key), "%d/%d", i, j);
+			REQUIRE(rig_put(&rig, key, value, sizeof(value)) == 0, "%s", lwckv_last_error());
+		}
+		REQUIRE(rig_flush(&rig) == 0, "%s", lwckv_last_error());
+	}
+	CU_ASSERT(rig_stats(&rig).rewrites + rig_stats(&rig).push_downs +
+			  rig_stats(&rig).weight_merges > 0);
+	rig_fini(&rig);
+}
+
+static struct {
+	struct lwckv_channel *channel;
+	uint32_t in_flight;
+	bool stopped;
+} g_hog;
+
+static void
+hog_refill(void *arg, int rc, const struct lwckv_result *result)
+{
+	g_hog.in_flight -= result != NULL;
+	while (!g_hog.stopped && lwckv_sync(g_hog.channel, hog_refill, NULL) == 0) {
+		g_hog.in_flight++;
+	}
+}
+
+TEST(a_multi_get_from_another_thread_gets_its_turn_in_a_full_queue)
+{
+	static struct lwckv_get_op gets[LWCKV_MULTI_GET_MAX];
+	struct spdk_thread *home = spdk_get_thread(), *other = spdk_thread_create("other", NULL);
+	struct rig rig = {.alone = true};
+	struct outcome outcome = {};
+
+	rig_begin(&rig);
+	for (uint32_t i = 0; i < LWCKV_MULTI_GET_MAX; i++) {
+		gets[i] = (struct lwckv_get_op){"k", 1};
+	}
+	g_hog.channel = rig.channel;
+	hog_refill(NULL, 0, NULL);
+	spdk_set_thread(other);
+
+	struct lwckv_channel *channel = lwckv_get_channel(rig.store);
+
+	CU_ASSERT(lwckv_multi_get(channel, gets, LWCKV_MULTI_GET_MAX, NULL, rig_done, &outcome) == 0);
+	lwckv_put_channel(channel);
+	spdk_set_thread(home);
+	for (int i = 0; i < 200; i++) {
+		g_hog.stopped = i >= 100;
+		CU_ASSERT(i != 100 || (outcome.done && outcome.rc == 0));
+		rig_poll();
+		spdk_thread_poll(other, 0, 0);
+	}
+	CU_ASSERT(g_hog.in_flight == 0);
+	spdk_set_thread(other);
+	spdk_thread_exit(other);
+	while (!spdk_thread_is_exited(other)) {
+		spdk_thread_poll(other, 0, 0);
+	}
+	spdk_thread_destroy(other);
+	spdk_set_thread(home);
 	rig_fini(&rig);
 }
