@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Pipelined JSON-RPC. SPDK's own client waits for each answer, which takes milliseconds."""
 
+import contextlib
 import errno
 import json
 import math
@@ -35,10 +36,14 @@ class _Lane:
     outgoing: bytearray = field(default_factory=bytearray)
     incoming: bytearray = field(default_factory=bytearray)
     has_answered: bool = False
+    unanswered: int = 0
+
+    def is_open(self) -> bool:
+        return self.socket.fileno() >= 0
 
 
 class Connection:
-    """Requests in one lane start in order. The daemon reads 32 KiB from each lane every 4 ms."""
+    """Requests in one lane start in order."""
 
     def __init__(self, path: str, timeout: float | None = None) -> None:
         """The timeout is for a daemon that answers nothing. A request may take any time."""
@@ -64,7 +69,16 @@ class Connection:
             "it is stopped, stuck or out of connections. A write may still take effect",
         )
 
+    def _forget(self, lane: _Lane) -> None:
+        """The daemon drops an idle connection when it needs the room. That loses no request."""
+        self._selector.unregister(lane.socket)
+        lane.socket.close()
+        self._lanes = {at: other for at, other in self._lanes.items() if other is not lane}
+
     def _lane(self, number: int) -> _Lane:
+        if (lane := self._lanes.get(number)) and not lane.unanswered:
+            with contextlib.suppress(BlockingIOError):
+                self._receive(lane)
         if number not in self._lanes:
             sock = socket.socket(socket.AF_UNIX)
             # This limits the wait for room in the daemon's backlog, which settimeout() would skip.
@@ -95,6 +109,7 @@ class Connection:
         if params:
             request["params"] = params
         lane.outgoing += json.dumps(request, separators=(",", ":")).encode()
+        lane.unanswered += 1
         reply = self._replies[self._last_id] = Reply()
         self._transmit(lane)
         return reply
@@ -115,6 +130,9 @@ class Connection:
             data = lane.socket.recv(1 << 20)
         except ConnectionError:
             data = b""
+        if not data and not lane.unanswered:
+            self._forget(lane)
+            return
         if not data:
             raise RpcError(-errno.ECONNRESET, "the daemon closed the connection")
         lane.has_answered = True
@@ -126,6 +144,7 @@ class Connection:
             if answer.get("id") not in self._replies:
                 raise RpcError(-errno.EPROTO, f"the daemon did not understand: {answer}")
             reply = self._replies.pop(answer["id"])
+            lane.unanswered -= 1
             reply.done, reply.value = True, answer.get("result")
             if "error" in answer:
                 reply.error = RpcError(answer["error"]["code"], answer["error"]["message"])
@@ -149,9 +168,9 @@ class Connection:
     def run_until(self, done: Callable[[], bool]) -> None:
         while not done():
             for key, events in self._await_events():
-                if events & selectors.EVENT_READ:
+                if events & selectors.EVENT_READ and key.data.is_open():
                     self._receive(key.data)
-                if events & selectors.EVENT_WRITE:
+                if events & selectors.EVENT_WRITE and key.data.is_open():
                     self._transmit(key.data)
 
     def result(self, reply: Reply) -> Any:

@@ -1,4 +1,4 @@
-"""The client gives up on a daemon that answers nothing, and waits for one that is only busy."""
+"""The client and a daemon that answers nothing, is only busy, or drops idle connections."""
 
 import contextlib
 import signal
@@ -53,3 +53,19 @@ def test_a_write_may_wait_for_longer_than_the_timeout(daemon):
         assert put.poll() is None
         delay_writes(0)
     assert put.returncode == 0 and daemon.store().get(b"k") == b"v"
+
+
+def test_an_import_outlives_the_loss_of_its_idle_connections(daemon):
+    store, deadline = daemon.create(), time.monotonic() + 60
+    with subprocess.Popen(daemon.command("import", "-"), stdin=subprocess.PIPE) as load:
+        load.stdin.write(b'{"key": "before", "value": ""}\n')
+        load.stdin.flush()
+        while store.get(b"before") is None:
+            assert time.monotonic() < deadline
+        with contextlib.ExitStack() as crowd:
+            while daemon.log().count("idle longest") < 4:
+                assert time.monotonic() < deadline
+                crowd.enter_context(socket.socket(socket.AF_UNIX)).connect(daemon.socket)
+                time.sleep(0.005)
+        load.stdin.write(b'{"key": "after", "value": ""}\n')
+    assert load.returncode == 0 and store.get(b"after") == b""
