@@ -1,19 +1,40 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The header and the trailer that show whether a backup is whole.
+"""The markers that make an export a backup: its header, its lost ranges and its trailer.
 
-The checksum is of the records, not of their text, so it holds when only line ends have changed.
+The trailer's checksum covers the other markers and the records. It is of their contents and not of
+their text, so it holds when only line ends have changed. In format 1 it left the header out, and
+the header had only the store's name and the version.
 """
 
 import hashlib
+import json
 import struct
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
-from .records import BadLine, Item, Record
+from . import ranges
+from .batching import Json
+from .encoding import quoted
+from .ranges import Range
+from .records import BadLine, Item, Marker, Record
 
 BEGIN = "lwckv_backup"
+LOST = "lwckv_backup_lost"
 END = "lwckv_backup_end"
-FORMAT = 1
+MARKERS = (BEGIN, LOST, END)
+FORMAT = 2
+BOUNDS = ("start", "end", "prefix")
+
+_NO_KEY = 0xFFFFFFFF
+
+
+def as_text(fields: Json) -> dict[str, str]:
+    """A marker as CSV and TSV carry it."""
+    return {
+        name: value if isinstance(value, str) else json.dumps(value)
+        for name, value in fields.items()
+    }
 
 
 class Tally:
@@ -26,49 +47,149 @@ class Tally:
         self._hash.update(struct.pack("<II", len(key), len(value)) + key)
         self._hash.update(value)
 
-    def trailer(self) -> dict[str, Any]:
+    def add_marker(self, fields: Json) -> None:
+        text = json.dumps(as_text(fields), sort_keys=True).encode()
+        self._hash.update(struct.pack("<II", _NO_KEY, len(text)) + text)
+
+    def trailer(self) -> Json:
         return {END: FORMAT, "records": self.records, "sha256": self._hash.hexdigest()}
 
 
-def header(store: str, version: int) -> dict[str, Any]:
-    return {BEGIN: FORMAT, "store": store, "version": version}
+def header(info: Json, options: Json, version: int, bounds: list[bytes]) -> Json:
+    """`info` is the store as the daemon lists it, and `bounds` are as in BOUNDS."""
+    return {
+        BEGIN: FORMAT,
+        "store": info["name"],
+        "uuid": info["uuid"],
+        "time": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "version": version,
+        **{name: bound.hex() for name, bound in zip(BOUNDS, bounds, strict=True) if bound},
+        "compression": info["compression"],
+        **options,
+    }
 
 
-def _compare(line: int, trailer: dict[str, Any], tally: Tally) -> None:
-    if str(trailer.get("records")) != str(tally.records):
-        counted = trailer.get("records", "no")
-        raise BadLine(line, f"the trailer counts {counted} records, and there are {tally.records}")
-    if trailer.get("sha256") != tally.trailer()["sha256"]:
-        raise BadLine(line, "the records do not match the trailer's checksum")
+def lost_marker(lost: Range) -> Json:
+    end = {} if lost.end == ranges.ABOVE_ALL_KEYS else {"end": lost.end.hex()}
+    return {LOST: FORMAT, "start": lost.start.hex(), **end}
 
 
-def _body(line: int, items: Iterator[Item]) -> Iterator[Record]:
-    """The records up to the trailer. Each waits for what follows it, as it may be cut itself."""
-    tally = Tally()
-    held: list[Record] = []
+@dataclass
+class Backup:
+    """What a backup says of itself. Its time and its bounds are None in format 1."""
+
+    header: dict[str, str]
+    version: int
+    time: datetime | None = None
+    bounds: dict[str, bytes] | None = None
+    lost: list[Range] = field(default_factory=list)
+    records: int = 0
+    first_key: bytes = b""
+    last_key: bytes = b""
+
+    def span(self) -> Range:
+        """The keys that it speaks for. Of unknown bounds, that is the least they can have been."""
+        if self.bounds is not None:
+            return ranges.of_bounds(**self.bounds)
+        return Range(self.first_key, self.last_key + b"\0" * bool(self.records))
+
+    def origin(self) -> str:
+        uuid = f" ({self.header['uuid']})" if "uuid" in self.header else ""
+        return f"{quoted(self.header.get('store', ''))}{uuid}"
+
+    def coverage(self) -> str:
+        if self.bounds is None:
+            return "unknown, as lwckv 1.0.0 recorded none: it may be only a part of the store"
+        given = ", ".join(f"{name} {quoted(bound)}" for name, bound in self.bounds.items())
+        return given or "none"
+
+    def report(self) -> list[str]:
+        if self.bounds or self.lost:
+            verdict = "intact, but holds only a part of the store"
+        else:
+            verdict = "intact" if self.bounds is None else "whole"
+        return [
+            f"The backup is {verdict}, with {self.records} records",
+            f"Store    {self.origin()}",
+            f"Time     {self.header.get('time', 'unknown')}",
+            f"Version  {self.version}",
+            f"Bounds   {self.coverage()}",
+            *(f"Lost     {lost.described()}" for lost in self.lost),
+        ]
+
+
+def _of_header(marker: Marker) -> Backup:
+    fields = as_text(marker.fields)
     try:
+        backup = Backup(fields, int(fields["version"]))
+        if fields[BEGIN] != "1":
+            backup.time = datetime.fromisoformat(fields["time"]).astimezone(UTC)
+            backup.bounds = {name: bytes.fromhex(fields[name]) for name in BOUNDS if name in fields}
+    except (KeyError, OverflowError, ValueError):
+        raise BadLine(marker.line, "its header is not valid") from None
+    return backup
+
+
+def _lost_range(marker: Marker) -> Range:
+    try:
+        return ranges.of_json(as_text(marker.fields), "hex")
+    except ValueError as error:
+        raise BadLine(marker.line, error) from None
+
+
+def _compare(trailer: Marker, tally: Tally) -> None:
+    counted = as_text(trailer.fields).get("records", "no")
+    if counted != str(tally.records):
+        raise BadLine(
+            trailer.line, f"the trailer counts {counted} records, and there are {tally.records}"
+        )
+    if trailer.fields.get("sha256") != tally.trailer()["sha256"]:
+        raise BadLine(trailer.line, "its contents do not match the trailer's checksum")
+
+
+def _body(
+    first: Marker, items: Iterator[Item], found: Callable[[Backup], object]
+) -> Iterator[Record]:
+    """The records up to the trailer."""
+    tally, line = Tally(), first.line
+    try:
+        backup = _of_header(first)
+        if backup.bounds is not None:
+            tally.add_marker(first.fields)
         for item in items:
             line = item.line
-            if not isinstance(item, Record):
-                if END not in item.fields:
-                    raise BadLine(line, "another backup begins before the trailer")
-                _compare(line, item.fields, tally)
-                yield from held
+            if isinstance(item, Record):
+                tally.add(item.key, item.value)
+                backup.first_key, backup.last_key = backup.first_key or item.key, item.key
+                yield item
+            elif LOST in item.fields:
+                tally.add_marker(item.fields)
+                backup.lost.append(_lost_range(item))
+            elif END in item.fields:
+                _compare(item, tally)
+                backup.records = tally.records
+                found(backup)
                 return
-            yield from held
-            held = [item]
-            tally.add(item.key, item.value)
+            else:
+                raise BadLine(line, "another backup begins before the trailer")
     except BadLine as error:
         raise ValueError(f"the backup is cut short or altered: {error}") from None
     raise BadLine(line, "the backup is cut short: no trailer follows")
 
 
-def checked(items: Iterator[Item], required: bool = False) -> Iterator[Record]:
-    """The records of any file. Raises ValueError where a backup proves not to be whole."""
-    plain = whole = False
+def checked(
+    items: Iterator[Item],
+    required: bool = False,
+    found: Callable[[Backup], object] = lambda _: None,
+) -> Iterator[Record]:
+    """The records of any file. Those of a backup can be trusted only once `found` has got it.
+
+    Raises ValueError where a backup proves to be cut short or altered.
+    """
+    plain = intact = False
     for item in items:
         if isinstance(item, Record):
-            if whole:
+            if intact:
                 raise BadLine(item.line, "the backup is altered: a record follows its trailer")
             if required:
                 raise BadLine(item.line, "this is no backup: it has no header")
@@ -76,10 +197,10 @@ def checked(items: Iterator[Item], required: bool = False) -> Iterator[Record]:
             yield item
         elif BEGIN not in item.fields or plain:
             raise BadLine(item.line, "the backup is altered: it does not begin with its header")
-        elif str(item.fields[BEGIN]) != str(FORMAT):
+        elif str(item.fields[BEGIN]) not in ("1", str(FORMAT)):
             raise BadLine(item.line, "the backup is cut short, altered, or from a later lwckv")
         else:
-            yield from _body(item.line, items)
-            whole = True
-    if required and not whole:
+            yield from _body(item, items, found)
+            intact = True
+    if required and not intact:
         raise BadLine(1, "the backup is cut short: it has no header")

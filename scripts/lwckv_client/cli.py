@@ -20,6 +20,7 @@ from .version import VERSION
 DEFAULT_SOCKET = "/var/tmp/spdk.sock"
 DEFAULT_TIMEOUT_SECONDS = 30
 SECONDS_MAX = 86400
+SKIP_LOST_HELP = "go on past damage; name the ranges that it affects, and exit with 1 if any"
 
 Parser = argparse.ArgumentParser
 StoreCommand = Callable[[Store, argparse.Namespace], None]
@@ -111,6 +112,7 @@ def _add_data_commands(sub: Any) -> None:
     scan.add_argument("--limit", type=_count, help="at most this many")
     scan.add_argument("--keys-only", action="store_true", help="leave the values out")
     scan.add_argument("--reverse", action="store_true", help="from the last key down")
+    scan.add_argument("--skip-lost", action="store_true", help=SKIP_LOST_HELP)
 
 
 def _add_transfer_commands(sub: Any) -> None:
@@ -121,7 +123,12 @@ def _add_transfer_commands(sub: Any) -> None:
         parser.add_argument("--format", choices=formats.FORMATS, help="by default, from the path")
 
     load.add_argument("--backup", action="store_true", help="refuse a file that is no backup")
-    load.add_argument("--charset", type=_charset, help="if not UTF-8: cp1252, utf-16, ...")
+    modes = load.add_mutually_exclusive_group()
+    for mode, text in (
+        ("replace", "check the backup, erase what the store has within its bounds, and restore"),
+        ("merge", "restore a backup over what the store has, and keep the other keys"),
+    ):
+        modes.add_argument(f"--{mode}", dest="mode", action="store_const", const=mode, help=text)
     load.add_argument("--skip-lines", type=_count, metavar="N", help="pass over the first lines")
     tables = load.add_argument_group("for CSV and TSV, where the file itself does not tell")
     switch = argparse.BooleanOptionalAction
@@ -134,6 +141,7 @@ def _add_transfer_commands(sub: Any) -> None:
 
     _with_keys(save, bounds=True)
     save.add_argument("--backup", action="store_true", help="add a header and a counted trailer")
+    save.add_argument("--skip-lost", action="store_true", help=SKIP_LOST_HELP)
     save.add_argument(
         "--lease",
         type=_count,
@@ -142,10 +150,12 @@ def _add_transfer_commands(sub: Any) -> None:
         help="how long the snapshot outlives an export that is killed (%(default)s)",
     )
 
-    text = "say whether a backup is whole; this needs no daemon"
+    text = "check a backup, and show its store, time and bounds; this needs no daemon"
     check = sub.add_parser("check-backup", help=text, description=text)
     check.add_argument("path", help="- is standard input")
     check.set_defaults(run=commands.check_backup)
+    for parser in load, check:
+        parser.add_argument("--charset", type=_charset, help="if not UTF-8: cp1252, utf-16, ...")
 
 
 def _add_operator_commands(sub: Any) -> None:

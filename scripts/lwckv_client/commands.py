@@ -3,6 +3,7 @@
 
 import contextlib
 import dataclasses
+import errno
 import json
 import os
 import shutil
@@ -10,6 +11,7 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from . import (
     backup,
@@ -19,18 +21,20 @@ from . import (
     importing,
     jobs,
     prometheus,
+    ranges,
     snapshot,
     stats,
     terminal,
     tree,
     zones,
 )
+from .backup import BOUNDS
 from .connection import Connection, RpcError
 from .encoding import decode, displayed, harmless, printable, quoted
 from .layout import Hints
-from .store import Store, key_range
+from .ranges import Range, key_range
+from .store import Store
 
-BOUNDS = ("start", "end", "prefix")
 OPTIONS = ("background_mb_per_sec", "durable_on_device", "large_value_bytes", "value_path")
 
 
@@ -88,13 +92,46 @@ def delete(store: Store, args: Namespace) -> None:
     store.delete_range(*key_range(*_bounds(args)))
 
 
+class _Scan:
+    """The records within a command's bounds, and the ranges that --skip-lost has gone past."""
+
+    def __init__(self, store: Store, args: Namespace) -> None:
+        self._store = store
+        self._args = args
+        self._lost: set[Range] = set()
+        self.bounds = _bounds(args)
+
+    def records(self, **options: Any) -> Iterator[tuple[bytes, bytes]]:
+        lost = self._lost.add if self._args.skip_lost else None
+        try:
+            yield from self._store.scan(*self.bounds, lost=lost, **options)
+        except RpcError as error:
+            if error.code != -errno.EBADMSG or lost:
+                raise
+            raise ValueError(f"{error}; --skip-lost goes on past what is lost") from None
+
+    def lost(self) -> list[Range]:
+        span = ranges.of_bounds(*self.bounds)
+        return ranges.merged(each.within(span) for each in self._lost)
+
+    def name_lost(self) -> None:
+        for each in self.lost():
+            terminal.say(f"lost: {each.described(self._args.encoding)}")
+
+    def fail_if_lost(self) -> None:
+        if self.lost():
+            raise ValueError("the output lacks what could not be read in the ranges named above")
+
+
 def scan(store: Store, args: Namespace) -> None:
-    start, end, prefix = _bounds(args)
-    for key, value in store.scan(
-        start, end, prefix, limit=args.limit, keys_only=args.keys_only, reverse=args.reverse
-    ):
+    source = _Scan(store, args)
+    records = source.records(limit=args.limit, keys_only=args.keys_only, reverse=args.reverse)
+    for key, value in records:
         line = displayed(key, args.encoding)
         print(line if args.keys_only else f"{line}\t{displayed(value, args.encoding)}")
+    sys.stdout.flush()
+    source.name_lost()
+    source.fail_if_lost()
 
 
 def _report(verb: str, count: int, skipped: terminal.Skipped) -> None:
@@ -114,21 +151,26 @@ def _format(args: Namespace) -> str | None:
 
 
 def import_(store: Store, args: Namespace) -> None:
+    args.backup |= args.mode == "replace"
     kind, skipped, shown = _format(args), terminal.Skipped(), sys.stderr.isatty()
     if kind == "dir":
         count = importing.import_tree(store, args.path, skipped, shown)
     else:
         hints = Hints(**_given(args, (field.name for field in dataclasses.fields(Hints))))
         how = formats.Reading(kind, args.charset, hints)
-        count = importing.import_file(store, args.path, how, args.backup, shown)
+        count = importing.import_file(store, args.path, how, args.backup, args.mode, shown)
     _report("Imported", count, skipped)
 
 
 def check_backup(args: Namespace) -> None:
+    found: list[backup.Backup] = []
     with open(0 if args.path == "-" else args.path, "rb") as file:
-        items = formats.read(file, formats.Reading(formats.of_path(args.path)), terminal.say)
-        count = sum(1 for _ in backup.checked(items, required=True))
-    print(f"The backup is whole, with {count} records")
+        how = formats.Reading(formats.of_path(args.path), args.charset)
+        for _ in backup.checked(formats.read(file, how, terminal.say), True, found.append):
+            pass
+    _show(line for each in found for line in each.report())
+    if any(each.lost for each in found):
+        raise ValueError("the backup lacks what its store had lost")
 
 
 def _metered(
@@ -143,18 +185,25 @@ def export(store: Store, args: Namespace) -> None:
     kind, skipped = _format(args), terminal.Skipped()
     if kind is None and (extension := os.path.splitext(args.path)[1]):
         raise ValueError(f"{quoted(extension)} is not .jsonl, .csv or .tsv: pass --format")
-    start, end, prefix = _bounds(args)
-    estimate = None if start or end or prefix else store.info["used_bytes"]
+    source = _Scan(store, args)
+    estimate = None if any(source.bounds) else store.info["used_bytes"]
     shown = sys.stderr.isatty() and not (args.path == "-" and sys.stdout.isatty())
+    # What is made is the owner's alone, and the owner can use it.
+    os.umask(0o077)
     with snapshot.held(store, args.lease) as view, terminal.progress(estimate, shown) as advance:
-        records = _metered(store.scan(start, end, prefix, snapshot=view["snapshot"]), advance)
+        records = _metered(source.records(snapshot=view["snapshot"]), advance)
         if kind == "dir":
             count = tree.write(args.path, records, skipped)
         else:
-            header = backup.header(store.name, view["version"]) if args.backup else None
-            count = exporting.export_file(args.path, kind or "jsonl", records, header)
+            header = None
+            if args.backup:
+                current = store.call("lwckv_set_options")
+                header = backup.header(store.info, current, view["version"], source.bounds)
+            count = exporting.export_file(args.path, kind or "jsonl", records, header, source.lost)
     sys.stdout.flush()
+    source.name_lost()
     _report("Exported", count, skipped)
+    source.fail_if_lost()
 
 
 def _run_job(store: Store, args: Namespace, kind: str) -> batching.Json | None:

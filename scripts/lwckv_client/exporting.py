@@ -3,24 +3,61 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import stat
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO
 
-from . import backup, jsonl, table
+from . import backup, jsonl, table, terminal
 from .encoding import quoted
+from .ranges import Range
 
 Records = Iterable[tuple[bytes, bytes]]
+# Gives the ranges that the records lack, once all of them have been read.
+LostRanges = Callable[[], list[Range]]
+
+
+def _make_private(stream: BinaryIO) -> BinaryIO:
+    """An empty file is one that the shell has just made for the export, by the umask."""
+    status = os.fstat(stream.fileno())
+    if stat.S_ISREG(status.st_mode) and not status.st_size and status.st_uid == os.geteuid():
+        _restrict(stream.fileno(), status.st_mode)
+    return stream
+
+
+def _restrict(descriptor: int, mode: int) -> None:
+    # A file system without modes, such as FAT, refuses.
+    with contextlib.suppress(PermissionError):
+        os.fchmod(descriptor, mode & stat.S_IRWXU)
+
+
+def _sync_directory(path: str) -> None:
+    """One that may be written and not read cannot be synced."""
+    with contextlib.suppress(PermissionError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _keep_aside(path: str) -> None:
+    """It may be the only copy of what the store has lost."""
+    stem, extension = os.path.splitext(path)
+    names = (f"{stem}.earlier-{number}{extension}" for number in itertools.count(1))
+    aside = next(name for name in names if not os.path.lexists(name))
+    os.rename(path, aside)
+    terminal.say(f"the earlier file may have what is lost, so it is kept as {quoted(aside)}")
 
 
 @contextlib.contextmanager
-def _replacing(path: str) -> Iterator[BinaryIO]:
+def _replacing(path: str, lost: LostRanges) -> Iterator[BinaryIO]:
     """A regular file appears whole or not at all, so a failed export spoils no earlier one."""
     if path == "-":
-        yield sys.stdout.buffer
+        yield _make_private(sys.stdout.buffer)
         return
     if path.endswith("/") or os.path.isdir(path):
         raise ValueError(f"{quoted(path)} names a directory, and this format is one file")
@@ -28,12 +65,10 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
         not os.path.isfile(path) or path.startswith(("/dev/std", "/dev/fd"))
     ):
         with open(path, "ab") as stream:
-            yield stream
+            yield _make_private(stream)
         return
     path = os.path.realpath(path)
-    umask = os.umask(0)
-    os.umask(umask)
-    mode = stat.S_IMODE(os.stat(path).st_mode) if os.path.exists(path) else 0o666 & ~umask
+    mode = os.stat(path).st_mode if os.path.exists(path) else 0o600
     try:
         descriptor, partial = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".lwckv-export-")
     except OSError as error:
@@ -42,15 +77,24 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
         with open(descriptor, "wb") as file:
             yield file
             file.flush()
-            os.fchmod(descriptor, mode)
+            _restrict(descriptor, mode)
             os.fsync(descriptor)
+        if lost() and os.path.exists(path):
+            _keep_aside(path)
         os.replace(partial, path)
     except BaseException:
         os.unlink(partial)
         raise
+    _sync_directory(os.path.dirname(path))
 
 
-def write(file: BinaryIO, kind: str, records: Records, header: dict[str, Any] | None) -> int:
+def write(
+    file: BinaryIO,
+    kind: str,
+    records: Records,
+    header: dict[str, Any] | None,
+    lost: LostRanges = list,
+) -> int:
     """With a header, as a backup. Returns the number of records."""
     if kind == "jsonl":
         names, format_marker, format_record = b"", jsonl.format_marker, jsonl.format_record
@@ -58,17 +102,28 @@ def write(file: BinaryIO, kind: str, records: Records, header: dict[str, Any] | 
         names, format_marker = table.format_header(kind), table.format_marker
         format_record = functools.partial(table.format_record, kind)
     count, tally = 0, backup.Tally()
-    file.write((format_marker(header) if header else b"") + names)
+
+    def write_marker(fields: dict[str, Any]) -> None:
+        tally.add_marker(fields)
+        file.write(format_marker(fields))
+
+    if header:
+        write_marker(header)
+    file.write(names)
     for key, value in records:
         file.write(format_record(key, value))
         count += 1
         if header:
             tally.add(key, value)
     if header:
+        for each in lost():
+            write_marker(backup.lost_marker(each))
         file.write(format_marker(tally.trailer()))
     return count
 
 
-def export_file(path: str, kind: str, records: Records, header: dict[str, Any] | None) -> int:
-    with _replacing(path) as file:
-        return write(file, kind, records, header)
+def export_file(
+    path: str, kind: str, records: Records, header: dict[str, Any] | None, lost: LostRanges
+) -> int:
+    with _replacing(path, lost) as file:
+        return write(file, kind, records, header, lost)

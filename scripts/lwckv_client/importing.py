@@ -1,23 +1,28 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Stores the records of a file, a pipe or a directory."""
 
+import collections
 import contextlib
 import io
+import itertools
 import os
 import select
 import stat
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import backup, formats, terminal, tree
+from . import backup, formats, restore, terminal, tree
 from .connection import RpcError
 from .encoding import quoted
 from .loader import Loader
-from .records import BadLine, Record
+from .records import BadLine, Item, Marker, Notify, Record
+from .spool import Spool
 from .store import Store
 
 _MARKER_REACH_BYTES = 1024
 _IDLE_SECONDS = 0.1
+
+Reread = Callable[[], Iterator[Record]]
 
 
 class _Input(io.FileIO):
@@ -37,7 +42,7 @@ class _Input(io.FileIO):
 
 
 @contextlib.contextmanager
-def _loading(loader: Loader, by_line: bool) -> Iterator[None]:
+def _loading(loader: Loader, by_line: bool, again: str = "importing again") -> Iterator[None]:
     """An error says how much is stored."""
     try:
         try:
@@ -55,20 +60,21 @@ def _loading(loader: Loader, by_line: bool) -> Iterator[None]:
             stored = f"{loader.stored_records} records are stored, up to {last}. {rest}"
         else:
             stored = "0 records are stored" if exact else "0 records are known to be stored"
-        raise ValueError(
-            f"{str(error) or 'interrupted'}. {stored}; importing again is safe"
-        ) from None
+        raise ValueError(f"{str(error) or 'interrupted'}. {stored}; {again} is safe") from None
 
 
-def _may_be_backup(file: io.FileIO) -> bool:
-    """By its start or its end, either of which may have been lost."""
-    start, size = file.tell(), os.fstat(file.fileno()).st_size
-    ends = (start, max(start, size - _MARKER_REACH_BYTES))
-    return any(
-        backup.BEGIN.encode()
-        in os.pread(file.fileno(), _MARKER_REACH_BYTES, at).replace(b"\0", b"")
-        for at in ends
-    )
+@contextlib.contextmanager
+def _checking() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, RpcError, OSError, KeyboardInterrupt) as error:
+        raise ValueError(f"{str(error) or 'interrupted'}. The store is unchanged") from None
+
+
+def _may_end_as_backup(file: io.FileIO) -> bool:
+    at = max(os.fstat(file.fileno()).st_size - _MARKER_REACH_BYTES, 0)
+    tail = os.pread(file.fileno(), _MARKER_REACH_BYTES, at)
+    return backup.END.encode() in tail.replace(b"\0", b"")
 
 
 def _check_sizes(store: Store, record: Record) -> Record:
@@ -79,27 +85,67 @@ def _check_sizes(store: Store, record: Record) -> Record:
     return record
 
 
-def import_file(store: Store, path: str, how: formats.Reading, is_backup: bool, shown: bool) -> int:
-    """Returns the number of records. A backup that can be read twice is checked first."""
+def _restore(
+    store: Store, loader: Loader, items: Iterator[Item], reread: Reread | None, mode: restore.Mode
+) -> None:
+    """Reads the whole backup before it changes the store."""
+    with contextlib.ExitStack() as stack:
+        with _checking():
+            spool = None
+            if reread is None:
+                spool = stack.enter_context(contextlib.closing(Spool()))
+                reread = spool.records
+            contents = restore.Contents(reread)
+            for record in backup.checked(items, required=True, found=contents.backups.append):
+                contents.count(_check_sizes(store, record))
+                if spool:
+                    spool.add(record)
+            if spool:
+                spool.finish()
+            plan = restore.plan(store, contents, mode)
+        with _loading(loader, by_line=True, again=f"restoring again with --{mode or 'replace'}"):
+            restore.prepare(store, plan)
+            loader.use_reserve = True
+            for record in contents.records():
+                loader.add(*record)
+
+
+def import_file(
+    store: Store, path: str, how: formats.Reading, is_backup: bool, mode: restore.Mode, shown: bool
+) -> int:
+    """Returns the number of records. A file that starts as a backup is taken for one."""
     loader = Loader(store)
-    with io.FileIO(0 if path == "-" else path) as file, _loading(loader, by_line=True):
+    with io.FileIO(0 if path == "-" else path) as file:
         status = os.fstat(file.fileno())
         regular = stat.S_ISREG(status.st_mode)
-        twice = regular and _may_be_backup(file)
+        start = file.tell() if regular else 0
+        twice = regular and _may_end_as_backup(file)
         total = status.st_size * (1 + twice) if regular else None
         with terminal.progress(total, shown) as advance:
 
-            def reader() -> io.BufferedReader:
-                return io.BufferedReader(_Input(file.fileno(), loader, advance), 1 << 16)
+            def read(notify: Notify) -> Iterator[Item]:
+                source = _Input(file.fileno(), loader, advance)
+                return formats.read(io.BufferedReader(source, 1 << 16), how, notify)
 
-            if twice:
-                start = file.tell()
-                items = formats.read(reader(), how, lambda _: None)
-                for record in backup.checked(items, is_backup):
-                    _check_sizes(store, record)
+            def reread() -> Iterator[Record]:
                 file.seek(start)
-            for record in backup.checked(formats.read(reader(), how, terminal.say), is_backup):
-                loader.add(*_check_sizes(store, record))
+                return backup.checked(read(lambda _: None))
+
+            with _checking():
+                items = read(terminal.say)
+                first = list(itertools.islice(items, 1))
+                items = itertools.chain(first, items)
+            if is_backup or any(isinstance(item, Marker) for item in first):
+                _restore(store, loader, items, reread if regular else None, mode)
+                return loader.stored_records
+            with _loading(loader, by_line=True):
+                records = backup.checked(items)
+                if twice:
+                    # A backup that has lost its header is refused before any of it is stored.
+                    collections.deque(records, maxlen=0)
+                    records = reread()
+                for record in records:
+                    loader.add(*_check_sizes(store, record))
     return loader.stored_records
 
 

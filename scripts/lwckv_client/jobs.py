@@ -5,10 +5,10 @@ import contextlib
 import sys
 import time
 
-from . import terminal
+from . import ranges, terminal
 from .batching import Json
 from .connection import RpcError
-from .encoding import decode, displayed, encode
+from .encoding import encode
 from .store import Store
 
 POLL_SECONDS_MAX = 0.2
@@ -66,15 +66,8 @@ def follow(store: Store, number: int, shown: bool) -> Json:
 
 def damage_lines(job: Json, encoding: str) -> list[str]:
     """With the keys in this encoding, whichever one the job reports them in."""
-    lines = []
-    for damage in job.get("errors", []):
-        reported = damage.get("encoding", job.get("encoding", "utf8"))
-        first, end = (
-            displayed(decode(damage.get(name, ""), reported, name), encoding)
-            for name in ("start", "end")
-        )
-        lines.append(f"damaged: from '{first}' to " + (f"before '{end}'" if end else "the end"))
-    return lines
+    found = (ranges.of_json(each, job.get("encoding", "utf8")) for each in job.get("errors", []))
+    return [f"damaged: {damage.described(encoding)}" for damage in found]
 
 
 def render(jobs: list[Json], encoding: str) -> list[str]:

@@ -33,7 +33,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_fields)
 def _item(line: int, record: Any) -> Item:
     if not isinstance(record, dict):
         raise ValueError('it is not an object such as {"key": "k", "value": "v"}')
-    if backup.BEGIN in record or backup.END in record:
+    if not record.keys().isdisjoint(backup.MARKERS):
         return Marker(line, record)
     for name in ("key", "value"):
         if name not in record:
@@ -53,7 +53,9 @@ def _cause(error: ValueError | RecursionError, column: int = 0) -> str:
     if not isinstance(error, json.JSONDecodeError):
         return str(error)
     column = error.colno + (column if error.lineno == 1 else 0)
-    cut = not error.doc[error.pos :].strip() or error.msg.startswith("Unterminated")
+    rest = error.doc[error.pos :].strip()
+    cut = any(word.startswith(rest) for word in ("true", "false", "null"))
+    cut = cut or error.msg.startswith("Unterminated")
     return f"it is not one JSON object ({error.msg}, column {column})" + ": it is cut short" * cut
 
 

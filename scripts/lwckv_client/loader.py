@@ -26,6 +26,8 @@ class _Batch:
 class Loader:
     def __init__(self, store: Store) -> None:
         self._store = store
+        # Lets small writes pass a store that is just full.
+        self.use_reserve = False
         self._open = _Batch()
         self._sent: deque[tuple[_Batch, Reply]] = deque()
         self._sent_keys: set[bytes] = set()
@@ -56,7 +58,8 @@ class Loader:
         batch.ops += ops
         batch.size += size
         if staged:
-            self._track(self._store.send_staged([(key, value)], self._next_lane()))
+            lane, writes = self._next_lane(), [(key, value)]
+            self._track(self._store.send_staged(writes, lane, use_reserve=self.use_reserve))
 
     def finish(self) -> None:
         self._send()
@@ -75,7 +78,8 @@ class Loader:
 
     def _send(self) -> None:
         if self._open.ops:
-            self._track(self._store.send_ops(self._open.ops, self._next_lane()))
+            lane = self._next_lane()
+            self._track(self._store.send_ops(self._open.ops, lane, use_reserve=self.use_reserve))
 
     def _track(self, reply: Reply) -> None:
         self._sent.append((self._open, reply))

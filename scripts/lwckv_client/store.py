@@ -4,30 +4,21 @@
 import binascii
 import errno
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from . import batching
+from . import batching, ranges
 from .connection import Connection, Reply, RpcError
 from .encoding import to_base64
+from .ranges import ABOVE_ALL_KEYS, Range
 
 SCAN_PAGE_RECORDS = 10000
 ZONE_PAGE = 4096
 # The daemon drops a staged batch after a minute, so by then there is room for another.
 STAGING_WAIT_SECONDS = 65
-ABOVE_ALL_KEYS = b"\xff" * (batching.KEY_BYTES_MAX + 1)
 
-
-def key_range(start: bytes = b"", end: bytes = b"", prefix: bytes = b"") -> tuple[bytes, bytes]:
-    """The start and end of the keys within all three bounds. An empty one is no bound."""
-    for name, bound in ("start", start), ("end", end), ("prefix", prefix):
-        if bound:
-            batching.check_key(bound, name)
-    if stem := prefix.rstrip(b"\xff"):
-        after = stem[:-1] + bytes([stem[-1] + 1])
-        end = min(end or after, after)
-    start = max(start, prefix)
-    return min(start, end or start), end
+# Takes a range that a scan has gone past, maybe more than once.
+Lost = Callable[[Range], object]
 
 
 class Store:
@@ -49,12 +40,12 @@ class Store:
         batching.check_key(key)
         batching.check_value(len(value or b""), self.info["max_value_bytes"])
 
-    def send_ops(self, ops: list[batching.Json], lane: int = 0) -> Reply:
+    def send_ops(self, ops: list[batching.Json], lane: int = 0, **flags: bool) -> Reply:
         """Starts a batch that fits in one request."""
-        params = {"name": self.name, "ops": ops, "encoding": "base64"}
+        params = {"name": self.name, "ops": ops, "encoding": "base64", **flags}
         return self.connection.send("lwckv_write_batch", params, lane)
 
-    def send_staged(self, writes: Sequence[batching.Write], lane: int = 0) -> Reply:
+    def send_staged(self, writes: Sequence[batching.Write], lane: int = 0, **flags: bool) -> Reply:
         """Starts a batch of any size. If an add fails, the commit reports it."""
         outcome = Reply()
         deadline = time.monotonic() + STAGING_WAIT_SECONDS
@@ -68,7 +59,7 @@ class Store:
                 ops = (op for write in writes for op in batching.ops_of(*write))
                 for add in batching.staged_calls(self.name, params["batch"], ops):
                     self.connection.send(*add, lane)
-                self.connection.send("lwckv_commit_batch", params, lane).then = finish
+                self.connection.send("lwckv_commit_batch", params | flags, lane).then = finish
             elif opened.error.code == -errno.ENOMEM and time.monotonic() < deadline:
                 begin()
             else:
@@ -106,22 +97,13 @@ class Store:
             raise
         return binascii.a2b_base64(result["value"])
 
-    def scan(
-        self,
-        start: bytes = b"",
-        end: bytes = b"",
-        prefix: bytes = b"",
-        *,
-        limit: int | None = None,
-        **options: int,
-    ) -> Iterator[tuple[bytes, bytes]]:
-        """The options are keys_only, reverse and snapshot. Reads one page ahead."""
-        params: batching.Json = {"name": self.name, "encoding": "base64"}
-        params |= {name: option for name, option in options.items() if option is not False}
-        for name, bound in ("start", start), ("end", end), ("prefix", prefix):
-            if bound:
-                batching.check_key(bound, name)
-                params[name] = to_base64(bound)
+    def _items(
+        self, params: batching.Json, limit: int | None, lost: Lost | None
+    ) -> Iterator[batching.Json]:
+        """Reads one page ahead."""
+        params = {"name": self.name, "encoding": "base64", **params}
+        if lost:
+            params["skip_lost"] = True
 
         def ask() -> Reply:
             count = SCAN_PAGE_RECORDS if limit is None else min(limit, SCAN_PAGE_RECORDS)
@@ -133,8 +115,42 @@ class Store:
             limit = None if limit is None else limit - len(page["items"])
             params["cursor"] = page.get("cursor")
             reply = ask() if "cursor" in page and limit != 0 else None
-            for item in page["items"]:
-                yield binascii.a2b_base64(item["key"]), binascii.a2b_base64(item.get("value", ""))
+            if lost:
+                for fields in page.get("lost", []):
+                    lost(ranges.of_json(fields, "base64"))
+            yield from page["items"]
+
+    def scan(
+        self,
+        start: bytes = b"",
+        end: bytes = b"",
+        prefix: bytes = b"",
+        *,
+        limit: int | None = None,
+        lost: Lost | None = None,
+        **options: int,
+    ) -> Iterator[tuple[bytes, bytes]]:
+        """The options are keys_only, reverse and snapshot. With `lost`, it goes past damage."""
+        params: batching.Json = {name: each for name, each in options.items() if each is not False}
+        for name, bound in ("start", start), ("end", end), ("prefix", prefix):
+            if bound:
+                batching.check_key(bound, name)
+                params[name] = to_base64(bound)
+        for item in self._items(params, limit, lost):
+            yield binascii.a2b_base64(item["key"]), binascii.a2b_base64(item.get("value", ""))
+
+    def sizes(
+        self, span: Range, limit: int | None = None, lost: Lost | None = None
+    ) -> Iterator[tuple[bytes, int]]:
+        """Each key with the size of its value. A bound may be longer than a key."""
+        params = {"keys_only": True, "start": to_base64(span.start[: batching.KEY_BYTES_MAX])}
+        if len(span.end) <= batching.KEY_BYTES_MAX:
+            params["end"] = to_base64(span.end)
+        for item in self._items(params, limit if span.start < span.end else 0, lost):
+            if (key := binascii.a2b_base64(item["key"])) >= span.end:
+                return
+            if key >= span.start:
+                yield key, item["size"]
 
     def zones(self) -> Iterator[batching.Json]:
         page: batching.Json = {"next": 0}

@@ -14,7 +14,7 @@ from .records import BadLine, Item, Marker, Notify, Record, decoded
 
 SEPARATORS = {"csv": ",", "tsv": "\t"}
 
-_MARKER = re.compile(f"\ufeff?#({backup.BEGIN}|{backup.END})=")
+_MARKER = re.compile(f"\ufeff?#({'|'.join(backup.MARKERS)})=")
 # What terminals act on, or editors change. A value in CSV may have tabs and line feeds.
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff]")
 # A spreadsheet that expects another separator starts a cell there, whatever the quotes.
@@ -102,7 +102,8 @@ def format_header(kind: str) -> bytes:
 
 
 def format_marker(fields: dict[str, Any]) -> bytes:
-    return f"#{' '.join(f'{name}={value}' for name, value in fields.items())}\n".encode()
+    pairs = (f"{name}={text}" for name, text in backup.as_text(fields).items())
+    return f"#{' '.join(pairs)}\n".encode()
 
 
 def _plain(kind: str, key: bytes, value: bytes) -> list[str] | None:

@@ -106,7 +106,7 @@ def _descend(top: int, names: list[bytes]) -> int:
     for name in names:
         with _closing(at) as parent:
             with contextlib.suppress(FileExistsError):
-                os.mkdir(name, dir_fd=parent)
+                os.mkdir(name, 0o700, dir_fd=parent)
             try:
                 at = os.open(name, _DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
             except NotADirectoryError:
@@ -124,11 +124,11 @@ def _write_file(directory: int, name: bytes, value: bytes) -> None:
     if mode is not None and not stat.S_ISREG(mode):
         raise ValueError(f"there is {_kind(mode)} in its place")
     partial = f".lwckv-export-{secrets.token_hex(8)}"
-    descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=directory)
+    descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory)
     try:
         with open(descriptor, "wb") as file:
             if mode is not None:
-                os.fchmod(descriptor, mode & 0o777)
+                os.fchmod(descriptor, mode & stat.S_IRWXU)
             file.write(value)
             if mode is not None:
                 file.flush()
@@ -143,7 +143,7 @@ def _write_file(directory: int, name: bytes, value: bytes) -> None:
 def write(root: str, records: Iterable[tuple[bytes, bytes]], skip: Skip) -> int:
     """Writes nothing outside the root. Returns the number of files."""
     count = 0
-    os.makedirs(root, exist_ok=True)
+    os.makedirs(root, 0o700, exist_ok=True)
     with _closing(os.open(root, _DIRECTORY)) as top:
         for key, value in records:
             try:

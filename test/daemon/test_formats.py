@@ -19,6 +19,8 @@ KINDS = ["jsonl", "csv", "tsv"]
 PLAIN = [("café", "Zürich – 5 €"), ("b", "2")]
 CSV = "key,value\ncafé,Zürich – 5 €\nb,2\n"
 JSONL = '{"key": "café", "value": "Zürich – 5 €"}\n{"key": "b", "value": "2"}\n'
+STORE = {"name": "default", "uuid": "4f1d", "compression": "none"}
+HEADER = backup.header(STORE, {"durable_on_device": False}, 7, [b"", b"z", b""])
 
 
 def opened(data):
@@ -238,7 +240,7 @@ CELLS = AWKWARD | st.binary(max_size=8)
 @example(records=[(b"\xf8", b"\xfb"), (b"a", b"=1+1"), (b"b", b"x;@y"), (b"c", b"-1+2")])
 def test_any_bytes_come_back_and_none_acts_on_a_terminal_or_a_spreadsheet(records):
     for kind in KINDS:
-        for header in None, backup.header("default", 1):
+        for header in None, HEADER:
             data = written(kind, records, header)
             assert read(data, kind) == read(data) == records
             assert not re.search("[\0-\x08\x0b-\x1f\x7f-\x9f]", data.decode())
@@ -279,23 +281,24 @@ def test_a_cell_of_megabytes(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_backup_that_is_cut_or_altered_is_refused_and_yields_no_cut_record(kind):
+def test_a_backup_that_is_cut_or_altered_is_refused(kind):
     records = as_bytes([("a", "first"), ("b", "second\nline"), ("c", "third")])
-    data = written(kind, records, backup.header("default", 7))
-    assert read(data.replace(b"utf8\n", b"utf8\r\n")) == records
+    data = written(kind, records, HEADER)
+    assert read(data.replace(b"\n", b"\r\n").replace(b"d\r\nl", b"d\nl")) == records
     assert read(data + data, kind) == records * 2
     for length in range(1, len(data) - 1):
-        seen = []
-        items = formats.read(opened(data[:length]), formats.Reading(kind), seen.append)
         with pytest.raises(ValueError, match="cut short" if length > 20 else "line 1"):
-            seen.extend(record[1:] for record in backup.checked(items))
-        assert {record for record in seen if isinstance(record, tuple)} <= set(records)
+            read(data[:length], kind)
     lines = data.splitlines(keepends=True)
     for altered in (
         data.replace(b"first", b"First"),
         b"".join(lines[1:]),
         b"".join(lines[:-2] + lines[-1:]),
         data + lines[-2],
+        data.replace(b"4f1d", b"4f1e"),
+        data.replace(b"false", b"true"),
+        re.sub(rb'end=7a |"end": "7a", ', b"", data),
+        re.sub(rb'(backup=|backup": )2', rb"\g<1>1", data),
     ):
         with pytest.raises(ValueError, match="altered"):
             read(altered, kind)

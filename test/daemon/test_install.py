@@ -250,9 +250,9 @@ def test_uninstall_leaves_the_configuration_the_stores_and_what_is_not_ours(pref
     assert refused.returncode == 1 and b"not installed" in refused.stderr
 
 
-@pytest.mark.parametrize("program", ["lwckv", "lwckv-rpc", "lwckv_bench"])
+@pytest.mark.parametrize("program", PROGRAMS)
 def test_each_program_gives_the_headers_version(prefix, program):
-    assert shell(prefix, f"{program} --version") == f"{program} {release()}\n"
+    assert shell(prefix, f"{program} --version").split()[:2] == [program, release()]
     assert shell(prefix, "pkg-config --modversion lwckv") == f"{release()}\n"
 
 

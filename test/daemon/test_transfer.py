@@ -159,43 +159,30 @@ def test_an_export_that_is_stopped_releases_its_snapshot(shared, status):
     assert snapshots(shared) == 0
 
 
-def test_a_cut_backup_stores_nothing_from_a_file_and_is_named_from_a_pipe(shared):
-    for number in range(3):
-        shared.store().write(b"saved/%d" % number, b"value")
-    path = shared.dir / "backup.csv"
-    shared.cli("export", path, "--backup", "--prefix", "saved/")
-    shared.store().delete_range(b"saved/", b"saved0")
-    whole = path.read_bytes()
-    cut = whole[: whole.rindex(b"alue")]
-    for damaged in cut, whole.partition(b"\n")[2]:
-        path.write_bytes(damaged)
-        assert b"the backup is" in shared.cli("import", path, status=1).stderr
-        assert stored(shared, b"saved/") == {}
-    assert b"cut short" in shared.cli("import", "-", stdin=cut, status=1).stderr
-    assert stored(shared, b"saved/") == {b"saved/0": b"value", b"saved/1": b"value"}
+@pytest.mark.parametrize("umask", [0, 0o277])
+def test_what_an_export_makes_is_the_owners_alone(shared, tmp_path, umask):
+    def export(*arguments, **streams):
+        command = shared.command("export", *arguments, "--prefix", "mode/")
+        subprocess.run(command, umask=umask, check=True, cwd=tmp_path, **streams)
 
-
-@pytest.mark.parametrize("kind", ["jsonl", "csv", "tsv"])
-def test_a_backup_is_checked_without_a_daemon(shared, tmp_path, kind):
-    def check(*arguments, **options):
-        return shared.cli("-s", tmp_path / "nobody.sock", "check-backup", *arguments, **options)
-
-    for key, value in (b"checked/a", b"one, two"), (b"checked/\xff", b"\x00\n"):
-        shared.store().write(key, value)
-    path = tmp_path / f"backup.{kind}"
-    shared.cli("export", path, "--backup", "--prefix", "checked/")
-    whole = path.read_bytes()
-    for done in check(path), check("-", stdin=whole):
-        assert done.stdout == b"The backup is whole, with 2 records\n"
-    for damaged, cause in (
-        (whole[: whole.rindex(b"\n", 0, -1) + 1], b"no trailer follows"),
-        (whole.replace(b"one", b"owe"), b"checksum"),
-        (shared.cli("export", "-", "--format", kind, "--prefix", "checked/").stdout, b"no backup"),
-        (b"", b"no header"),
-    ):
-        done = check("-", stdin=damaged, status=1)
-        assert cause in done.stderr and not done.stdout
-    assert b"Is a directory" in check(tmp_path, status=1).stderr
+    for key in b"mode/a/new", b"mode/open", b"mode/strict":
+        shared.store().write(key, b"secret")
+    (tmp_path / "old/mode").mkdir(parents=True)
+    modes = {"open.csv": 0o666, "strict.csv": 0o400, "shell": 0o644}
+    modes |= {"old/mode/open": 0o755, "old/mode/strict": 0o440}
+    for name, mode in modes.items():
+        (tmp_path / name).touch()
+        (tmp_path / name).chmod(mode)
+    for name in "new.csv", "open.csv", "strict.csv":
+        export(name, "--backup")
+    for name in "new/deep/", "old/":
+        export(name)
+    with open(tmp_path / "shell", "wb") as redirected:
+        export("-", stdout=redirected)
+    modes |= dict.fromkeys(["new.csv", "new/deep/mode/a/new"], 0o600)
+    modes |= dict.fromkeys(["new", "new/deep", "new/deep/mode/a", "old/mode/a"], 0o700)
+    for name, mode in modes.items():
+        assert (tmp_path / name).stat().st_mode & 0o777 == mode & 0o700, name
 
 
 def test_a_tree_comes_back_and_what_is_no_regular_file_is_named(shared, tmp_path):
