@@ -4,8 +4,8 @@
 
 #include "store/open.h"
 
-/* A failed store looks for its bdevs once in this many polls. */
-#define OPEN_LOOK_POLLS 1024U
+/* A failed store whose bdevs are back tries to open once in this many polls. */
+#define OPEN_RETRY_POLLS 1024U
 
 static int
 open_check_superblock(const struct lwckv_store *store, const struct superblock *superblock)
@@ -291,12 +291,10 @@ store_open_again(struct lwckv_store *store)
 void
 store_await_bdevs(struct lwckv_store *store)
 {
-	if (++store->idle_polls % OPEN_LOOK_POLLS != 0) {
-		return;
-	}
+	/* In every poll, since a client can replace a bdev within microseconds. */
 	if (!open_bdevs_exist(store)) {
 		store->bdev_was_gone = true;
-	} else if (store->bdev_was_gone &&
+	} else if (store->bdev_was_gone && ++store->idle_polls % OPEN_RETRY_POLLS == 0 &&
 		   (store->opener = calloc(1, sizeof(*store->opener))) != NULL) {
 		store->bdev_was_gone = false;
 		store->reason[0] = '\0';
