@@ -88,7 +88,7 @@ erase_traces(struct flow *flow)
 	int rc = STEP_NEXT;
 
 	for (uint32_t i = 0; i < store_device_count(store) && rc == STEP_NEXT; i++) {
-memset(store->manifest.pages, 0, PAGE_BYTES);
+		memset(store->manifest.pages, 0, PAGE_BYTES);
 		rc = blank_restore(&store->zones[i], &store->erased_places[i],
 				   &store->manifest.ios[0], store->manifest.pages, flow);
 	}
