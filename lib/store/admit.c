@@ -49,8 +49,8 @@ admit_capacity(const struct lwckv_store *store)
 static uint64_t
 admit_used(const struct lwckv_store *store)
 {
-	return store_live_charge(store) + store->compactor.orders.pending_bytes +
-	       (store->snapshots.count > 0 ? store->manifest.shape.kept : 0);
+	return store_live_charge(store) + store->orders.pending_bytes +
+	       (store->mvcc.snapshot_count > 0 ? store->manifest.shape.kept : 0);
 }
 
 static bool
@@ -79,6 +79,19 @@ admit_blames_readers(const struct op *op, uint64_t capacity)
 	       admit_has_capacity(op, store_live_charge(store), capacity);
 }
 
+/* Waits in the queue for room. Returns STEP_BLOCKED, or the error once no job can make any. */
+static int
+admit_wait(struct lwckv_store *store, struct need need)
+{
+	int rc = space_wait(&store->space, &store->write_waiter, need);
+
+	store->health.refusing |= rc == DEVICE_UNREADABLE;
+	return rc == -ENOSPC
+		       ? fail(rc, "store '%s' has no room left to compact in: delete some keys",
+			      store->opts.name)
+		       : rc;
+}
+
 static int
 admit_check_capacity(struct op *op)
 {
@@ -93,15 +106,17 @@ admit_check_capacity(struct op *op)
 	if (!pm_is_alone(buffer->pm) && !TAILQ_EMPTY(&buffer->runs) &&
 	    (buffer->tombstones > 0 || op->write.orders > 0 ||
 	     store->manifest.shape.live_charge <= (int64_t)capacity / 100 * ADMIT_FULL_PERCENT)) {
-		compactor_want(&store->compactor, store->chunks.count, false);
-		return STEP_BLOCKED;
+		return admit_wait(store, (struct need){.chunks = store->chunks.count});
 	}
-	compactor_want(&store->compactor, 0, true);
-	if (!store->compactor.stuck || store->compactor.inputs.resting ||
-	    (admit_blames_readers(op, capacity) && snapshot_yield(store))) {
-		return STEP_BLOCKED;
+
+	int rc = admit_wait(store,
+			    (struct need){.exact_usage = true,
+					  .spares_snapshots = !admit_blames_readers(op, capacity)});
+
+	if (rc != -ENOSPC) {
+		return rc;
 	}
-	return fail(-ENOSPC,
+	return fail(rc,
 		    "store '%s' is full, with %" PRIu64 " of %" PRIu64 " bytes%s: delete some keys",
 		    store->opts.name, admit_used(store), capacity,
 		    capacity < store->manifest.superblock.geometry.capacity_bytes
@@ -113,62 +128,46 @@ static int
 admit_check_room(struct op *op)
 {
 	struct lwckv_store *store = op->store;
-	struct compactor *compactor = &store->compactor;
+	const struct shape *shape = &store->manifest.shape;
 	const struct op_write *write = &op->write;
 	/* Without a device, only deletes can make room, so puts leave some for them. */
 	uint32_t spare =
 		store_spare_chunks(store) +
 		(pm_is_alone(&store->pm) && write->puts > 0 ? store->chunks.count / 50 : 0);
 
-	if (write->erasure_bytes > 0 &&
-	    erasures_bytes(compactor->shape->erasures) + write->erasure_bytes >
-		    geometry_erasures_bytes(compactor->shape->geometry)) {
-		compactor_want(compactor, 0, true);
-		return STEP_BLOCKED;
+	if (write->erasure_bytes > 0 && erasures_bytes(shape->erasures) + write->erasure_bytes >
+						geometry_erasures_bytes(shape->geometry)) {
+		return admit_wait(store, (struct need){.exact_usage = true});
 	}
 	if (buffer_has_room(&store->buffer, write->records, write->pm_bytes,
-			    spare + compactor->inputs.chunks_reserved)) {
+			    spare + store->space.reserved.chunks)) {
 		return 0;
 	}
 	/* What jobs reserve is not asked for: each change of the wish makes failed jobs be tried
 	 * again. */
-	compactor_want(compactor,
-		       spare + buffer_chunks_for(&store->buffer, write->records, write->pm_bytes),
-		       false);
-	return STEP_BLOCKED;
+	return admit_wait(store,
+			  (struct need){spare + buffer_chunks_for(&store->buffer, write->records,
+								  write->pm_bytes)});
 }
 
-/* Turns a wait that nothing will end into an error. */
 static int
-admit_conclude(struct lwckv_store *store, int rc)
+admit_check_health(const struct lwckv_store *store, int rc)
 {
-	struct compactor *compactor = &store->compactor;
-
-	if (rc == STEP_BLOCKED && compactor->stuck && compactor->inputs.resting &&
-	    !compactor_refuses_writes(compactor)) {
-		compactor->retry.refusing = retry_disappoints(compactor);
-	}
-	if (spdk_unlikely(compactor_refuses_writes(compactor))) {
-		return fail(-EROFS, "store '%s' is read-only: %s", store->opts.name,
-			    compactor->cause);
-	}
-	if (rc == STEP_BLOCKED && compactor->stuck && !compactor->inputs.resting &&
-	    !snapshot_yield(store)) {
-		return fail(-ENOSPC, "store '%s' has no room left to compact in: delete some keys",
-			    store->opts.name);
-	}
-	return rc;
+	return spdk_unlikely(health_refuses_writes(&store->health))
+		       ? fail(-EROFS, "store '%s' is read-only: %s", store->opts.name,
+			      store->health.cause)
+		       : rc;
 }
 
 int
 admit_orders(struct op *op, bool first)
 {
 	struct lwckv_store *store = op->store;
-	const struct orders *orders = &store->compactor.orders;
+	const struct orders *orders = &store->orders;
 	uint64_t capacity = admit_capacity(store);
 
 	if (first) {
-		return admit_conclude(store, admit_check_capacity(op));
+		return admit_check_health(store, admit_check_capacity(op));
 	}
 	return orders->len + op->write.order_bytes <= orders->capacity &&
 			       admit_has_capacity(op, admit_used(store), capacity) &&
@@ -198,16 +197,16 @@ admit_write(struct op *op)
 	const struct op_write *write = &op->write;
 	int rc;
 
-	if ((store->pace.credit_bytes < 0 || store->compactor.commit.advance_seq != 0) &&
-	    !compactor_refuses_writes(&store->compactor)) {
+	if ((store->pace.credit_bytes < 0 || store->sched.shop.committer.advance_seq != 0) &&
+	    !health_refuses_writes(&store->health)) {
 		return STEP_BLOCKED;
 	}
 	if (write->orders == 0) {
 		rc = admit_check_capacity(op);
-	} else if ((rc = admit_values_are_stored(write) ? 0 : STEP_BLOCKED) != 0) {
-		compactor_want(&store->compactor, 0, false);
+	} else {
+		rc = admit_values_are_stored(write) ? 0 : admit_wait(store, (struct need){});
 	}
-	rc = admit_conclude(store, rc != 0 ? rc : admit_check_room(op));
+	rc = admit_check_health(store, rc != 0 ? rc : admit_check_room(op));
 	store->pace.credit_bytes -=
 		rc == 0 ? (double)(write->pm_bytes + (uint64_t)write->records * RECORD_CHARGE_BYTES)
 			: 0;

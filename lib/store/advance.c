@@ -7,10 +7,10 @@
 static int
 advance_await_commit(struct flow *flow)
 {
-	const struct compactor *compactor = &op_of(flow)->store->compactor;
-	int rc = compactor_check(compactor);
+	const struct lwckv_store *store = op_of(flow)->store;
+	int rc = health_check(&store->health);
 
-	return rc == 0 && compactor->commit.advance_seq != 0 ? STEP_BLOCKED : rc;
+	return rc == 0 && store->sched.shop.committer.advance_seq != 0 ? STEP_BLOCKED : rc;
 }
 
 static const struct step g_advance_steps[] = {
@@ -21,11 +21,11 @@ static const struct step g_advance_steps[] = {
 static int
 advance_start(struct op *op, const struct call *call)
 {
-	struct commit *commit = &op->store->compactor.commit;
+	struct committer *committer = &op->store->sched.shop.committer;
 	uint64_t written_seq = op->store->buffer.written.seq;
 
 	if (call->number > written_seq) {
-		commit->advance_seq = spdk_max(commit->advance_seq, call->number);
+		committer->advance_seq = spdk_max(committer->advance_seq, call->number);
 	}
 	op->sync_seq = op->result.version = spdk_max(written_seq, call->number);
 	flow_start(&op->flow, &op->store->queue, g_advance_steps, op_flow_done);

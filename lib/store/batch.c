@@ -153,18 +153,19 @@ batch_measure(struct op_write *write, const struct lwckv_store *store)
 }
 
 void
-batch_order(struct op_write *write, struct compactor *compactor)
+batch_order(struct op_write *write, struct lwckv_store *store)
 {
 	for (const struct lwckv_batch_op *entry = write->ops; entry < write->ops + write->count;
 	     entry++) {
 		if (batch_place(write, entry, iovs_bytes(entry_value(entry))) == VALUE_DIRECT) {
-			struct order *order = order_place(compactor, entry_key(entry),
+			struct order *order = order_place(&store->orders, entry_key(entry),
 							  entry_value(entry), write->opts.dma);
 
 			write->first_order =
 				write->first_order != NULL ? write->first_order : order;
 		}
 	}
+	sched_note_orders(&store->sched);
 }
 
 /* Makes the entry's record. Its value is in the returned iovecs, which may be `own`. */
@@ -199,8 +200,7 @@ batch_record(const struct op_write *write, const struct lwckv_batch_op *entry, s
 int
 batch_apply(const struct op_write *write, struct lwckv_store *store)
 {
-	struct compactor *compactor = &store->compactor;
-	uint64_t keep_seq = views_before(&compactor->views, UINT64_MAX);
+	uint64_t keep_seq = views_before(&store->mvcc.views, UINT64_MAX);
 	struct order *order = write->first_order;
 	uint32_t left = write->records;
 
@@ -219,10 +219,14 @@ batch_apply(const struct op_write *write, struct lwckv_store *store)
 			return -EBADMSG;
 		}
 		if (record.flags & RECORD_RANGE) {
-			compactor_erase(compactor, record.key, entry_end(entry), record.seq);
+			sched_note_range_delete(&store->sched);
+			erasures_add(store->manifest.shape.erasures, record.key, entry_end(entry),
+				     record.seq);
+			/* Jobs see it only once it is durable. */
+			buffer_want_durable(&store->buffer, record.seq);
 			store->counts.range_deletes++;
 		} else if (record.flags & RECORD_STAGED) {
-			trie_note(&compactor->trie, record.key, record.value_bytes);
+			trie_note(&store->orders.trie, record.key, record.value_bytes);
 			store->counts.values_staged++;
 		}
 		store->counts.deletes += entry->type == LWCKV_BATCH_DELETE;
@@ -230,6 +234,6 @@ batch_apply(const struct op_write *write, struct lwckv_store *store)
 	store->counts.puts += write->puts;
 	store->counts.values_direct += write->orders;
 	store->counts.user_bytes += write->bytes;
-	store->snapshots.put_charge += write->puts > 0 ? write_charge(write) : 0;
+	store->mvcc.put_charge += write->puts > 0 ? write_charge(write) : 0;
 	return 0;
 }

@@ -53,7 +53,7 @@ budget_take(struct lwckv_store *store, uint32_t thrift, struct arena *arena)
 	struct dtables *dtables = &store->dtables;
 	uint64_t pm_bytes = store->pm.superblock.layout.bytes;
 	uint32_t has_device = store_device_count(store) > 0;
-	uint64_t jobs = clamp(pm_bytes / BUDGET_JOB_PM_BYTES, 6, COMPACTOR_JOBS_MAX) >> thrift;
+	uint64_t jobs = clamp(pm_bytes / BUDGET_JOB_PM_BYTES, 6, SCHED_JOBS_MAX) >> thrift;
 
 	chunk_pool_init(&store->chunks, &store->pm, arena);
 	buffer_init(&store->buffer, &store->chunks,
@@ -66,8 +66,14 @@ budget_take(struct lwckv_store *store, uint32_t thrift, struct arena *arena)
 		      has_device * (store->chunks.count >> thrift / 2),
 		      store_spare_chunks(store) / 2, arena);
 	budget_take_buffers(store, thrift, arena);
-	compactor_init(&store->compactor, &store->manifest, &store->buffer, dtables,
-		       &store->fetcher, (uint32_t)spdk_max(jobs, 2U), arena);
+	orders_init(&store->orders, shape, arena);
+	space_init(&store->space);
+	store->mvcc = (struct mvcc){store->opts.name, shape};
+	sched_init(&store->sched,
+		   &(struct workshop){shape, &store->buffer, dtables, &store->fetcher,
+				      &store->orders, &store->health, &store->mvcc, &store->space,
+				      &store->throttle},
+		   &store->manifest, (uint32_t)spdk_max(jobs, 2U), arena);
 	pool_init(&store->ops, arena, LWCKV_QUEUE_DEPTH + OP_SPARE, sizeof(struct op));
 	scan_pool_init(store, &store->scans, spdk_max(VIEWS_SCANS_MAX >> thrift, 1U), arena);
 	scan_pool_init(store, &store->verifies, 1, arena);

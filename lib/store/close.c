@@ -19,14 +19,14 @@ close_sync(struct flow *flow)
 	struct buffer *buffer = &store->buffer;
 
 	if (buffer->durable.seq == buffer->written.seq) {
-		retry_now(&store->compactor);
+		sched_retry_now(&store->sched);
 		store->close_horizon = store->close_request == CLOSE_WITH_FLUSH
-					       ? compactor_await_drain(&store->compactor)
+					       ? sched_drain(&store->sched, true)
 					       : 0;
 		return STEP_NEXT;
 	}
 	if (store->torn || store->pm.sync_rc != 0 || store->pm.file.faulted) {
-		return fail(-EIO, "the last writes are not durable: %s", store->compactor.cause);
+		return fail(-EIO, "the last writes are not durable: %s", store->health.cause);
 	}
 	buffer_want_durable(buffer, buffer->written.seq);
 	return STEP_BLOCKED;
@@ -35,16 +35,17 @@ close_sync(struct flow *flow)
 static int
 close_drain(struct flow *flow)
 {
-	return store_await_drain(store_of(flow), store_of(flow)->close_horizon);
+	return store_await_drain(store_of(flow), &store_of(flow)->close_waiter,
+				 store_of(flow)->close_horizon);
 }
 
 static int
 close_stop_jobs(struct flow *flow)
 {
-	struct compactor *compactor = &store_of(flow)->compactor;
+	struct sched *sched = &store_of(flow)->sched;
 
-	compactor->paused = true;
-	return compactor_is_idle(compactor) ? STEP_NEXT : STEP_BLOCKED;
+	sched_set_stopped(sched, true);
+	return sched_is_idle(sched) ? STEP_NEXT : STEP_BLOCKED;
 }
 
 static int
@@ -52,8 +53,9 @@ close_mark_whole(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
 
-	if (TAILQ_EMPTY(&store->buffer.runs) && store->compactor.rc == 0) {
-		compactor_commit_state(&store->compactor, MANIFEST_WHOLE, flow);
+	if (TAILQ_EMPTY(&store->buffer.runs) && store->health.rc == 0) {
+		return commit_state(&store->sched.shop.committer, &store->change, MANIFEST_WHOLE,
+				    flow);
 	}
 	return STEP_NEXT;
 }
@@ -111,8 +113,8 @@ release_done(struct flow *flow, int rc)
 {
 	struct lwckv_store *store = store_of(flow);
 
-	workers_destroy(store->compactor.workers);
-	store->compactor.workers = NULL;
+	workers_destroy(store->sched.shop.workers);
+	store->sched.shop.workers = NULL;
 	pm_fini(&store->pm);
 	for (uint32_t i = 0; i < DEVICES_MAX; i++) {
 		store->bdev_was_gone |= store->devices[i].removed;
@@ -174,7 +176,7 @@ store_wind_down(struct lwckv_store *store)
 		flow_start(&store->lifecycle, &store->queue,
 			   store->close_request == CLOSE_AND_ERASE ? g_erase_steps : g_close_steps,
 			   close_done);
-	return;
+		return;
 	}
 	if (store->serving) {
 		store->unflushed = store->torn || (store_device_count(store) > 0 &&

@@ -22,35 +22,37 @@ lwckv_sync(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg)
 	return channel_call(channel, &(struct call){sync_start, false, cb_fn, cb_arg});
 }
 
-/* Returns STEP_BLOCKED for as long as the jobs can go on. */
+/* Waits in the queue for room. Returns STEP_BLOCKED for as long as the jobs can go on. */
 static int
-flush_await_jobs(struct lwckv_store *store, const char *what)
+flush_await_jobs(struct lwckv_store *store, struct waiter *waiter, const char *what)
 {
-	struct compactor *compactor = &store->compactor;
+	int rc = store->health.rc != 0 ? store->health.rc
+				       : space_wait(&store->space, waiter, (struct need){});
 
-	bool resting = compactor->stuck && compactor->inputs.resting;
-
-	if (compactor->rc != 0 || (resting && retry_disappoints(compactor))) {
-		return fail(compactor->rc != 0 ? compactor->rc : -EIO, "cannot %s: %s", what,
-			    compactor->cause);
+	if (rc == STEP_BLOCKED) {
+		return rc;
 	}
-	if (compactor->stuck && !resting && !snapshot_yield(store)) {
-		return fail(-ENOSPC, "cannot %s: the store has no room for that", what);
-	}
-	return STEP_BLOCKED;
+	space_leave(&store->space, waiter);
+	return fail(rc, "cannot %s: %s", what,
+		    rc == -ENOSPC && store->health.rc == 0 ? "the store has no room for that"
+							   : store->health.cause);
 }
 
 int
-store_await_drain(struct lwckv_store *store, uint64_t horizon)
+store_await_drain(struct lwckv_store *store, struct waiter *waiter, uint64_t horizon)
 {
-	return buffer_has_runs_before(&store->buffer, horizon) ? flush_await_jobs(store, "flush")
-							       : STEP_NEXT;
+	if (buffer_has_runs_before(&store->buffer, horizon)) {
+		return flush_await_jobs(store, waiter, "flush");
+	}
+	space_leave(&store->space, waiter);
+	return STEP_NEXT;
 }
 
 static int
 flush_await_runs(struct flow *flow)
 {
-	return store_await_drain(op_of(flow)->store, op_of(flow)->flush_horizon);
+	return store_await_drain(op_of(flow)->store, &op_of(flow)->waiter,
+				 op_of(flow)->flush_horizon);
 }
 
 static const struct step g_flush_steps[] = {
@@ -64,7 +66,7 @@ flush_await(struct op *op, void (*done)(struct flow *flow, int rc))
 	struct lwckv_store *store = op->store;
 
 	op->sync_seq = op->result.version = store->buffer.written.seq;
-	op->flush_horizon = compactor_await_drain(&store->compactor);
+	op->flush_horizon = sched_drain(&store->sched, true);
 	flow_start(&op->flow, &store->queue, g_flush_steps, done);
 }
 
@@ -88,8 +90,8 @@ compact_await_walk(struct flow *flow)
 	struct op *op = op_of(flow);
 	struct lwckv_store *store = op->store;
 	const struct shape *shape = &store->manifest.shape;
-	const struct walk *walk = &store->compactor.walks[WALK_MANUAL],
-			  *purge = &store->compactor.walks[WALK_PURGE];
+	const struct walk *walk = &store->sched.walks[WALK_MANUAL],
+			  *purge = &store->sched.walks[WALK_PURGE];
 
 	if (walk->stage == WALK_IDLE &&
 	    (purge->stage == WALK_IDLE || shape->purged_seq >= op->result.version)) {
@@ -99,7 +101,7 @@ compact_await_walk(struct flow *flow)
 
 	int rc = progress_report(store, op->scan.opts.job, walk_progress(walk, shape));
 
-	return rc != 0 ? rc : flush_await_jobs(store, "compact");
+	return rc != 0 ? rc : flush_await_jobs(store, &op->waiter, "compact");
 }
 
 static const struct step g_compact_steps[] = {
@@ -112,8 +114,9 @@ compact_done(struct flow *flow, int rc)
 {
 	struct lwckv_store *store = op_of(flow)->store;
 
-	compactor_end_walk(&store->compactor, WALK_MANUAL);
+	sched_end_walk(&store->sched, WALK_MANUAL);
 	store->compacting = false;
+	space_leave(&store->space, &op_of(flow)->waiter);
 	op_finish(op_of(flow), rc);
 }
 
@@ -131,8 +134,8 @@ compact_start(struct op *op, const struct call *call)
 	op->result.version = store->buffer.written.seq;
 	store->compacting = true;
 	scan_bounds(&op->scan.opts, &lower, &upper);
-	retry_now(&store->compactor);
-	compactor_walk(&store->compactor, WALK_MANUAL, key_of(&lower), key_of(&upper));
+	sched_retry_now(&store->sched);
+	sched_walk(&store->sched, WALK_MANUAL, key_of(&lower), key_of(&upper));
 	flow_start(&op->flow, &store->queue, g_compact_steps, compact_done);
 	return 0;
 }

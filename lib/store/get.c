@@ -64,7 +64,7 @@ get_keep_copy(struct op *op, const struct record *record, const uint8_t *value)
 	const struct op_get *get = &op->get;
 	struct finding newer;
 
-	if (get->earned_copy && get->commits == store->compactor.counters.commits &&
+	if (get->earned_copy && get->commits == store->sched.shop.committer.applied &&
 	    (buffer->written.seq == get->written_seq ||
 	     (buffer_find(buffer, &get->query, &newer) == -ENOENT &&
 	      !erasures_hide(store->manifest.shape.erasures, record)))) {
@@ -188,7 +188,8 @@ get_gather(struct op_get *get)
 	}
 }
 
-/* The caller's buffer may have changed since its pieces were checked, so a copy is checked again. */
+/* The caller's buffer may have changed since its pieces were checked, so a copy is checked again.
+ */
 static void
 get_keep_large_copy(struct op *op)
 {
@@ -301,7 +302,7 @@ get_look_up(struct op *op)
 		return get_found(op, &found->record);
 	}
 	get->earned_copy = hot_note_read(hot, get->query.hash) && get->query.view == UINT64_MAX;
-	get->commits = store->compactor.counters.commits;
+	get->commits = store->sched.shop.committer.applied;
 	get->written_seq = store->buffer.written.seq;
 
 	int rc = buffer_find(&store->buffer, &get->query, found);
@@ -328,7 +329,7 @@ get_start(struct op *op, const struct call *call)
 	hot_prefetch(&store->buffer.hot, get->query.hash);
 	store->counts.gets++;
 
-	int rc = snapshot_use(store, get->args.opts.snapshot, &get->query.view);
+	int rc = snapshot_use(&store->mvcc, get->args.opts.snapshot, &get->query.view);
 
 	if (rc == 0) {
 		get->query.erased_seq = erasures_around(store->manifest.shape.erasures,

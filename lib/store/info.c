@@ -56,9 +56,9 @@ info_gather(const struct lwckv_store *store, struct lwckv_store_info *info)
 	if (store->serving) {
 		info->pm_kind = g_pm_kinds[store->pm.file.kind];
 		info->capacity_bytes = geometry->capacity_bytes;
-		info->pinned_bytes = snapshot_pinned_bytes(store);
+		info->pinned_bytes = snapshot_pinned_bytes(&store->mvcc, store_live_charge(store));
 		info->used_bytes = store_live_charge(store) + info->pinned_bytes;
-		info->snapshots = store->snapshots.count;
+		info->snapshots = store->mvcc.snapshot_count;
 		info->compression = geometry->codec;
 		info->max_value_bytes = geometry_value_bytes_max(geometry);
 		info->max_batch_bytes = store_batch_bytes_max(store);
@@ -69,9 +69,9 @@ info_gather(const struct lwckv_store *store, struct lwckv_store_info *info)
 }
 
 static void
-stats_add_jobs(struct lwckv_stats *stats, const struct compactor *compactor)
+stats_add_jobs(struct lwckv_stats *stats, const struct sched *sched)
 {
-	const struct compactor_counters *counters = &compactor->counters;
+	const struct job_counters *counters = &sched->shop.counters;
 
 	stats->flushes = counters->jobs[JOB_FLUSH];
 	stats->push_downs = counters->jobs[JOB_PUSH_DOWN];
@@ -80,7 +80,7 @@ stats_add_jobs(struct lwckv_stats *stats, const struct compactor *compactor)
 	stats->cleanings = counters->jobs[JOB_CLEAN];
 	stats->divisions = counters->divisions;
 	stats->balances = counters->balances;
-	stats->commits = counters->commits;
+	stats->commits = sched->shop.committer.applied;
 	stats->flush_bytes = counters->written_bytes[JOB_FLUSH];
 	stats->push_down_bytes = counters->written_bytes[JOB_PUSH_DOWN];
 	stats->rewrite_bytes = counters->written_bytes[JOB_REWRITE];
@@ -100,11 +100,12 @@ stats_add_jobs(struct lwckv_stats *stats, const struct compactor *compactor)
 	stats->collections = counters->jobs[JOB_DROP_VALUES];
 	stats->collected_values = counters->collected_values;
 	stats->purges = counters->jobs[JOB_PURGE];
-	stats->throttled_polls = counters->throttled_polls;
+	stats->throttled_polls = sched->shop.throttle->paused_turns;
+	stats->snapshots_expired = sched->shop.mvcc->expired;
 	stats->damage_errors += counters->damaged_pieces;
 	stats->hot_kept = counters->hot_kept;
 	stats->worker_slices = counters->worker_slices;
-	stats->jobs_running = plan_running(&compactor->inputs);
+	stats->jobs_running = plan_running(&sched->inputs);
 }
 
 static void
@@ -137,7 +138,7 @@ stats_gather(const struct lwckv_store *store, struct lwckv_stats *stats)
 	for (uint32_t i = 0; i < store_device_count(store); i++) {
 		stats_add_device(stats, &store->zones[i]);
 	}
-	stats_add_jobs(stats, &store->compactor);
+	stats_add_jobs(stats, &store->sched);
 	stats->pm_write_bytes = store->pm.written_bytes;
 	stats->metadata_misses = store->dtables.metadata.misses;
 	stats->seals = store->buffer.pool.seals;
@@ -155,7 +156,7 @@ stats_gather(const struct lwckv_store *store, struct lwckv_stats *stats)
 	stats->manifest_zones = manifest_zones(&store->manifest);
 	stats->value_reads = store->fetcher.reads;
 	stats->zero_copy_bytes =
-		store->fetcher.zero_copy_bytes + store->compactor.counters.lent_bytes;
+		store->fetcher.zero_copy_bytes + store->sched.shop.counters.lent_bytes;
 	stats->value_tables = shape->values.count;
 	stats->value_live_bytes = shape->values.live_bytes + store->buffer.large_bytes;
 	stats->range_tombstones = shape->erasures->count;

@@ -107,7 +107,7 @@ op_persist_all(struct lwckv_store *store)
 	int rc = store->torn ? fail(-EIO, "%s", store->reason) : buffer_persist(buffer);
 
 	if (rc != 0) {
-		compactor_fail(&store->compactor, rc);
+		health_fail(&store->health, rc);
 		buffer->wanted_seq = 0;
 	} else if (store->checked_seq == buffer->durable.seq) {
 		return;

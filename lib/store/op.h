@@ -5,6 +5,7 @@
 #ifndef LWCKV_STORE_OP_H
 #define LWCKV_STORE_OP_H
 
+#include "dtable/lookup.h"
 #include "store/store.h"
 #include "store/trace.h"
 
@@ -130,6 +131,8 @@ struct op {
 	/* The callback waits until this is durable. */
 	uint64_t sync_seq;
 	struct lwckv_result result;
+	/* Of a flush or a compaction. */
+	struct waiter waiter;
 	union {
 		struct op_write write;
 		struct op_get get;
@@ -216,7 +219,7 @@ write_charge(const struct op_write *write)
 
 /* Checks the entries, and fills in what follows from them. */
 int batch_measure(struct op_write *write, const struct lwckv_store *store);
-void batch_order(struct op_write *write, struct compactor *compactor);
+void batch_order(struct op_write *write, struct lwckv_store *store);
 
 /* Appends them to the buffer. Fails only on damage to PM. */
 int batch_apply(const struct op_write *write, struct lwckv_store *store);

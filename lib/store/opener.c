@@ -166,11 +166,11 @@ open_done(struct flow *flow, int rc)
 	SPDK_NOTICELOG("store '%s' is open%s, at version %" PRIu64 ", with PM in '%s'\n",
 		       store->opts.name, store->opts.read_only ? " for reading" : "",
 		       store->buffer.written.seq, store->opts.pm_path);
-	store->compactor.paused = false;
+	sched_set_stopped(&store->sched, false);
 	warm_start(store);
 	if (store->opts.read_only) {
 		snprintf(store->reason, sizeof(store->reason), "it was opened with read_only");
-		compactor_fail(&store->compactor, fail(-EROFS, "%s", store->reason));
+		health_fail(&store->health, fail(-EROFS, "%s", store->reason));
 	}
 	if (store->state != LWCKV_STATE_CLOSING) {
 		store->state = store->opts.read_only ? LWCKV_STATE_READ_ONLY : LWCKV_STATE_ONLINE;

@@ -27,7 +27,7 @@ store_take_options(struct lwckv_store *store)
 					      ? LWCKV_VALUE_PATH_DIRECT
 					      : LWCKV_VALUE_PATH_STAGED;
 	}
-	store->compactor.bytes_per_second = options->background_bytes_per_sec;
+	store->throttle.bytes_per_second = options->background_bytes_per_sec;
 }
 
 void

@@ -16,7 +16,7 @@
 static void
 pace_measure(struct pace *pace, const struct lwckv_store *store, double busy_ticks)
 {
-	uint64_t retired = store->compactor.counters.retired_chunks;
+	uint64_t retired = store->sched.shop.counters.retired_chunks;
 	uint64_t written =
 		store->devices[0].counters.written_bytes + store->devices[1].counters.written_bytes;
 
@@ -39,7 +39,7 @@ pace_limit(const struct pace *pace, const struct lwckv_store *store)
 	const struct chunk_pool *chunks = &store->chunks;
 	uint32_t start = chunks->count * PLAN_PM_FREE_PERCENT / 100;
 	uint32_t floor = store_spare_chunks(store);
-	double debt = plan_merging(&store->compactor.inputs) > 0 ? store->compactor.debt : 0;
+	double debt = plan_merging(&store->sched.inputs) > 0 ? store->sched.debt : 0;
 	double bytes =
 		debt > 0 ? spdk_max(1 - debt, PACE_SHARE_MIN) * pace->written_bytes : INFINITY;
 
@@ -56,7 +56,7 @@ void
 pace_poll(struct lwckv_store *store)
 {
 	struct pace *pace = &store->pace;
-	bool draining = plan_running(&store->compactor.inputs) > 0;
+	bool draining = plan_running(&store->sched.inputs) > 0;
 	uint64_t now = spdk_get_ticks();
 	double ticks = (double)(now - pace->ticks);
 

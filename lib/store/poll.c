@@ -15,12 +15,11 @@ static void
 store_become_read_only(struct lwckv_store *store)
 {
 	if (store->state == LWCKV_STATE_ONLINE) {
-		SPDK_ERRLOG("store '%s' is read-only: %s\n", store->opts.name,
-			    store->compactor.cause);
+		SPDK_ERRLOG("store '%s' is read-only: %s\n", store->opts.name, store->health.cause);
 	}
 	store->state = LWCKV_STATE_READ_ONLY;
-	if (strcmp(store->reason, store->compactor.cause) != 0) {
-		snprintf(store->reason, sizeof(store->reason), "%s", store->compactor.cause);
+	if (strcmp(store->reason, store->health.cause) != 0) {
+		snprintf(store->reason, sizeof(store->reason), "%s", store->health.cause);
 		store_publish(store);
 	}
 }
@@ -28,10 +27,8 @@ store_become_read_only(struct lwckv_store *store)
 static void
 store_watch(struct lwckv_store *store)
 {
-	struct compactor *compactor = &store->compactor;
-
-	if (compactor->rc == 0) {
-		compactor_fail(compactor, store_check_zones(store));
+	if (store->health.rc == 0) {
+		health_fail(&store->health, store_check_zones(store));
 	}
 	if (store->state != LWCKV_STATE_ONLINE && store->state != LWCKV_STATE_READ_ONLY) {
 		return;
@@ -41,7 +38,7 @@ store_watch(struct lwckv_store *store)
 	} else if (pm_check(&store->pm) != 0) {
 		store->torn = true;
 		store_fail(store, -EIO);
-	} else if (compactor_refuses_writes(compactor)) {
+	} else if (health_refuses_writes(&store->health)) {
 		store_become_read_only(store);
 	} else if (store->state == LWCKV_STATE_READ_ONLY) {
 		store->state = LWCKV_STATE_ONLINE;
@@ -55,7 +52,7 @@ store_writers_need_pm(const struct lwckv_store *store)
 {
 	const struct hot *hot = &store->buffer.hot;
 
-	return store->compactor.inputs.chunks_wanted > store->chunks.free ||
+	return store->space.need.chunks > store->chunks.free ||
 	       hot->recent_writes / POLL_WRITES_PER_GET > hot->recent_reads;
 }
 
@@ -65,16 +62,16 @@ store_serve(struct lwckv_store *store, bool busy)
 	store_watch(store);
 	metadata_poll(&store->dtables.metadata, &store->manifest.shape,
 		      store_writers_need_pm(store));
-	hot_poll(&store->buffer.hot, store->compactor.rc == 0 ? store->dtables.metadata.chunk_count
-							      : store->chunks.count);
+	hot_poll(&store->buffer.hot,
+		 store->health.rc == 0 ? store->dtables.metadata.chunk_count : store->chunks.count);
 	if (spdk_unlikely(atomic_load_explicit(&store->options_changed, memory_order_relaxed))) {
 		store_take_options(store);
 	}
 	pace_poll(store);
-	snapshot_poll(store, store->pace.ticks);
+	snapshot_poll(&store->mvcc, store->pace.ticks);
 	write_admit_waiting(store);
 	op_persist_all(store);
-	busy |= compactor_poll(&store->compactor);
+	busy |= sched_poll(&store->sched);
 	/* Whoever is answered finds its operation in the counts. */
 	if (busy || !STAILQ_EMPTY(&store->finished) ||
 	    latency_is_due(&store->latencies, store->pace.ticks)) {
@@ -99,12 +96,12 @@ store_poll(void *arg)
 	busy |= pm_poll(&store->pm);
 	for (uint32_t i = 0; i < store_device_count(store); i++) {
 		busy |= device_poll(&store->devices[i]);
-		if (store->zones_started && store->compactor.rc == 0) {
+		if (store->zones_started && store->health.rc == 0) {
 			busy |= zones_poll(&store->zones[i]);
 		}
 	}
 	busy |= flow_queue_run(&store->queue);
-	busy |= compactor_run(&store->compactor);
+	busy |= sched_run(&store->sched);
 	if (store->serving) {
 		busy = store_serve(store, busy);
 	}

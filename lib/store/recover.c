@@ -44,7 +44,7 @@ recover_take_memory(struct flow *flow)
 	if (store->core < SPDK_CPUSET_SIZE) {
 		spdk_cpuset_set_cpu(&cores, store->core, false);
 	}
-	return workers_create(&cores, &store->compactor.workers);
+	return workers_create(&cores, &store->sched.shop.workers);
 }
 
 static int
@@ -65,7 +65,7 @@ recover_find_runs(struct flow *flow)
 
 	/* A new PM file would not mend that. */
 	store->opener->trying_plainly &= rc == 0;
-	if (rc != 0 || (rc = compactor_repartition(&store->compactor)) != 0) {
+	if (rc != 0 || (rc = commit_repartition(&store->sched.shop.committer)) != 0) {
 		return rc;
 	}
 	if (store->pm.state.mark.seq > facts.mark.seq) {
@@ -121,7 +121,7 @@ recover_begin_epoch(struct flow *flow)
 			    FORMAT_EPOCH_MAX);
 	}
 	state->epoch = epoch + 1;
-	store->compactor.next_segment_id = state->epoch << FORMAT_EPOCH_SHIFT;
+	store->sched.shop.next_id = state->epoch << FORMAT_EPOCH_SHIFT;
 	chunk_pool_start(&store->chunks, state->epoch);
 	return STEP_NEXT;
 }
@@ -243,8 +243,9 @@ recover_stamp_label(struct flow *flow)
 static int
 recover_stamp_device(struct flow *flow)
 {
-	compactor_commit_state(&recovering(flow)->compactor, 0, flow);
-	return STEP_NEXT;
+	struct lwckv_store *store = recovering(flow);
+
+	return commit_state(&store->sched.shop.committer, &store->change, 0, flow);
 }
 
 static const struct step g_recover_steps[] = {

@@ -54,12 +54,12 @@ scan_take_view(struct op *op)
 	struct lwckv_store *store = op->store;
 	struct scan *scan = op->scan.scan;
 	uint64_t view;
-	int rc = snapshot_use(store, op->scan.opts.snapshot, &view);
+	int rc = snapshot_use(&store->mvcc, op->scan.opts.snapshot, &view);
 
 	if (rc == 0) {
 		scan->slice.view = op->result.version = spdk_min(view, store->buffer.written.seq);
 		scan->has_view = true;
-		compactor_add_view(&store->compactor, scan->slice.view);
+		mvcc_add_view(&store->mvcc, scan->slice.view);
 		op_await_writers(op, scan->slice.view);
 	}
 	return rc;
@@ -69,7 +69,7 @@ static void
 scan_drop_view(struct scan *scan)
 {
 	if (scan->has_view) {
-		compactor_remove_view(&scan->slice.store->compactor, scan->slice.view);
+		mvcc_remove_view(&scan->slice.store->mvcc, scan->slice.view);
 		scan->has_view = false;
 	}
 }
@@ -86,7 +86,7 @@ scan_begin(struct flow *flow)
 
 		return rc != 0 ? rc : STEP_BLOCKED;
 	}
-	store->compactor.verifying |= page->policy->thorough;
+	store->throttle.accounts[THROTTLE_VERIFY].active |= page->policy->thorough;
 
 	struct scan *scan = page->scan = pool_take(scan_pool(op));
 	struct slice *slice = &scan->slice;
@@ -269,7 +269,7 @@ scan_done(struct flow *flow, int rc)
 		slice_close(&scan->slice);
 		scan_drop_view(scan);
 		pool_put(scan_pool(op), scan);
-		store->compactor.verifying &= !scan->policy->thorough;
+		store->throttle.accounts[THROTTLE_VERIFY].active &= !scan->policy->thorough;
 	}
 	pool_leave(scan_pool(op), op);
 	/* What came before the damage is a page, and the next one gets the error. */

@@ -274,7 +274,7 @@ slice_open(struct slice *slice, const struct bounds *keys)
 			}
 		}
 		if (!slice->thorough) {
-			compactor_note_scan(&store->compactor, tables[level]);
+			sched_note_scan(&store->sched, tables[level]);
 		}
 	}
 

@@ -196,7 +196,7 @@ store_fail(struct lwckv_store *store, int rc)
 		return;
 	}
 	snprintf(store->reason, sizeof(store->reason), "%s", cause_get());
-	compactor_fail(&store->compactor, rc);
+	health_fail(&store->health, rc);
 	if (!store->open_awaited && rc != -ECANCELED) {
 		SPDK_ERRLOG("store '%s' has failed: %s\n", store->opts.name, store->reason);
 	}

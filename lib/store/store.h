@@ -9,10 +9,9 @@
 
 #include <stdatomic.h>
 
-#include "compact/compactor.h"
+#include "sched/sched.h"
 #include "lwckv/lwckv.h"
 #include "store/latency.h"
-#include "store/snapshot.h"
 
 SPDK_STATIC_ASSERT(LWCKV_KEY_BYTES_MAX == KEY_BYTES_MAX, "one limit");
 SPDK_STATIC_ASSERT(LWCKV_RECORD_CHARGE_BYTES == RECORD_CHARGE_BYTES, "one charge");
@@ -147,6 +146,9 @@ struct lwckv_store {
 	struct lwckv_plan plan;
 	bool close_started;
 	uint64_t close_horizon;
+	struct waiter close_waiter;
+	/* The commit of an open or a close. */
+	struct change change;
 	/* Erasing: how far it is. */
 	struct flow erasing;
 	uint32_t erased_zones;
@@ -180,8 +182,12 @@ struct lwckv_store {
 	struct buffer buffer;
 	struct dtables dtables;
 	struct fetcher fetcher;
-	struct compactor compactor;
-	struct snapshots snapshots;
+	struct orders orders;
+	struct health health;
+	struct mvcc mvcc;
+	struct space space;
+	struct throttle throttle;
+	struct sched sched;
 
 	struct pool ops;
 	struct pool scans;
@@ -193,6 +199,8 @@ struct lwckv_store {
 	struct op_list finished;
 	/* The first waiting write whose large values are not ordered yet, or NULL. */
 	struct op *unordered;
+	/* Stands for the first waiting write. */
+	struct waiter write_waiter;
 	/* An operator's compaction is running. */
 	bool compacting;
 	/* The durable sequence number when `unsynced` was last looked through. */
@@ -269,7 +277,7 @@ void store_fail(struct lwckv_store *store, int rc);
 void store_wind_down(struct lwckv_store *store);
 
 /* A step: waits until no run from before the horizon is left in PM. */
-int store_await_drain(struct lwckv_store *store, uint64_t horizon);
+int store_await_drain(struct lwckv_store *store, struct waiter *waiter, uint64_t horizon);
 
 static inline struct lwckv_store *
 store_of(struct flow *lifecycle)

@@ -136,13 +136,12 @@ verify_turn(struct op *op, uint64_t work_bytes)
 	}
 
 	/* If others wait for what the slice holds, it is ended first, and paid for afterwards. */
-	bool awaited =
-		scan->has_view && (!STAILQ_EMPTY(&store->waiting) || store->compactor.stuck ||
-				   store->dtables.windows.first_in_line != NULL);
+	bool awaited = scan->has_view &&
+		       (!STAILQ_EMPTY(&store->waiting) || space_has_waiters(&store->space) ||
+			store->dtables.windows.first_in_line != NULL);
 
-	return compactor_throttle(&store->compactor, THROTTLE_VERIFY, bytes) && !awaited
-		       ? STEP_BLOCKED
-		       : 0;
+	return throttle_charge(&store->throttle, THROTTLE_VERIFY, bytes) && !awaited ? STEP_BLOCKED
+										     : 0;
 }
 
 static const struct scan_policy g_verify_policy = {

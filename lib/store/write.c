@@ -30,7 +30,7 @@ write_retire_orders(struct op *op)
 
 	for (uint32_t i = 0; order != NULL && i < op->write.orders;
 	     i++, order = order_next(order)) {
-		order_retire(&op->store->compactor, order);
+		order_retire(&op->store->orders, order, op->store->buffer.written.seq);
 	}
 }
 
@@ -96,7 +96,7 @@ write_run_checks(struct op *op)
 		return fail(op->rc, "%s", op->flow.cause);
 	}
 	/* Admission refuses it, as it did those before it, whose versions it may expect. */
-	if (compactor_refuses_writes(&op->store->compactor) && !write->checking) {
+	if (health_refuses_writes(&op->store->health) && !write->checking) {
 		return 0;
 	}
 	if (write->checks > 0 && !write->checking) {
@@ -117,7 +117,7 @@ write_run_checks(struct op *op)
 static void
 write_order(struct op *op)
 {
-	batch_order(&op->write, &op->store->compactor);
+	batch_order(&op->write, op->store);
 	trace_op(TRACE_ORDER, op, op->write.orders);
 }
 
@@ -133,6 +133,7 @@ write_try(struct op *op)
 		write_order(op);
 	}
 	if (rc == 0 && (rc = admit_write(op)) == 0) {
+		space_leave(&op->store->space, &op->store->write_waiter);
 		write_apply(op);
 		return true;
 	}
@@ -140,6 +141,7 @@ write_try(struct op *op)
 	if (rc == STEP_BLOCKED || write_has_orders_out(write)) {
 		return false;
 	}
+	space_leave(&op->store->space, &op->store->write_waiter);
 	write_retire_orders(op);
 	op_finish(op, rc);
 	return true;
@@ -177,9 +179,6 @@ write_admit_waiting(struct lwckv_store *store)
 		store->unordered = store->unordered == op ? next : store->unordered;
 	}
 	write_order_ahead(store);
-	if (STAILQ_EMPTY(&store->waiting)) {
-		compactor_want(&store->compactor, 0, false);
-	}
 }
 
 static int

@@ -96,7 +96,7 @@ zones_give_up(struct op *op, const struct call *call)
 	SPDK_WARNLOG("store '%s' gives up what it cannot read in zone %u of bdev '%s'\n",
 		     store->opts.name, named->index, store_bdev_name(store, named->device));
 	store->zones[named->device].zones[named->index].given_up = true;
-	retry_now(&store->compactor);
+	sched_retry_now(&store->sched);
 	op_finish(op, 0);
 	return 0;
 }

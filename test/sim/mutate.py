@@ -27,12 +27,12 @@ MUTATIONS = [
     (r'\{"[^"]*", (log_flush|label_flush|open_flush_device)\},', ""),
     # These give up what might still be read.
     (r"(?<=given_up = )zones->zones\[zone\]\.given_up", "true"),
-    (r"rc == -EBADMSG(?= \? pipeline_lose)", "true"),
+    (r"rc == -EBADMSG(?= \? output_lose)", "true"),
     (r"rc != -EBADMSG(?=\) {\s+return rc;\s+}\s+memset)", "false"),
-    (r"collection->read_rc != 0", "false"),
+    (r"collector->read_rc != 0", "false"),
     (r": collect_give_way\(", ": (collect_end_key(job), 0) && collect_give_way("),
     # These go on after a failed write as if nothing were in doubt.
-    (r"(?<=commit->stalled = )rc == DEVICE_REFUSED", "false"),
+    (r"(?<=committer->stalled = )rc == DEVICE_REFUSED", "false"),
     (r"manifest->pages_left = 0;", ""),
     (r": stream_check_place\(", ": !ALWAYS("),
 ]

@@ -41,7 +41,7 @@ static void
 outage_await_job(void)
 {
 	for (uint32_t kind = JOB_KINDS; kind-- > 0;) {
-		if (g_trial.store->compactor.inputs.running[kind] > 0 &&
+		if (g_trial.store->sched.inputs.running[kind] > 0 &&
 		    !(g_plan.struck & 1U << kind) && g_plan.countdown-- == 0) {
 			g_plan.struck |= 1U << kind;
 			(*(g_plan.reads ? &g_trial.counts.read_outages[kind]

@@ -6,7 +6,7 @@
 #define LWCKV_TEST_SIM_TRIAL_H
 
 #include "common/driver.h"
-#include "compact/plan.h"
+#include "plan/kinds.h"
 #include "sim/world.h"
 
 #define TRIAL_KEYS_MAX 20000U

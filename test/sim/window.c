@@ -293,8 +293,8 @@ scribble_on_a_get(uint64_t seed)
 		const struct model_key *key = &model->keys[i / 4];
 		bool done = false;
 
-		REQUIRE(lwckv_get(g_trial.driver.channel, key->bytes, key->len, &value, 1, NULL, flushed,
-				  &done) == 0,
+		REQUIRE(lwckv_get(g_trial.driver.channel, key->bytes, key->len, &value, 1, NULL,
+				  flushed, &done) == 0,
 			"%s", lwckv_last_error());
 		for (; !done; memset(value.iov_base, 0, 100)) {
 			world_poll();
@@ -317,12 +317,38 @@ rebuild_while_the_manifest_is_unreadable(uint64_t seed)
 
 	REQUIRE(trial_close(true) == 0, "%s", lwckv_last_error());
 	for (uint32_t copy = 0; copy < MANIFEST_COPIES; copy++) {
-		sim_drive_damage(DEVICE_BLOCK_UNREADABLE, manifest_anchor(generation, copy) * WORLD_ZONE_PAGES);
+		sim_drive_damage(DEVICE_BLOCK_UNREADABLE,
+				 manifest_anchor(generation, copy) * WORLD_ZONE_PAGES);
 	}
 	REQUIRE(trial_open() == -EIO, "%s", lwckv_last_error());
 	sim_pm_lose();
 	g_trial.opts.rebuild_pm = true;
 	REQUIRE(trial_open() == -EIO, "a rebuild has taken the store back to an earlier close");
+	trial_end();
+}
+
+static void
+fail_reads_of_values(void)
+{
+	if (g_trial.store->fetcher.reads > 0) {
+		g_world.outage = (struct outage){true, 100, 1, g_world.polls + 20000};
+		g_world_on_poll = NULL;
+	}
+}
+
+/* The collection's lookups have worked, and then it cannot read the values that it is to move. */
+static void
+fail_reads_as_values_move(uint64_t seed)
+{
+	begin_plainly(seed, 400, 3000);
+	trial_work(1000);
+	REQUIRE(trial_close(true) == 0, "%s", lwckv_last_error());
+	reopen();
+	g_world.haste = 10;
+	g_world_on_poll = fail_reads_of_values;
+	REQUIRE(trial_compact(NULL) == 0, "%s", lwckv_last_error());
+	g_world_on_poll = NULL;
+	REQUIRE(trial_resume(), "%s", lwckv_last_error());
 	trial_end();
 }
 
@@ -337,6 +363,7 @@ scenario_windows(uint64_t seed)
 		damage_directories(seed);
 		damage_indexes_of_pointers(seed);
 		scribble_on_a_get(seed);
+		fail_reads_as_values_move(seed);
 	} else {
 		damage_large_values(seed);
 		delete_what_is_unreadable(seed);

@@ -3,8 +3,8 @@
 /* Geometry, edits, and the planner's choices, with no device. */
 
 #include "common/test.h"
-#include "compact/collect.h"
-#include "compact/planner.h"
+#include "value/collection.h"
+#include "plan/planner.h"
 #include "manifest/edit.h"
 
 #define MIB (1ULL << 20)
@@ -16,6 +16,7 @@ static struct {
 	struct zones zones[DEVICES_MAX];
 	struct geometry geometry;
 	struct shape shape;
+	struct space space;
 	struct edit edit;
 	struct manifest_state state;
 	uint32_t next_zone;
@@ -170,7 +171,7 @@ TEST(edits_that_make_no_sense_are_damage)
 
 TEST(a_push_down_first_has_a_full_child_divided)
 {
-	struct plan_inputs inputs = {.shape = &g.shape};
+	struct plan_inputs inputs = {.shape = &g.shape, .space = &g.space};
 	struct plan plan;
 
 	set_up();
@@ -203,9 +204,9 @@ TEST(a_push_down_first_has_a_full_child_divided)
 }
 
 /* Otherwise no rewrite could start there again, however much of the device were dead. */
-TEST(a_desperate_push_down_leaves_the_second_device_room_to_reclaim)
+TEST(a_push_down_of_last_resort_leaves_the_second_device_room_to_reclaim)
 {
-	struct plan_inputs inputs = {.shape = &g.shape, .desperate = true};
+	struct plan_inputs inputs = {.shape = &g.shape, .space = &g.space, .last_resort = true};
 	struct plan plan;
 
 	set_up_devices(2);
@@ -228,7 +229,7 @@ TEST(cleaning_is_chosen_only_when_it_is_much_cheaper)
 	struct collection collection = {};
 	struct buffer buffer = {};
 	struct plan_inputs inputs = {
-		.shape = &g.shape, .buffer = &buffer, .collection = &collection};
+		.shape = &g.shape, .space = &g.space, .buffer = &buffer, .collection = &collection};
 	struct plan plan;
 
 	set_up();
@@ -270,4 +271,19 @@ TEST(lost_ranges_that_are_joined_or_cleared_give_their_room_back)
 		  key_equal(losses.ranges->upper, KEY("c")));
 	CU_ASSERT(losses_overlap(&losses, KEY("b"), KEY_LOWEST));
 	CU_ASSERT(!losses_overlap(&losses, KEY("c"), KEY_LOWEST));
+}
+
+TEST(no_merge_is_planned_while_reads_rest)
+{
+	struct plan_inputs inputs = {.shape = &g.shape, .space = &g.space, .resting = true};
+	struct plan plan;
+
+	set_up();
+	edit_select(&g.edit, 0, KEY_LOWEST);
+	add_segment(500, 0);
+	CU_ASSERT(apply() == 0 && shape_start(&g.shape) == 0);
+	CU_ASSERT(plan_relieve(&inputs, g.shape.levels[0].tables[0], &plan) == ATTEMPT_WAIT);
+	CU_ASSERT(plan_reclaim(&inputs, 0, true, &plan) == ATTEMPT_WAIT);
+	inputs.resting = false;
+	CU_ASSERT(plan_relieve(&inputs, g.shape.levels[0].tables[0], &plan) == ATTEMPT_READY);
 }

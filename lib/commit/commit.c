@@ -1,0 +1,369 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "commit/commit.h"
+
+SPDK_STATIC_ASSERT(BUFFER_PARTITIONS_MAX *BUFFER_RUNS_PER_PARTITION <= MANIFEST_RUNS_MAX,
+		   "the manifest lists every run");
+
+/* What a commit adds to the edits of its changes. */
+#define COMMIT_OWN_BYTES (ERASURES_BYTES + EDIT_STATE_BYTES_MAX)
+
+static struct committer *
+committer_of(struct flow *flow)
+{
+	return SPDK_CONTAINEROF(flow, struct committer, flow);
+}
+
+/* The device must never hold a record that PM could lose the predecessors of. */
+static int
+commit_sync_runs(struct flow *flow)
+{
+	struct committer *committer = committer_of(flow);
+	struct buffer *buffer = committer->buffer;
+	uint64_t last_seq = 0;
+	struct change *change;
+	int rc = health_check(committer->health);
+
+	if (rc != 0 || (rc = pm_check(buffer->pm)) != 0) {
+		return rc;
+	}
+	STAILQ_FOREACH(change, &committer->changes, link) {
+		for (uint32_t i = 0; i < change->run_count; i++) {
+			last_seq = spdk_max(last_seq, change->runs[i]->summary.newest_seq);
+		}
+	}
+	/* Recovery keeps no record across a gap in the numbers, so all must be below the new mark.
+	 */
+	if (committer->advance_seq > buffer->written.seq) {
+		last_seq = buffer->written.seq;
+	}
+	buffer_want_durable(buffer, last_seq);
+	return buffer->durable.seq >= last_seq ? STEP_NEXT : STEP_BLOCKED;
+}
+
+/* Lists the runs that PM will hold after the commit. */
+static void
+commit_list_runs(struct committer *committer, struct manifest_state *state)
+{
+	const struct change *change;
+	const struct run *run;
+
+	state->run_count = 0;
+	STAILQ_FOREACH(change, &committer->changes, link) {
+		for (uint32_t i = 0; i < change->run_count; i++) {
+			assert(change->runs[i]->busy && change->runs[i]->leaf == NULL);
+			change->runs[i]->retiring = true;
+		}
+	}
+	TAILQ_FOREACH(run, &committer->buffer->runs, link) {
+		if (run->retiring) {
+			state->retired_records += run->summary.records;
+		} else {
+			state->runs[state->run_count++] = run->tail.run_id;
+		}
+	}
+	STAILQ_FOREACH(change, &committer->changes, link) {
+		TAILQ_FOREACH(run, &change->copies, link) {
+			state->retired_records -= run->summary.records;
+			state->runs[state->run_count++] = run->tail.run_id;
+		}
+	}
+}
+
+static int
+commit_compose(struct flow *flow)
+{
+	struct committer *committer = committer_of(flow);
+	struct manifest_state *state = &committer->manifest->state;
+	struct buffer *buffer = committer->buffer;
+	const struct change *change;
+
+	if (committer->advance_seq > buffer->written.seq) {
+		assert(buffer->durable.seq == buffer->written.seq);
+		buffer->written.seq = buffer->durable.seq = committer->advance_seq;
+	}
+	/* A journal has no earlier commits. */
+	edit_erasures(&committer->edit, committer->manifest->shape.erasures,
+		      pm_is_alone(buffer->pm) ? 0 : state->durable_seq, buffer->durable.seq);
+	state->commit++;
+	state->flags = 0;
+	state->durable_seq = buffer->durable.seq;
+	state->durable_records = buffer->durable.records;
+	state->run_horizon = buffer_run_horizon(buffer);
+	STAILQ_FOREACH(change, &committer->changes, link) {
+		state->flags |= change->flags;
+		state->purged_seq = spdk_max(state->purged_seq, change->purged_seq);
+	}
+	commit_list_runs(committer, state);
+	edit_state(&committer->edit, state);
+	committer->composed = true;
+	return STEP_NEXT;
+}
+
+static int
+commit_write(struct flow *flow)
+{
+	manifest_commit(committer_of(flow)->manifest, &committer_of(flow)->edit, flow);
+	return STEP_NEXT;
+}
+
+/* With this, a manifest that has lost its tail is refused, and does not roll the store back. */
+static int
+commit_note_in_pm(struct flow *flow)
+{
+	struct committer *committer = committer_of(flow);
+	struct pm *pm = committer->buffer->pm;
+
+	pm->state.commit = committer->manifest->state.commit;
+	pm_save_state_twice(pm);
+	committer->sync_ticket = pm_sync(pm);
+	return STEP_NEXT;
+}
+
+static int
+commit_await_pm(struct flow *flow)
+{
+	struct committer *committer = committer_of(flow);
+
+	return pm_sync_result(committer->buffer->pm, committer->sync_ticket);
+}
+
+static int
+commit_replace_runs(struct buffer *buffer, struct change *change)
+{
+	struct run *run;
+	int rc = 0;
+
+	for (uint32_t i = 0; i < change->run_count; i++) {
+		buffer_retire(buffer, change->runs[i]);
+	}
+	while ((run = TAILQ_FIRST(&change->copies)) != NULL) {
+		TAILQ_REMOVE(&change->copies, run, link);
+		rc = buffer_adopt(buffer, run) != 0 ? -EBADMSG : rc;
+	}
+	return rc;
+}
+
+/* In one turn, so that readers see each record in PM or in a segment. */
+static int
+commit_apply(struct flow *flow)
+{
+	struct committer *committer = committer_of(flow);
+	struct manifest *manifest = committer->manifest;
+	struct edit_reader reader = edit_read(&committer->edit);
+	struct change *change;
+
+	STAILQ_FOREACH(change, &committer->changes, link) {
+		if (change->on_durable != NULL) {
+			change->on_durable(change);
+		}
+	}
+
+	int rc = edit_apply(&reader, &manifest->shape, &manifest->state, UINT32_MAX);
+
+	if (rc != 0) {
+		return rc;
+	}
+	STAILQ_FOREACH(change, &committer->changes, link) {
+		rc = commit_replace_runs(committer->buffer, change) != 0 ? -EBADMSG : rc;
+	}
+	committer->applied++;
+	if (committer->advance_seq <= manifest->state.durable_seq) {
+		committer->advance_seq = 0;
+	}
+	return rc != 0 ? rc : commit_repartition(committer);
+}
+
+#define COMMIT_WRITE_STEP 2
+
+static const struct step g_commit_steps[] = {
+	{"make the runs durable in PM", commit_sync_runs},
+	{"add the state to the edit", commit_compose},
+	[COMMIT_WRITE_STEP] = {"flush, write the manifest, flush", commit_write},
+	{"note the manifest's position in PM", commit_note_in_pm},
+	{"wait for PM", commit_await_pm},
+	{"apply the edit and retire the runs", commit_apply},
+	{},
+};
+
+static void
+commit_answer(struct committer *committer, struct change_list *changes, int rc)
+{
+	struct change *change;
+
+	while ((change = STAILQ_FIRST(changes)) != NULL) {
+		STAILQ_REMOVE_HEAD(changes, link);
+		manifest_reserve(committer->manifest, -(int64_t)change->edit.len);
+		flow_io_end(change->flow, rc);
+	}
+}
+
+static void
+commit_end(struct committer *committer, int rc)
+{
+	commit_answer(committer, &committer->changes, rc);
+	committer->running = committer->composed = committer->stalled = false;
+	committer->ended++;
+}
+
+/*
+ * After a failed write the device may have the commit or not, so its changes keep both their inputs
+ * and their outputs until it is written again.
+ */
+static void
+commit_done(struct flow *flow, int rc)
+{
+	struct committer *committer = committer_of(flow);
+	struct change *change;
+
+	health_fail(committer->health, rc);
+	committer->stalled = rc == DEVICE_REFUSED && committer->composed && !committer->stopped;
+	if (!committer->stalled) {
+		commit_end(committer, rc);
+		return;
+	}
+	STAILQ_FOREACH(change, &committer->changes, link) {
+		if (change->on_stall != NULL) {
+			change->on_stall(change);
+		}
+	}
+}
+
+void
+commit_resume(struct committer *committer)
+{
+	assert(!committer->stopped);
+	if (committer->stalled) {
+		committer->stalled = false;
+		flow_start(&committer->flow, committer->queue, &g_commit_steps[COMMIT_WRITE_STEP],
+			   commit_done);
+	}
+}
+
+/* One that will not be resumed is left for the next open to decide. */
+static void
+commit_poll_stalled(struct committer *committer)
+{
+	int rc = health_check(committer->health);
+
+	commit_answer(committer, &committer->waiting, rc);
+	if (committer->stopped || rc != DEVICE_REFUSED) {
+		health_fail(committer->health, -EIO);
+		commit_end(committer, -EIO);
+	}
+}
+
+static void
+commit_start(struct committer *committer)
+{
+	size_t room = committer->edit.capacity - COMMIT_OWN_BYTES;
+	struct change *change;
+
+	assert(!committer->running);
+	committer->running = true;
+	committer->edit.len = 0;
+	while ((change = STAILQ_FIRST(&committer->waiting)) != NULL &&
+	       committer->edit.len + change->edit.len <= room) {
+		STAILQ_REMOVE_HEAD(&committer->waiting, link);
+		STAILQ_INSERT_TAIL(&committer->changes, change, link);
+		if (change->edit.len > 0) {
+			edit_append(&committer->edit, change->edit.bytes, change->edit.len);
+		}
+	}
+	flow_start(&committer->flow, committer->queue, g_commit_steps, commit_done);
+}
+
+int
+commit_submit(struct committer *committer, struct change *change, struct flow *flow)
+{
+	int rc = manifest_reserve(committer->manifest, (int64_t)change->edit.len);
+
+	if (rc == 0) {
+		change->flow = flow;
+		flow_io_begin(flow);
+		STAILQ_INSERT_TAIL(&committer->waiting, change, link);
+	}
+	return rc;
+}
+
+int
+commit_state(struct committer *committer, struct change *change, uint32_t flags, struct flow *flow)
+{
+	assert(committer->stopped && STAILQ_EMPTY(&committer->waiting));
+	*change = (struct change){.flags = flags};
+
+	int rc = commit_submit(committer, change, flow);
+
+	if (rc == 0) {
+		commit_start(committer);
+	}
+	return rc;
+}
+
+void
+commit_poll(struct committer *committer, uint32_t expected)
+{
+	bool urgent =
+		committer->advance_seq != 0 && committer->health->rc == 0 && !committer->stopped;
+	const struct change *change;
+	uint32_t waiting = 0;
+
+	if (spdk_unlikely(committer->stalled)) {
+		commit_poll_stalled(committer);
+	}
+	if (committer->running) {
+		return;
+	}
+	STAILQ_FOREACH(change, &committer->waiting, link) {
+		waiting++;
+		urgent |= change->urgent;
+	}
+	if (urgent || (waiting > 0 && 2 * waiting >= expected)) {
+		commit_start(committer);
+	}
+}
+
+void
+committer_init(struct committer *committer, struct manifest *manifest, struct buffer *buffer,
+	       struct health *health, struct flow_queue *queue, struct arena *arena)
+{
+	*committer = (struct committer){manifest, buffer, health, queue, .stopped = true};
+	STAILQ_INIT(&committer->waiting);
+	STAILQ_INIT(&committer->changes);
+	edit_init(&committer->edit,
+		  geometry_edit_bytes(manifest->shape.geometry) + COMMIT_OWN_BYTES, arena);
+}
+
+int
+commit_repartition(struct committer *committer)
+{
+	const struct level *level = &committer->manifest->shape.levels[0];
+	struct buffer *buffer = committer->buffer;
+	const struct radix *radix = &buffer->radix;
+	struct key *bounds = buffer->new_bounds;
+	uint32_t count = 0;
+
+	if (committer->level1_reshapes == level->reshapes) {
+		return 0;
+	}
+	committer->level1_reshapes = level->reshapes;
+
+	/* Bounds stay where they can, since moving one freezes runs. New ones are spread evenly. */
+	uint64_t spare = buffer->partition_pool.count - radix->count;
+	uint64_t candidates = level->count - spdk_min(level->count, radix->count);
+	uint64_t credit = 0;
+
+	for (uint32_t i = 0; i < level->count; i++) {
+		struct key bound = level->tables[i]->lower;
+
+		if (key_equal(radix->bounds[radix_find(radix, bound)], bound)) {
+			bounds[count++] = bound;
+		} else if ((credit += buffer->partition_pool.count - radix->count) >= candidates &&
+			   spare > 0) {
+			credit -= candidates;
+			spare--;
+			bounds[count++] = bound;
+		}
+	}
+	return buffer_repartition(buffer, bounds, count);
+}

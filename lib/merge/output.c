@@ -1,0 +1,205 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "merge/output.h"
+
+#include "dtable/cursor.h"
+
+#define OUTPUT_STREAM_RANGES_MAX (STREAM_OWN_MIN / (LEVELS_MAX + 2))
+
+void
+output_init(struct output *out, struct metadata *metadata, struct arena *arena)
+{
+	const struct geometry *geometry = out->shape->geometry;
+
+	out->losses = arena_take_sparse(arena, 1, sizeof(*out->losses));
+	out->extents = arena_take_sparse(
+		arena, (geometry_outputs_max(geometry) + 1UL) * STREAM_EXTENTS_MAX,
+		sizeof(*out->extents));
+	builder_init(&out->builder, &out->writer, metadata, geometry, arena);
+}
+
+void
+output_begin(struct output *out, uint64_t shared_stream, bool moves_values)
+{
+	out->shared_stream = shared_stream;
+	out->moves_values = moves_values;
+	out->building = out->finishing = false;
+	out->weight = out->probe_bytes = out->losses->count = out->losses->used_bytes = 0;
+	out->loop->retention.losses[0] = out->losses;
+	route_begin(out);
+}
+
+void
+output_end(struct output *out)
+{
+	assert(!out->building && out->writer.extent_count == 0);
+	route_end(out);
+	edit_losses(out->edit, out->losses);
+}
+
+int
+output_lose(struct output *out, struct key lower, struct key upper, uint64_t seq)
+{
+	uint32_t before = out->losses->used_bytes;
+
+	assert(!out->flow->away);
+	if (out->shape->losses->used_bytes + out->space->reserved.loss_bytes + LOSS_BYTES_MAX >
+	    EDIT_LOSSES_BYTES) {
+		return fail(-EBADMSG,
+			    "the data is damaged in too many places: export what can be read");
+	}
+	losses_add(out->losses, lower, upper, seq);
+	space_acquire(out->space, out->room,
+		      (struct room){.loss_bytes = out->losses->used_bytes - before});
+	return 0;
+}
+
+static int
+output_lose_record(struct output *out, const struct record *record)
+{
+	struct key_buf upper;
+
+	if (out->flow->away) {
+		return STEP_BLOCKED;
+	}
+	key_copy_successor(&upper, record->key);
+	out->building = out->builder.info.records > 0;
+	return output_lose(out, record->key, key_of(&upper), record->seq);
+}
+
+/*
+ * Data of like lifetime shares a stream, so each level has one. Flushes come in any order: where
+ * they go straight to the last level, each part of the key space gets a stream, whose zones die
+ * together when the sweep has passed.
+ */
+static uint64_t
+output_level_stream(const struct output *out)
+{
+	const struct level *level = out->shape->levels;
+	const struct zones *zones = out->writer.zones;
+	uint64_t ranges = clamp(spdk_min(zones->active_max - 3, zones->count / 48), 1,
+				OUTPUT_STREAM_RANGES_MAX);
+	uint64_t range = out->shape->geometry->levels > 1
+				 ? 0
+				 : level_find(level, out->table->lower) * ranges / level->count;
+
+	return out->table->level + 1 + range * (LEVELS_MAX + 2);
+}
+
+static int
+output_begin_segment(struct output *out)
+{
+	if (out->flow->away) {
+		return STEP_BLOCKED;
+	}
+
+	/* A table that is new or emptied gets its stream from the zone, once it is committed. */
+	uint64_t own = out->table_is_new ? out->shape->next_stream++ : out->table->stream;
+	bool rewritten =
+		out->plan->source == out->table && out->plan->run_count == 0 && route_is_blank(out);
+
+	/* An edit that cannot be applied must never reach the manifest. */
+	if (out->segments_left == 0 || out->table_segments_left == 0) {
+		return fail(-ENOSPC, "the store has too many segments");
+	}
+	stream_begin(&out->writer, own,
+		     out->shared_stream != 0 ? out->shared_stream : output_level_stream(out));
+	builder_begin(&out->builder, (*out->next_id)++, out->shape->salt);
+	out->builder.info.flags = rewritten ? SEGMENT_REWRITTEN : 0;
+	out->builder.info.erased_seq = out->loop->retention.erased_seq;
+	out->building = true;
+	return 0;
+}
+
+void
+output_keep_extents(struct output *out)
+{
+	struct stream_writer *writer = &out->writer;
+
+	stream_end(writer);
+	for (uint32_t i = 0; i < writer->extent_count; i++) {
+		out->extents[out->extent_count++] = writer->extents[i];
+	}
+	writer->extent_count = 0;
+}
+
+int
+output_finish(struct output *out)
+{
+	if (!out->building || out->flow->away) {
+		return out->building ? STEP_BLOCKED : 0;
+	}
+	if (!out->finishing) {
+		estimate_keys(out);
+		out->part_weight += builder_weight(&out->builder);
+		out->weight += builder_weight(&out->builder);
+		out->finishing = true;
+	}
+
+	int rc = builder_finish(&out->builder);
+
+	if (rc == 0) {
+		if (out->moves_values) {
+			out->builder.info.value_bytes = out->builder.info.value_covers = 0;
+		}
+		edit_add(out->edit, &out->builder.info);
+		output_keep_extents(out);
+		out->segments_left--;
+		out->table_segments_left--;
+		out->building = out->finishing = false;
+	}
+	return rc;
+}
+
+int
+output_key(struct output *out, const struct record *record)
+{
+	int rc;
+
+	if (out->probe_bytes >= OUTPUT_PROBE_BYTES) {
+		return out->flow->away ? STEP_BLOCKED : STEP_YIELD;
+	}
+	if (out->building && (out->finishing || route_ends_segment(out, record)) &&
+	    (rc = output_finish(out)) != 0) {
+		return rc;
+	}
+	if (!out->building) {
+		route_to(out, record->key);
+	}
+	return 0;
+}
+
+/* Pointers from PM or from a collection have the rank 0, and are new to the segments. */
+int
+output_keep(struct output *out, struct source *source)
+{
+	const struct record *record = &source->record;
+	int rc = out->building ? 0 : output_begin_segment(out);
+
+	if (rc != 0 || (rc = builder_add(&out->builder, source)) != 0) {
+		return rc == -EBADMSG ? output_lose_record(out, record) : rc;
+	}
+	if (record->kind == RECORD_POINTER && source->rank == 0) {
+		ledger_count(out->ledger,
+			     pointer_read(out->shape->geometry, record, out->builder.value), 1);
+	}
+	if (out->loop->inputs.first_of_key) {
+		estimate_key(out);
+	}
+	out->loop->work_bytes += record->value_bytes;
+	return 0;
+}
+
+void
+output_drop(struct output *out, struct source *source)
+{
+	const struct record *record = &source->record;
+
+	if (record->kind == RECORD_POINTER && source->rank > 0) {
+		const uint8_t *pointer =
+			SPDK_CONTAINEROF(source, struct segment_cursor, source)->value;
+
+		ledger_count(out->ledger, pointer_read(out->shape->geometry, record, pointer), -1);
+	}
+	out->loop->work_bytes += record->flags & RECORD_STAGED ? 0 : record->value_bytes;
+}
