@@ -6,31 +6,37 @@
 
 #define LATENCY_SUMMARIES_PER_SECOND 200U
 
-/* Where it ends. */
-static uint64_t
-latency_bucket_ns(uint32_t bucket)
-{
-	uint32_t shift =
-		bucket >> LATENCY_BUCKET_BITS > 0 ? (bucket >> LATENCY_BUCKET_BITS) - 1 : 0;
-	uint64_t ticks = (uint64_t)(bucket - (shift << LATENCY_BUCKET_BITS) + 1) << shift;
+/* Each power of two has 2 to the power of this many buckets. */
+#define LATENCY_GRANULARITY 3U
 
-	return (uint64_t)((double)ticks * 1e9 / (double)spdk_get_ticks_hz());
+static void
+latency_free(void *histogram)
+{
+	spdk_histogram_data_free(histogram);
+}
+
+void
+latency_init(struct latencies *latencies, struct arena *arena)
+{
+	for (int kind = 0; kind < OP_KINDS; kind++) {
+		latencies->histograms[kind] =
+			arena_adopt(arena, spdk_histogram_data_alloc_sized(LATENCY_GRANULARITY),
+				    (64U << LATENCY_GRANULARITY) * sizeof(uint64_t), latency_free);
+	}
 }
 
 static void
-latency_summarize_kind(const uint64_t *buckets, struct lwckv_latency *summary)
+latency_take_bucket(void *arg, uint64_t start, uint64_t end, uint64_t count, uint64_t total,
+		    uint64_t so_far)
 {
-	uint64_t before = 0;
+	struct lwckv_latency *summary = arg;
+	uint64_t before = so_far - count;
 
-	for (uint32_t bucket = 0; before < summary->count; before += buckets[bucket++]) {
-		if (buckets[bucket] > 0) {
-			summary->max = latency_bucket_ns(bucket);
-			summary->p50 = before * 2 < summary->count ? summary->max : summary->p50;
-			summary->p99 =
-				before * 100 < summary->count * 99 ? summary->max : summary->p99;
-			summary->p999 =
-				before * 1000 < summary->count * 999 ? summary->max : summary->p999;
-		}
+	if (count > 0) {
+		summary->max = (uint64_t)((double)end * 1e9 / (double)spdk_get_ticks_hz());
+		summary->p50 = before * 2 < total ? summary->max : summary->p50;
+		summary->p99 = before * 100 < total * 99 ? summary->max : summary->p99;
+		summary->p999 = before * 1000 < total * 999 ? summary->max : summary->p999;
 	}
 }
 
@@ -38,7 +44,8 @@ void
 latency_summarize(struct latencies *latencies, uint64_t now)
 {
 	for (int kind = OP_GET; kind < OP_KINDS && latencies->stale; kind++) {
-		latency_summarize_kind(latencies->buckets[kind], &latencies->summaries[kind]);
+		spdk_histogram_data_iterate(latencies->histograms[kind], latency_take_bucket,
+					    &latencies->summaries[kind]);
 	}
 	latencies->stale = false;
 	latencies->due_ticks = now + spdk_get_ticks_hz() / LATENCY_SUMMARIES_PER_SECOND;

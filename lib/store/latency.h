@@ -7,7 +7,11 @@
 
 #include "spdk/stdinc.h"
 
+#include "spdk/histogram_data.h"
+#include "spdk/util.h"
+
 #include "lwckv/lwckv.h"
+#include "util/arena.h"
 
 enum op_kind {
 	OP_OTHER,
@@ -17,26 +21,21 @@ enum op_kind {
 	OP_KINDS,
 };
 
-/* Each power of two has so many buckets. */
-#define LATENCY_BUCKET_BITS 3U
-#define LATENCY_BUCKETS (48U << LATENCY_BUCKET_BITS)
-
 struct latencies {
-	uint64_t buckets[OP_KINDS][LATENCY_BUCKETS];
+	/* In ticks. */
+	struct spdk_histogram_data *histograms[OP_KINDS];
 	struct lwckv_latency summaries[OP_KINDS];
 	/* The summaries are behind, and are next brought up to date then. */
 	bool stale;
 	uint64_t due_ticks;
 };
 
+void latency_init(struct latencies *latencies, struct arena *arena);
+
 static inline void
 latency_note(struct latencies *latencies, enum op_kind kind, uint64_t ticks)
 {
-	uint32_t shift = 63 - (uint32_t)__builtin_clzll(ticks | 1U << LATENCY_BUCKET_BITS) -
-			 LATENCY_BUCKET_BITS;
-	uint64_t bucket = ((uint64_t)shift << LATENCY_BUCKET_BITS) + (ticks >> shift);
-
-	latencies->buckets[kind][bucket < LATENCY_BUCKETS ? bucket : LATENCY_BUCKETS - 1]++;
+	spdk_histogram_data_tally(latencies->histograms[kind], spdk_max(ticks, 1U));
 	latencies->summaries[kind].count++;
 	latencies->stale = true;
 }

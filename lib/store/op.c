@@ -16,7 +16,7 @@ op_queue_is_full(void)
 int
 op_spawn(struct lwckv_store *store, const struct call *call)
 {
-	struct op *op = pool_take(&store->ops);
+	struct op *op = pool_take(&store->ops.pool);
 
 	op->store = store;
 	op->cb_fn = call->cb_fn;
@@ -31,7 +31,7 @@ op_spawn(struct lwckv_store *store, const struct call *call)
 
 	if (rc != 0) {
 		trace_op(TRACE_DONE, op, rc);
-		pool_put(&store->ops, op);
+		pool_put(&store->ops.pool, op);
 	}
 	return rc;
 }
@@ -46,7 +46,7 @@ op_start(struct lwckv_store *store, const struct call *call)
 
 	int rc = store_check(store, call->writing);
 
-	if (rc != 0 || store->ops.free <= OP_SPARE + store->ops_promised + call->parts) {
+	if (rc != 0 || store->ops.pool.free <= OP_SPARE + store->ops.promised + call->parts) {
 		return rc != 0 ? rc : op_queue_is_full();
 	}
 	return op_spawn(store, call);
@@ -87,15 +87,15 @@ op_finish(struct op *op, int rc)
 	op->rc = rc;
 	if (rc != 0 && rc != -ENOENT) {
 		op->rc = device_public_error(rc);
-		store->counts.damage_errors += rc == -EBADMSG;
+		store->ops.counts.damage_errors += rc == -EBADMSG;
 		snprintf(op->flow.cause, sizeof(op->flow.cause), "%s", cause_get());
 		op->sync_seq = 0;
 	}
 	if (op->sync_seq > store->buffer.durable.seq) {
 		buffer_want_durable(&store->buffer, op->sync_seq);
-		STAILQ_INSERT_TAIL(&store->unsynced, op, link);
+		STAILQ_INSERT_TAIL(&store->ops.unsynced, op, link);
 	} else {
-		STAILQ_INSERT_TAIL(&store->finished, op, link);
+		STAILQ_INSERT_TAIL(&store->ops.finished, op, link);
 	}
 }
 
@@ -109,11 +109,11 @@ op_persist_all(struct lwckv_store *store)
 	if (rc != 0) {
 		health_fail(&store->health, rc);
 		buffer->wanted_seq = 0;
-	} else if (store->checked_seq == buffer->durable.seq) {
+	} else if (store->ops.checked_seq == buffer->durable.seq) {
 		return;
 	}
-	store->checked_seq = buffer->durable.seq;
-	STAILQ_CONCAT(&unsynced, &store->unsynced);
+	store->ops.checked_seq = buffer->durable.seq;
+	STAILQ_CONCAT(&unsynced, &store->ops.unsynced);
 	while (!STAILQ_EMPTY(&unsynced)) {
 		struct op *op = STAILQ_FIRST(&unsynced);
 
@@ -126,11 +126,11 @@ bool
 op_call_back_all(struct lwckv_store *store)
 {
 	struct op_list finished = STAILQ_HEAD_INITIALIZER(finished);
-	bool busy = !STAILQ_EMPTY(&store->finished);
+	bool busy = !STAILQ_EMPTY(&store->ops.finished);
 
 	uint64_t now = busy ? spdk_get_ticks() : 0;
 
-	STAILQ_CONCAT(&finished, &store->finished);
+	STAILQ_CONCAT(&finished, &store->ops.finished);
 	while (!STAILQ_EMPTY(&finished)) {
 		struct op *op = STAILQ_FIRST(&finished);
 		struct lwckv_result result = op->result;
@@ -141,11 +141,46 @@ op_call_back_all(struct lwckv_store *store)
 		} else if (op->rc != 0) {
 			cause_set("%s", op->flow.cause);
 		}
-		latency_note(&store->latencies, op->kind, now - op->start_ticks);
+		latency_note(&store->ops.latencies, op->kind, now - op->start_ticks);
 		trace_op(TRACE_DONE, op, op->rc);
 		/* Free first, so that the callback can start the next one at full depth. */
-		pool_put(&store->ops, op);
+		pool_put(&store->ops.pool, op);
 		op->cb_fn(op->cb_arg, op->rc, &result);
 	}
 	return busy;
+}
+
+int
+opts_check_unused(const void *bytes, size_t count)
+{
+	uint8_t set = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		set |= ((const uint8_t *)bytes)[i];
+	}
+	return set == 0 ? 0
+			: fail(-EINVAL, "a reserved field is set, or one that this release of "
+					"lwckv does not know");
+}
+
+void
+struct_export(void *to, size_t to_size, const void *from, size_t from_size)
+{
+	memset(to, 0, to_size);
+	memcpy(to, from, spdk_min(to_size, from_size));
+}
+
+void
+operations_init(struct operations *ops)
+{
+	*ops = (struct operations){};
+	STAILQ_INIT(&ops->unsynced);
+	STAILQ_INIT(&ops->finished);
+}
+
+void
+operations_allocate(struct lwckv_store *store, struct arena *arena)
+{
+	pool_init(&store->ops.pool, arena, LWCKV_QUEUE_DEPTH + OP_SPARE, sizeof(struct op));
+	latency_init(&store->ops.latencies, arena);
 }

@@ -156,25 +156,15 @@ op_of(struct flow *flow)
 	return SPDK_CONTAINEROF(flow, struct op, flow);
 }
 
+/* At the start of an open; once it takes its memory. */
+void operations_init(struct operations *ops);
+void operations_allocate(struct lwckv_store *store, struct arena *arena);
+
 /* On the store's thread. */
 int op_start(struct lwckv_store *store, const struct call *call);
 
 /* For a part of another, whatever the state. One must be free. */
 int op_spawn(struct lwckv_store *store, const struct call *call);
-
-/* On any other thread. */
-int channel_send(struct lwckv_channel *channel, const struct call *call);
-
-static inline int
-channel_call(struct lwckv_channel *channel, const struct call *call)
-{
-	assert(spdk_get_thread() == channel->thread);
-	if (call->cb_fn == NULL) {
-		return fail(-EINVAL, "the callback is NULL");
-	}
-	return channel->poller == NULL ? op_start(channel->store, call)
-				       : channel_send(channel, call);
-}
 
 /* Returns -ENOMEM, with the cause. */
 int op_queue_is_full(void);
@@ -200,46 +190,11 @@ int op_check_key(const void *key, size_t key_len);
 
 int op_check_iovs(const struct iovec *iov, int count);
 
-/* The rest is what the operations' files give each other. */
-
-/* Returns 0 if the write may go in now, STEP_BLOCKED, or an error. */
-int admit_write(struct op *op);
-
-/* Whether its large values may be ordered now. Only the first in line can get an error. */
-int admit_orders(struct op *op, bool first);
-
-/* In every poll. */
-void pace_poll(struct lwckv_store *store);
-
-static inline uint64_t
-write_charge(const struct op_write *write)
-{
-	return write->bytes + (uint64_t)write->records * RECORD_CHARGE_BYTES;
-}
-
-/* Checks the entries, and fills in what follows from them. */
-int batch_measure(struct op_write *write, const struct lwckv_store *store);
-void batch_order(struct op_write *write, struct lwckv_store *store);
-
-/* Appends them to the buffer. Fails only on damage to PM. */
-int batch_apply(const struct op_write *write, struct lwckv_store *store);
-
-/* Lets the waiting writes in, as far as there is room. */
-void write_admit_waiting(struct lwckv_store *store);
-
-/* Completes the operation once all that was written is on the device. */
-void flush_await(struct op *op, void (*done)(struct flow *flow, int rc));
-
-int get_start(struct op *op, const struct call *call);
-
-void scan_pool_init(struct lwckv_store *store, struct pool *pool, uint32_t count,
-		    struct arena *arena);
-
-/* Copies and checks the caller's options. */
-int scan_take_opts(struct lwckv_scan_opts *opts, const struct lwckv_scan_opts *theirs);
-
-/* The keys that they select. An empty bound is none. */
-void scan_bounds(const struct lwckv_scan_opts *opts, struct key_buf *lower, struct key_buf *upper);
+/* The fields of a struct lwckv_job. */
+enum {
+	JOB_PERMILLE,
+	JOB_CANCELLED,
+};
 
 /* Tells the job, which may be NULL, how far it is. Fails if it was cancelled, or the store is
  * closing. */

@@ -102,6 +102,77 @@ struct warming {
 	struct arena_warmth arena;
 };
 
+/* Belongs to store/op.c. */
+struct operations {
+	struct pool pool;
+	/* The free ones that the oldest message from another thread needs. Other calls leave them.
+	 */
+	uint32_t promised;
+	/* Those that wait for a sync; those due for their callback. */
+	struct op_list unsynced;
+	struct op_list finished;
+	/* The durable sequence number when `unsynced` was last looked through. */
+	uint64_t checked_seq;
+	/* Only the counts of operations. */
+	struct lwckv_stats counts;
+	struct latencies latencies;
+};
+
+/* Belongs to lib/read. */
+struct readers {
+	struct pool scans;
+	struct pool verifies;
+};
+
+/* Belongs to lib/write. */
+struct writers {
+	/* The writes that wait for their turn, and the first whose large values are not ordered
+	 * yet. */
+	struct op_list queue;
+	struct op *unordered;
+	/* Stands for the first of them in the queue for room. */
+	struct waiter waiter;
+	uint64_t wait_ticks;
+	struct pace pace;
+	/* An operator's compaction is running. */
+	bool compacting;
+};
+
+/* Belongs to lib/lifecycle. */
+struct lifecycle {
+	/* Opening, closing or letting go: one at a time. */
+	struct flow flow;
+	bool running;
+	struct opener *opener;
+	/* Somebody waits for the open to end, so a failure ends the store. */
+	bool open_awaited;
+	bool dry_run;
+	struct lwckv_plan plan;
+	bool zones_started;
+	struct warming warming;
+	/* The commit of an open or a close. */
+	struct change change;
+	bool close_started;
+	uint64_t close_horizon;
+	struct waiter close_waiter;
+	/* It has let go of its PM, its bdevs and its memory. */
+	bool released;
+	/* Erasing: how far it is. */
+	struct flow erasing;
+	uint32_t erased_zones;
+	uint32_t erased_bytes;
+	uint32_t erased_places[DEVICES_MAX];
+	/* What the open's or the close's caller is told. */
+	int rc;
+	/* It has failed: and has seen a bdev missing since; with writes that are not on the device.
+	 */
+	bool bdev_was_gone;
+	bool unflushed;
+	/* A rebuild has found that a plain open refuses the PM file. */
+	bool pm_refused;
+	uint32_t idle_polls;
+};
+
 struct lwckv_store {
 	/* Fixed, or shared between threads. */
 
@@ -124,135 +195,57 @@ struct lwckv_store {
 	struct home home;
 
 	/* The rest belongs to `thread`. */
-
 	struct spdk_poller *poller;
 	struct lwckv_channel channel;
 	/* Messages that wait for a free operation, oldest first. */
 	struct mail *backlog;
-	/* The free operations that the oldest needs, which other calls leave alone. */
-	uint32_t ops_promised;
+	/* Of the lifecycle and the operations. */
+	struct flow_queue queue;
 	char uuid[SPDK_UUID_STRING_LEN];
 	enum lwckv_state state;
 	enum lwckv_state noticed_state;
 	char reason[CAUSE_BYTES];
-	struct flow_queue queue;
-	/* Opening, closing or letting go: one at a time. */
-	struct flow lifecycle;
-	bool lifecycle_running;
-	struct opener *opener;
-	/* Somebody waits for the open to end, so a failure ends the store. */
-	bool open_awaited;
-	bool dry_run;
-	struct lwckv_plan plan;
-	bool close_started;
-	uint64_t close_horizon;
-	struct waiter close_waiter;
-	/* The commit of an open or a close. */
-	struct change change;
-	/* Erasing: how far it is. */
-	struct flow erasing;
-	uint32_t erased_zones;
-	uint32_t erased_bytes;
-	uint32_t erased_places[DEVICES_MAX];
-	/* What the open's or the close's caller is told. */
-	int lifecycle_rc;
-	/* It has failed, and has seen a bdev missing since. */
-	bool bdev_was_gone;
-	/* It has failed with writes that are not on the device. */
-	bool unflushed;
-	/* A rebuild has found that a plain open refuses the PM file. */
-	bool pm_refused;
-	uint32_t idle_polls;
-
-	/* From here on, all is zeroed to open the store again. */
-
-	/* Recovery is over, and the layers have not been let go of yet. */
+	/* Recovery is over, and the parts below have not been let go of yet. */
 	bool serving;
 	/* A batch may be half written, so nothing more may be marked durable. */
 	bool torn;
-	bool zones_started;
-	bool released;
 	struct lwckv_options options;
+
+	/* Its parts, from the media up. Each is named like the folder or the file that owns it. */
 	struct arena arena;
 	struct pm pm;
+	struct chunk_pool chunks;
 	struct device devices[DEVICES_MAX];
 	struct zones zones[DEVICES_MAX];
+	struct health health;
 	struct manifest manifest;
-	struct chunk_pool chunks;
 	struct buffer buffer;
 	struct dtables dtables;
 	struct fetcher fetcher;
 	struct orders orders;
-	struct health health;
 	struct mvcc mvcc;
 	struct space space;
 	struct throttle throttle;
 	struct sched sched;
-
-	struct pool ops;
-	struct pool scans;
-	struct pool verifies;
-	/* Writes that wait for room; operations that wait for a sync; those due for their callback.
-	 */
-	struct op_list waiting;
-	struct op_list unsynced;
-	struct op_list finished;
-	/* The first waiting write whose large values are not ordered yet, or NULL. */
-	struct op *unordered;
-	/* Stands for the first waiting write. */
-	struct waiter write_waiter;
-	/* An operator's compaction is running. */
-	bool compacting;
-	/* The durable sequence number when `unsynced` was last looked through. */
-	uint64_t checked_seq;
-	struct pace pace;
-	struct warming warming;
-	/* Only the counts of operations. */
-	struct lwckv_stats counts;
-	uint64_t wait_ticks;
-	struct latencies latencies;
+	struct operations ops;
+	struct readers readers;
+	struct writers writers;
+	struct lifecycle life;
 };
-
-/* Copies the options, lists the store under its name, and finds it a thread. */
-int store_alloc(const struct lwckv_store_opts *opts, struct lwckv_store **store);
-void store_unlist(struct lwckv_store *store);
-void store_unref(struct lwckv_store *store);
-
-/* Has the store's thread start its poller and its lifecycle. */
-void store_launch(struct lwckv_store *store);
-int store_poll(void *store);
 
 /* On the store's thread: publishes the report, and tells the home thread. */
 void store_notify(struct lwckv_store *store, enum notice notice);
-/* On the home thread: makes the callbacks that were noticed. The store may be gone afterwards. */
-int store_announce(void *store);
 
 /* On the store's thread, if that is not the home thread: copies its report out. */
 void store_publish(struct lwckv_store *store);
 /* On the home thread. */
 const struct report *store_report(struct lwckv_store *store);
 
-/* On the store's thread: starts the calls from other threads. With `last`, no more are taken. */
-bool store_serve_channels(struct lwckv_store *store, bool last);
-
-/* On a channel's thread: makes the callbacks of the calls that were answered. */
-int channel_poll(void *channel);
-
 /* On the store's thread, once it knows its devices: takes the options that were set. */
 void store_take_options(struct lwckv_store *store);
 
-/* As I/O of the lifecycle, once the store is quiet: erases it. */
-int store_erase(struct flow *lifecycle);
-
 /* Enters LWCKV_STATE_CLOSING, if that was asked for. */
 void store_take_close(struct lwckv_store *store);
-
-/* Opens a failed store again, if a bdev has come back. */
-void store_await_bdevs(struct lwckv_store *store);
-
-/* As the lifecycle: lets go of the PM and the bdevs. With an opener, it then opens them again. */
-void store_release(struct lwckv_store *store);
-void store_open_again(struct lwckv_store *store);
 
 /* The error for reading, or writing, in this state, with its cause; or 0. */
 int state_check(const struct lwckv_store *store, enum lwckv_state state, const char *reason,
@@ -272,18 +265,6 @@ int store_check_zones(const struct lwckv_store *store);
 
 /* With the current cause as the reason. The store lets go of its layers once it is quiet. */
 void store_fail(struct lwckv_store *store, int rc);
-
-/* Starts the closing, or the letting go, that the state calls for. */
-void store_wind_down(struct lwckv_store *store);
-
-/* A step: waits until no run from before the horizon is left in PM. */
-int store_await_drain(struct lwckv_store *store, struct waiter *waiter, uint64_t horizon);
-
-static inline struct lwckv_store *
-store_of(struct flow *lifecycle)
-{
-	return SPDK_CONTAINEROF(lifecycle, struct lwckv_store, lifecycle);
-}
 
 static inline uint32_t
 store_device_count(const struct lwckv_store *store)
@@ -324,12 +305,6 @@ store_spare_chunks(const struct lwckv_store *store)
 {
 	return store->chunks.count / (pm_is_alone(&store->pm) ? 10 : 32) + 2;
 }
-
-/* Copies as much of the caller's struct as both sides know over the defaults. */
-int opts_copy(void *to, size_t size, const void *from, const void *reserved, size_t reserved_bytes);
-
-#define OPTS_COPY(to, from) \
-	opts_copy(to, sizeof(*(to)), from, (to)->reserved, sizeof((to)->reserved))
 
 /* A later release's option must not be ignored in silence. */
 int opts_check_unused(const void *bytes, size_t count);

@@ -5,4 +5,4 @@
 #define CREATE_PM_BYTES_MIN (512ULL << 10)
 #define CREATE_DEVICE_BYTES_MIN (8ULL << 20)
 
-#include "store/create.c" // NOLINT(bugprone-suspicious-include)
+#include "lifecycle/create.c" // NOLINT(bugprone-suspicious-include)

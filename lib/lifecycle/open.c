@@ -1,0 +1,301 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Opens a store: finds its manifest and its PM, and makes sure that they belong together. */
+
+#include "lifecycle/lifecycle.h"
+
+/* A failed store whose bdevs are back tries to open once in this many polls. */
+#define OPEN_RETRY_POLLS 1024U
+
+static int
+open_check_superblock(const struct lwckv_store *store, const struct superblock *superblock)
+{
+	const char *name = store->opts.bdev_name;
+	struct spdk_uuid wanted;
+	int rc = format_check(&superblock->head, "the store", !store->opts.read_only);
+
+	if (rc != 0) {
+		return rc;
+	}
+	if (spdk_uuid_parse(&wanted, store->uuid) == 0 &&
+	    spdk_uuid_compare(&wanted, &superblock->head.uuid) != 0) {
+		return fail(-ENODEV,
+			    "the store on bdev '%s' is not %s: leave uuid out to open it, and save "
+			    "the configuration again",
+			    name, store->uuid);
+	}
+	if (!geometry_is_sane(&superblock->geometry)) {
+		return fail(-EBADMSG, "the superblock on bdev '%s' is damaged", name);
+	}
+	if (superblock->device != 0) {
+		return fail(-EINVAL, "bdev '%s' is a store's second: give it as capacity_bdev_name",
+			    name);
+	}
+	if (geometry_device_count(&superblock->geometry) != store_device_count(store)) {
+		return fail(-EINVAL, "the store on bdev '%s' has %s", name,
+			    store_device_count(store) == 1
+				    ? "a second: give it as capacity_bdev_name"
+				    : "no second: leave capacity_bdev_name out");
+	}
+	return 0;
+}
+
+static int
+open_read_label(struct lwckv_store *store)
+{
+	struct probe *probe = &store->life.opener->probes[1];
+	int rc = probe_finish(probe);
+
+	if (rc != 0) {
+		return rc;
+	}
+	/* A misdirected write may have put another superblock in the place of one copy. */
+	for (uint32_t i = 0; i < probe->found; i++) {
+		const struct superblock *label = probe->superblocks[i];
+
+		if (label->device == 1 &&
+		    spdk_uuid_compare(&label->head.uuid, &store->manifest.superblock.head.uuid) ==
+			    0) {
+			store->life.opener->label_epoch = label->epoch;
+			store->life.opener->label_copy = label->anchor;
+			return format_check(&label->head, "the capacity bdev",
+					    !store->opts.read_only);
+		}
+	}
+	return fail(-ESTALE, "bdev '%s' is not the capacity bdev of the store on '%s'",
+		    store->opts.capacity_bdev_name, store->opts.bdev_name);
+}
+
+static int
+open_match_zones(struct lwckv_store *store, uint32_t index)
+{
+	const struct device_geometry *geometry =
+		&store->manifest.superblock.geometry.devices[index];
+	const struct device *device = &store->devices[index];
+	bool fits = device->bytes / geometry->zone_bytes >= geometry->zone_count &&
+		    (device->zone_bytes == 0 ||
+		     (device->zone_bytes == geometry->zone_bytes &&
+		      store->zones[index].zone_pages >= geometry->zone_pages));
+
+	if (!fits) {
+		return fail(-EINVAL,
+			    "bdev '%s' no longer has the store's %u zones of %" PRIu64 " bytes",
+			    device->name, geometry->zone_count, geometry->zone_bytes);
+	}
+	return open_lay_out_zones(store, index, geometry->zone_bytes);
+}
+
+static int
+open_read_superblock(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+	struct opener *opener = store->life.opener;
+	int rc = probe_finish(&opener->probes[0]);
+
+	if (rc != 0) {
+		return rc;
+	}
+	if (opener->probes[0].found == 0) {
+		return fail(-ENODEV, "bdev '%s' holds no store: lwckv_create_store makes one",
+			    store->opts.bdev_name);
+	}
+	store->manifest.superblock = *opener->probes[0].superblocks[0];
+	rc = open_check_superblock(store, &store->manifest.superblock);
+	if (rc == 0 && store_device_count(store) > 1) {
+		rc = open_read_label(store);
+	}
+	for (uint32_t i = 0; i < store_device_count(store) && rc == 0; i++) {
+		rc = open_match_zones(store, i);
+	}
+	if (rc != 0 || (rc = open_init_manifest(store)) != 0) {
+		return rc;
+	}
+	return loader_init(&opener->loader, &store->manifest, &opener->probes[0], &opener->arena);
+}
+
+static int
+open_load_manifest(struct flow *flow)
+{
+	return loader_run(&store_of(flow)->life.opener->loader, flow);
+}
+
+/* After a crash of the process, its last commit may be only in the drive's cache. */
+static int
+open_flush_device(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+
+	for (uint32_t i = 0; i < store_device_count(store) && !store->opts.read_only; i++) {
+		device_flow_io(&store->devices[i], &store->life.opener->ios[i], flow, DEVICE_FLUSH,
+			       NULL, 0, 0);
+	}
+	return STEP_NEXT;
+}
+
+static int
+open_match_label(struct flow *flow)
+{
+	const struct lwckv_store *store = store_of(flow);
+
+	if (store_device_count(store) > 1 && label_is_stamped(&store->zones[1]) &&
+	    store->life.opener->label_epoch < store->manifest.state.epoch) {
+		return fail(-ESTALE, "the capacity bdev '%s' is older than the store on bdev '%s'",
+			    store->opts.capacity_bdev_name, store->opts.bdev_name);
+	}
+	return STEP_NEXT;
+}
+
+/* PM is stamped before the device at an open, and after it at a commit. A crash may come between.
+ */
+int
+open_match_pm(struct lwckv_store *store)
+{
+	const struct manifest_state *device = &store->manifest.state;
+	struct pm *pm = &store->pm;
+
+	if (!pm_exists(pm)) {
+		return fail(-ENODEV, "there is no PM file '%s'", pm->path);
+	}
+
+	int rc = pm_load(pm);
+
+	if (rc != 0) {
+		return rc;
+	}
+	if (spdk_uuid_compare(&pm->superblock.head.uuid, &store->manifest.superblock.head.uuid) !=
+		    0 ||
+	    pm_is_alone(pm)) {
+		return fail(-ESTALE, "the PM file '%s' belongs to another store", pm->path);
+	}
+	if (pm->superblock.id != device->pm_id) {
+		return fail(-ESTALE,
+			    "a rebuild has parted the PM file '%s' from the store on bdev '%s'",
+			    pm->path, store->opts.bdev_name);
+	}
+	if (pm->state.commit + 1 < device->commit || pm->state.epoch < device->epoch) {
+		return fail(-ESTALE, "the PM file '%s' is older than the store on bdev '%s'",
+			    pm->path, store->opts.bdev_name);
+	}
+	if (pm->state.commit > device->commit) {
+		return fail(-ESTALE,
+			    "bdev '%s' is older than the PM file '%s', or has lost the end of its "
+			    "manifest",
+			    store->opts.bdev_name, pm->path);
+	}
+	return STEP_NEXT;
+}
+
+static int
+open_load_pm(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+
+	if (store->opts.rebuild_pm) {
+		salvage_format_pm(store);
+		return STEP_NEXT;
+	}
+
+	int rc = open_match_pm(store);
+
+	return rc == -ENODEV || rc == -ESTALE || rc == -EBADMSG ? salvage_advise(store, rc) : rc;
+}
+
+static int
+open_prepare_pm(struct flow *flow)
+{
+	pm_prepare(&store_of(flow)->pm, flow);
+	return STEP_NEXT;
+}
+
+const struct step g_open_steps[] = {
+	{"wait for the bdev", open_await_bdev},
+	{"claim the bdev and the PM file", open_claim},
+	{"fill the file's holes", open_prepare_pm},
+	{"report the zones", open_report_zones},
+	{"look for superblocks", open_probe},
+	{"check the newest", open_read_superblock},
+	{"load the manifest", open_load_manifest},
+	{"match the capacity device to it", open_match_label},
+	{"make it durable, before anything builds on it", open_flush_device},
+	{"if asked to rebuild, set the old PM file aside", salvage_check},
+	{"allocate a new one", salvage_allocate_pm},
+	{"format that, or match the old one to the manifest", open_load_pm},
+	{"recover", open_recover},
+	{},
+};
+
+static int
+open_load_alone(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+	struct manifest *manifest = &store->manifest;
+	struct pm *pm = &store->pm;
+	struct spdk_uuid wanted;
+	int rc = pm_exists(pm) ? pm_load(pm) : fail(-ENODEV, "there is no PM file '%s'", pm->path);
+
+	if (rc != 0) {
+		return rc;
+	}
+	if (!pm_is_alone(pm)) {
+		return fail(-EINVAL,
+			    "the store of the PM file '%s' has a bdev: give it as bdev_name",
+			    pm->path);
+	}
+	if (spdk_uuid_parse(&wanted, store->uuid) == 0 &&
+	    spdk_uuid_compare(&wanted, &pm->superblock.head.uuid) != 0) {
+		return fail(-ENODEV, "the store in the PM file '%s' is not %s", pm->path,
+			    store->uuid);
+	}
+	if ((rc = open_init_alone(store, &pm->superblock.head.uuid, pm->superblock.layout.bytes)) !=
+		    0 ||
+	    (rc = journal_load(&manifest->journal, &manifest->shape, &manifest->state)) != 0) {
+		return rc;
+	}
+	if (pm->state.commit > manifest->state.commit) {
+		return fail(-EBADMSG, "the journal in the PM file '%s' has lost its last commit",
+			    pm->path);
+	}
+	return STEP_NEXT;
+}
+
+/* After a crash of the process, its last commit may be only in the page cache. */
+static int
+open_sync_pm(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+
+	return store->opts.read_only ? STEP_NEXT
+				     : pm_await_sync(&store->pm, &store->life.opener->sync_ticket);
+}
+
+const struct step g_open_alone_steps[] = {
+	{"call back, if the caller does not wait", open_await_bdev},
+	{"claim the PM file", open_claim},
+	{"fill the file's holes", open_prepare_pm},
+	{"load its journal", open_load_alone},
+	{"make it durable, before anything builds on it", open_sync_pm},
+	{"recover", open_recover},
+	{},
+};
+
+void
+store_open_again(struct lwckv_store *store)
+{
+	*store->life.opener = (struct opener){.steps = g_open_steps};
+	open_begin(store);
+}
+
+void
+store_await_bdevs(struct lwckv_store *store)
+{
+	/* In every poll, since a client can replace a bdev within microseconds. */
+	if (!open_bdevs_exist(store)) {
+		store->life.bdev_was_gone = true;
+	} else if (store->life.bdev_was_gone && ++store->life.idle_polls % OPEN_RETRY_POLLS == 0 &&
+		   (store->life.opener = calloc(1, sizeof(*store->life.opener))) != NULL) {
+		store->life.bdev_was_gone = false;
+		store->reason[0] = '\0';
+		store->state = LWCKV_STATE_WAITING;
+		store_open_again(store);
+	}
+}

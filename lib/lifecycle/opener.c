@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What creating and opening have in common: the start, the first steps and the end. */
+
+#include "lifecycle/lifecycle.h"
+
+#include "spdk/log.h"
+#include "spdk/env.h"
+
+/* lvol closes a new bdev some time after it says that it has examined it, and on another thread. */
+#define OPEN_CLAIMS_MAX 12U
+#define OPEN_CLAIM_FIRST_WAIT_US 500U
+
+bool
+open_bdevs_exist(const struct lwckv_store *store)
+{
+	for (uint32_t i = 0; i < store_device_count(store); i++) {
+		if (!device_exists(store_bdev_name(store, i))) {
+			return false;
+		}
+	}
+	return true;
+}
+
+int
+open_await_bdev(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+
+	if (store->state == LWCKV_STATE_CLOSING) {
+		return fail(-ECANCELED, "the store was closed before it opened");
+	}
+	if (!store->opts.wait && store->life.open_awaited) {
+		store->life.open_awaited = false;
+		store_notify(store, NOTICE_OPENED);
+		return STEP_AGAIN;
+	}
+	if (!store->life.open_awaited && !open_bdevs_exist(store)) {
+		return STEP_AGAIN;
+	}
+	store->state = LWCKV_STATE_RECOVERING;
+	return device_await_examine(flow);
+}
+
+static int
+open_claim_device(struct lwckv_store *store, uint32_t index)
+{
+	struct device *device = &store->devices[index];
+	int rc = device_open(device, store_bdev_name(store, index), !store->opts.read_only);
+
+	if (rc == -EAGAIN) {
+		device_close(device);
+		store->life.opener->claim_ticks =
+			spdk_get_ticks() + (spdk_get_ticks_hz() * OPEN_CLAIM_FIRST_WAIT_US / 1000000
+					    << store->life.opener->claims);
+		return ++store->life.opener->claims < OPEN_CLAIMS_MAX ? STEP_AGAIN : -EBUSY;
+	}
+	store->life.bdev_was_gone |= rc == -ENODEV;
+	if (rc != 0 || device->zone_bytes == 0) {
+		return rc;
+	}
+	return zones_init(&store->zones[index], index, device, device->zone_bytes, &store->arena);
+}
+
+int
+open_claim(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+	int rc = spdk_get_ticks() < store->life.opener->claim_ticks ? STEP_AGAIN : 0;
+
+	for (uint32_t i = 0; i < store_device_count(store) && rc == 0; i++) {
+		rc = store->devices[i].desc == NULL ? open_claim_device(store, i) : 0;
+	}
+	if (rc == 0 &&
+	    (rc = pm_init(&store->pm, store->opts.pm_path, store->opts.read_only)) == 0) {
+		pm_open(&store->pm, flow);
+	}
+	return rc;
+}
+
+int
+open_report_zones(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+	int rc = STEP_NEXT;
+
+	for (uint32_t i = 0; i < store_device_count(store) && rc == STEP_NEXT; i++) {
+		rc = store->devices[i].zone_bytes != 0 ? zones_report(&store->zones[i], flow)
+						       : STEP_NEXT;
+	}
+	return rc;
+}
+
+int
+open_probe(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+	int rc = 0;
+
+	for (uint32_t i = 0; i < store_device_count(store) && rc == 0; i++) {
+		rc = probe_start(&store->life.opener->probes[i], &store->devices[i],
+				 store->devices[i].zone_bytes != 0 ? &store->zones[i] : NULL,
+				 &store->life.opener->arena, flow);
+	}
+	return rc;
+}
+
+int
+open_lay_out_zones(struct lwckv_store *store, uint32_t device, uint64_t zone_bytes)
+{
+	if (store->devices[device].zone_bytes != 0) {
+		return 0;
+	}
+	return zones_init(&store->zones[device], device, &store->devices[device], zone_bytes,
+			  &store->arena);
+}
+
+int
+open_init_manifest(struct lwckv_store *store)
+{
+	spdk_uuid_fmt_lower(store->uuid, sizeof(store->uuid),
+			    &store->manifest.superblock.head.uuid);
+	manifest_init(&store->manifest, store->zones, &store->pm, &store->arena);
+	return store->arena.rc;
+}
+
+int
+open_init_alone(struct lwckv_store *store, const struct spdk_uuid *uuid, uint64_t pm_bytes)
+{
+	format_head_init(&store->manifest.superblock.head, SUPERBLOCK_MAGIC, uuid);
+	geometry_plan_pm(&store->manifest.superblock.geometry, pm_bytes);
+	return open_init_manifest(store);
+}
+
+void
+open_format_pm(struct lwckv_store *store)
+{
+	struct spdk_uuid random;
+
+	spdk_uuid_generate(&random);
+	store->manifest.state.pm_id = load_u64(&random);
+	pm_format(&store->pm, &store->manifest.superblock.head.uuid, store->manifest.state.pm_id);
+}
+
+static void
+open_done(struct flow *flow, int rc)
+{
+	struct lwckv_store *store = store_of(flow);
+
+	arena_free(&store->life.opener->arena);
+	if (salvage_goes_on(store, rc)) {
+		store_release(store);
+		return;
+	}
+	free(store->life.opener);
+	store->life.opener = NULL;
+	store->life.running = false;
+	/* Nothing is given up twice on one consent. */
+	store->opts.rebuild_pm = store->opts.accept_data_loss = store->life.pm_refused = false;
+	if (rc != 0 || store->life.dry_run) {
+		/* Whoever waits hears of it once the bdevs and the PM file are free again. */
+		store->life.rc = rc = device_public_error(rc);
+		store_fail(store, rc);
+		return;
+	}
+	SPDK_NOTICELOG("store '%s' is open%s, at version %" PRIu64 ", with PM in '%s'\n",
+		       store->opts.name, store->opts.read_only ? " for reading" : "",
+		       store->buffer.written.seq, store->opts.pm_path);
+	sched_set_stopped(&store->sched, false);
+	warm_start(store);
+	if (store->opts.read_only) {
+		snprintf(store->reason, sizeof(store->reason), "it was opened with read_only");
+		health_fail(&store->health, fail(-EROFS, "%s", store->reason));
+	}
+	if (store->state != LWCKV_STATE_CLOSING) {
+		store->state = store->opts.read_only ? LWCKV_STATE_READ_ONLY : LWCKV_STATE_ONLINE;
+	}
+	if (store->life.open_awaited) {
+		store->life.open_awaited = false;
+		store_notify(store, NOTICE_OPENED);
+	}
+}
+
+void
+open_begin(struct lwckv_store *store)
+{
+	/* A store that had failed starts afresh. Its other parts do so when they take their memory.
+	 */
+	assert(!store->serving && !store->life.zones_started && store->arena.bytes == 0);
+	store->torn = store->life.released = false;
+	store->life.warming = (struct warming){};
+	store->health = (struct health){};
+	store->throttle = (struct throttle){};
+	memset(store->zones, 0, sizeof(store->zones));
+	memset(&store->manifest, 0, sizeof(store->manifest));
+	operations_init(&store->ops);
+	writers_init(&store->writers);
+	store->life.running = true;
+	flow_start(&store->life.flow, &store->queue, store->life.opener->steps, open_done);
+}

@@ -1,0 +1,309 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* From a loaded manifest and PM to a store that takes writes, under a new epoch. */
+
+#include "lifecycle/lifecycle.h"
+
+#include "spdk/log.h"
+
+#include "util/reactor.h"
+#include "value/pointer.h"
+
+#define RECOVER_POINTERS_PER_STEP 1024U
+/* More than a crash can lose the labels of. */
+#define RECOVER_GENERATIONS_UNSEEN (1ULL << 32)
+
+static struct lwckv_store *
+recovering(struct flow *flow)
+{
+	return SPDK_CONTAINEROF(flow, struct opener, flow)->store;
+}
+
+static int
+recover_check_shutdown(struct flow *flow)
+{
+	const struct lwckv_store *store = recovering(flow);
+
+	return store->opts.accept_data_loss ? STEP_NEXT : pm_check_shutdown(&store->pm);
+}
+
+static int
+recover_take_memory(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	struct spdk_cpuset cores = {};
+	/* A create has taken it before it erased anything. */
+	int rc = store->ops.pool.count == 0 ? budget_allocate(store) : 0;
+
+	if (rc != 0 || store->opts.read_only ||
+	    (!store->opts.spread && store->opts.core_mask[0] == '\0')) {
+		return rc;
+	}
+	reactor_parse_mask(store->opts.core_mask, &cores);
+	if (store->core < SPDK_CPUSET_SIZE) {
+		spdk_cpuset_set_cpu(&cores, store->core, false);
+	}
+	return workers_create(&cores, &store->sched.shop.workers);
+}
+
+static int
+recover_find_runs(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	struct manifest_state *state = &store->manifest.state;
+	struct replay_facts facts = {
+		.mark = {state->durable_seq, state->durable_records},
+		.retired_records = state->retired_records,
+		.committed_seq = state->durable_seq,
+		.run_horizon = state->run_horizon,
+		.runs = state->runs,
+		.run_count = state->run_count,
+		.accept_loss = store->opts.accept_data_loss,
+	};
+	int rc = shape_start(&store->manifest.shape);
+
+	/* A new PM file would not mend that. */
+	store->life.opener->trying_plainly &= rc == 0;
+	if (rc != 0 || (rc = commit_repartition(&store->sched.shop.committer)) != 0) {
+		return rc;
+	}
+	if (store->pm.state.mark.seq > facts.mark.seq) {
+		facts.mark = store->pm.state.mark;
+	}
+	return replay_init(&store->life.opener->replay, &store->buffer, &facts,
+			   &store->life.opener->arena);
+}
+
+static int
+recover_pmtables(struct flow *flow)
+{
+	return replay_take_pmtables(&recovering(flow)->life.opener->replay);
+}
+
+static int
+recover_survey(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	int rc = replay_survey(&store->life.opener->replay);
+
+	if (rc == STEP_NEXT && store->life.opener->replay.records_lost != 0) {
+		store->manifest.state.retired_records += store->life.opener->replay.records_lost;
+		SPDK_WARNLOG("store '%s' has lost %" PRIu64 " records to damage in its PM file\n",
+			     store->opts.name, store->life.opener->replay.records_lost);
+	}
+	return rc;
+}
+
+static int
+recover_metadata(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+
+	return metadata_recover(&store->dtables.metadata, &store->manifest.shape);
+}
+
+static int
+recover_begin_epoch(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	struct manifest_state *state = &store->manifest.state;
+	/* In months at full speed, generations run on into the next epoch's. */
+	uint64_t issued =
+		spdk_max(store->life.opener->replay.newest_generation, state->run_horizon) +
+		RECOVER_GENERATIONS_UNSEEN;
+	uint64_t epoch = spdk_max(store->pm.state.epoch, state->epoch);
+
+	epoch = spdk_max(epoch, store->life.opener->label_epoch);
+	epoch = spdk_max(epoch, issued >> FORMAT_EPOCH_SHIFT);
+	if (epoch >= FORMAT_EPOCH_MAX && !store->opts.read_only) {
+		return fail(-EROFS,
+			    "the store has been opened %u times, which is the limit: open it with "
+			    "read_only, and export it",
+			    FORMAT_EPOCH_MAX);
+	}
+	state->epoch = epoch + 1;
+	store->sched.shop.next_id = state->epoch << FORMAT_EPOCH_SHIFT;
+	chunk_pool_start(&store->chunks, state->epoch);
+	return STEP_NEXT;
+}
+
+static int
+recover_index(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	struct replay *replay = &store->life.opener->replay;
+	struct buffer *buffer = &store->buffer;
+	int rc = replay_index(replay);
+
+	buffer->written = buffer->durable = replay->end;
+	store->ops.counts.replayed_records = replay->records_to_mark - replay->records_sealed +
+					     replay->end.seq - replay->facts.mark.seq;
+	return rc == STEP_NEXT && pm_is_alone(&store->pm)
+		       ? buffer_follow_runs(buffer, plan_partitions_max(buffer))
+		       : rc;
+}
+
+static int
+recover_erasures(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+
+	return replay_erasures(&store->life.opener->replay, store->manifest.shape.erasures);
+}
+
+static void
+recover_pin(struct values *values, uint32_t zone, uint64_t seq)
+{
+	if (zone < values->zone_count) {
+		values->tables[zone].pm_seq = spdk_max(values->tables[zone].pm_seq, seq);
+	}
+}
+
+/* Only those that PM points into: flushing it may need the room that the others can give. */
+static int
+recover_value_tables(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	struct shape *shape = &store->manifest.shape;
+	struct record record;
+	int rc;
+
+	for (uint32_t i = 0; (rc = replay_next_pointer(&store->life.opener->replay, &record)) == 0;
+	     i++) {
+		struct pointer_reader pointer =
+			pointer_read(shape->geometry, &record, store->buffer.staging);
+
+		while (pointer_next(&pointer)) {
+			recover_pin(&shape->values, pointer.piece.zone, record.seq);
+		}
+		if (i == RECOVER_POINTERS_PER_STEP) {
+			return STEP_AGAIN;
+		}
+	}
+	/* What lies behind a damaged record can still be read through its PMTable. */
+	for (uint32_t zone = 0; rc == -EBADMSG && zone < shape->values.zone_count; zone++) {
+		recover_pin(&shape->values, zone, store->buffer.written.seq);
+	}
+	return rc == STEP_AGAIN ? rc : STEP_NEXT;
+}
+
+static int
+recover_sync_pm(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+
+	return pm_await_sync(&store->pm, &store->life.opener->sync_ticket);
+}
+
+static int
+recover_stamp_pm(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	const struct manifest_state *state = &store->manifest.state;
+	const struct replay *replay = &store->life.opener->replay;
+	struct buffer *buffer = &store->buffer;
+	struct pm_mark mark = replay->end;
+
+	/* After a crash, numbers that were issued to writes now lost are passed over. */
+	if (state->commit > 0 && !(state->flags & MANIFEST_WHOLE)) {
+		mark.seq = replay->facts.mark.seq + REPLAY_SEQ_WINDOW;
+	}
+	buffer->written = buffer->durable = mark;
+	store->pm.state = (struct pm_state){state->epoch, state->commit, mark};
+	pm_mend_superblock(&store->pm);
+	pm_save_state_twice(&store->pm);
+	return STEP_NEXT;
+}
+
+static int
+recover_reset_zones(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+
+	store->life.zones_started = true;
+	manifest_reserve(&store->manifest, 0);
+
+	int rc = store_check_zones(store);
+
+	return rc == 0 && shape_is_recycling(&store->manifest.shape) ? STEP_BLOCKED : rc;
+}
+
+static int
+recover_stamp_label(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+
+	if (store_device_count(store) > 1) {
+		label_write(&store->life.opener->labeller, &store->zones[1],
+			    &store->manifest.superblock, store->manifest.state.epoch,
+			    store->life.opener->label_copy, store->manifest.pages, flow);
+	}
+	return STEP_NEXT;
+}
+
+static int
+recover_stamp_device(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+
+	return commit_state(&store->sched.shop.committer, &store->life.change, 0, flow);
+}
+
+static const struct step g_recover_steps[] = {
+	{"check that no unsafe shutdown has cost writes", recover_check_shutdown},
+	{"take all memory", recover_take_memory},
+	{"find the runs in PM", recover_find_runs},
+	{"find their PMTables", recover_pmtables},
+	{"find where their records end", recover_survey},
+	{"find the aggregated metadata", recover_metadata},
+	{"begin an epoch, and free the other chunks", recover_begin_epoch},
+	{"index the records, and erase the rest", recover_index},
+	{"find the range tombstones that the manifest lacks", recover_erasures},
+	{"pin the value tables", recover_value_tables},
+	{},
+};
+
+/* Not for a read-only open, whose writes to PM so far stay in this process. */
+static const struct step g_stamp_steps[] = {
+	{"make that durable", recover_sync_pm},
+	{"stamp the epoch on PM", recover_stamp_pm},
+	{"make that durable", recover_sync_pm},
+	{"reset the dead zones, and finish the torn ones", recover_reset_zones},
+	{"stamp the epoch on the capacity device", recover_stamp_label},
+	{"stamp the epoch on the device", recover_stamp_device},
+	{},
+};
+
+static void
+recover_done(struct flow *flow, int rc)
+{
+	struct lwckv_store *store = recovering(flow);
+
+	store->serving = rc == 0;
+	store_take_options(store);
+	flow_io_end(&store->life.flow, rc);
+}
+
+static void
+recover_indexed(struct flow *flow, int rc)
+{
+	if (rc == 0 && recovering(flow)->life.opener->trying_plainly) {
+		rc = salvage_refuse(recovering(flow));
+	}
+	if (rc != 0 || recovering(flow)->opts.read_only) {
+		recover_done(flow, rc);
+	} else {
+		flow_start(flow, flow->queue, g_stamp_steps, recover_done);
+	}
+}
+
+int
+open_recover(struct flow *flow)
+{
+	struct lwckv_store *store = store_of(flow);
+
+	store->life.opener->store = store;
+	flow_io_begin(flow);
+	flow_start(&store->life.opener->flow, &store->queue, g_recover_steps, recover_indexed);
+	return STEP_NEXT;
+}

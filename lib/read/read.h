@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The operations that read: gets, scans and verifies, and the snapshots that they read at. */
+
+#ifndef LWCKV_READ_READ_H
+#define LWCKV_READ_READ_H
+
+#include "store/op.h"
+
+/* Each is the `start` of a call. */
+int get_start(struct op *op, const struct call *call);
+int multi_get_start(struct op *op, const struct call *call);
+int scan_start(struct op *op, const struct call *call);
+int snapshot_create_start(struct op *op, const struct call *call);
+int snapshot_release_start(struct op *op, const struct call *call);
+int zones_list(struct op *op, const struct call *call);
+
+/* What a scan does with its records: a page; a page that goes past damage; a verify. */
+extern const struct scan_policy g_page_policy, g_gaps_policy, g_verify_policy;
+
+/* Gives the store's readers room for so many scans at a time, and one verify. */
+void readers_init(struct lwckv_store *store, uint32_t scans, struct arena *arena);
+
+/* The keys that the options select. An empty bound is none. */
+void scan_bounds(const struct lwckv_scan_opts *opts, struct key_buf *lower, struct key_buf *upper);
+
+#endif

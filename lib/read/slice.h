@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * A scan goes through the key space in slices. Each lies within one partition and one table of each
+ * level, and the same range tombstones cover all of it. It holds only that slice's runs and
+ * segments. Its view keeps the versions that it sees from being dropped in the slices ahead.
+ */
+
+#ifndef LWCKV_READ_SLICE_H
+#define LWCKV_READ_SLICE_H
+
+#include "store/store.h"
+
+/* An empty key is no bound. */
+struct bounds {
+	struct key_buf lower;
+	struct key_buf upper;
+};
+
+struct slice_cursor {
+	struct reverse_cursor cursor;
+	uint32_t level;
+};
+
+struct slice {
+	struct lwckv_store *store;
+	struct flow *flow;
+	uint64_t view;
+	bool reverse;
+	/* It reads everything, for a verify. */
+	bool thorough;
+	/* Hears of keys that are lost or damaged, like a cursor_loss_fn. */
+	int (*on_loss)(struct slice *slice, struct key lower, struct key upper, int rc);
+	/* That never ends the slice. */
+	bool passes_losses;
+	/* What the reader may still take. */
+	uint32_t items;
+	size_t bytes;
+
+	bool open;
+	struct bounds bounds;
+	/* Earlier versions are deleted. */
+	uint64_t erased_seq;
+	/* The latest version that a segment may have had in what it could not give, or 0. */
+	uint64_t damaged_seq;
+	struct merge merge;
+	struct value_reader reader;
+
+	struct source **sources;
+	struct run **runs;
+	uint32_t run_count;
+	struct pmtable_cursor *pmtable_cursors;
+	/* A sorted copy of the leaf. */
+	struct pmtable leaf;
+	struct pmtable_builder leaf_builder;
+	struct slice_cursor *cursors;
+	uint32_t cursor_count;
+};
+
+void slice_init(struct slice *slice, struct lwckv_store *store, struct arena *arena);
+
+/* Opens the first slice of these keys, or in reverse the last. Unless it is blocked, close it. */
+int slice_open(struct slice *slice, const struct bounds *keys);
+
+/* The flow must have no I/O in flight. */
+void slice_close(struct slice *slice);
+
+/* Tells `on_loss` of a key whose value has failed. */
+int slice_lose_key(struct slice *slice, struct key key, int rc);
+
+/* The same of the whole slice, if the error is damage to an index or a key in PM. */
+int slice_lose_all(struct slice *slice, int rc);
+
+/* These narrow the bounds. */
+void bounds_raise(struct bounds *bounds, struct key lower);
+void bounds_lower(struct bounds *bounds, struct key upper);
+
+static inline bool
+bounds_are_empty(const struct bounds *bounds)
+{
+	return !key_is_below(key_of(&bounds->lower), key_of(&bounds->upper));
+}
+
+/* Whether a key that the merge gives has not left the slice yet. */
+static inline bool
+slice_holds(const struct slice *slice, struct key key)
+{
+	return slice->reverse ? key_compare(key, key_of(&slice->bounds.lower)) >= 0
+			      : key_is_below(key, key_of(&slice->bounds.upper));
+}
+
+#endif
