@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "buffer/hot.h"
+#include "util/tuning.h"
 
 #include <stdatomic.h>
 
-/* Of PM, together with the metadata, when there are only reads. */
-#define HOT_PM_PERCENT 66U
 #define HOT_EARNING_READS 2U
 /* The share of reads is that of about so many operations. */
 #define HOT_RECENT_OPS 65536U

@@ -3,6 +3,7 @@
 #include "dtable/metadata.h"
 
 #include "dtable/block.h"
+#include "util/tuning.h"
 
 #define METADATA_PAGE_BYTES_MIN 1024U
 #define METADATA_SLOTS_PER_STEP 512U

@@ -13,9 +13,6 @@
 #include "pm/chunk.h"
 #include "util/filter.h"
 
-/* What it may have of PM: as its own, and with what it borrows. */
-#define METADATA_PM_PERCENT 40U
-#define METADATA_BORROWING_PERCENT 76U
 #define METADATA_POINTERS_FACTOR 4U
 
 struct metadata_slot {

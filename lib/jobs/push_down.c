@@ -10,9 +10,8 @@
  */
 
 #include "jobs/job.h"
+#include "util/tuning.h"
 
-#define BALANCE_NEIGHBOUR_RATIO 1.5
-#define BALANCE_LEVEL_RATIO 3.0
 #define PUSH_DOWN_QUARTILES 3U
 
 struct push_down {

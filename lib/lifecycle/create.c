@@ -3,6 +3,7 @@
 /* Creates a store: formats an empty one, and then recovers it like any other. */
 
 #include "lifecycle/lifecycle.h"
+#include "util/tuning.h"
 
 #include "spdk/env.h"
 

@@ -8,14 +8,13 @@
 #include "spdk/util.h"
 
 #include "util/key.h"
+#include "util/tuning.h"
 
 #define MIB (1ULL << 20)
 #define TABLE_BYTES_MAX (256 * MIB)
 #define TABLE_BYTES_MIN (32ULL * PAGE_BYTES)
 #define TABLES_MAX (1U << 24)
 #define SEGMENTS_PER_TABLE 16U
-/* Level 1 holds this many times the PM, so that a table fills in about ten flushes. */
-#define LEVEL1_PM_FACTOR 16U
 #define LEVEL1_TABLES_MAX 512U
 /* The last level may widen by this much, which is cheaper than one more. */
 #define LAST_LEVEL_WIDENING 2U

@@ -6,9 +6,7 @@
  */
 
 #include "merge/output.h"
-
-/* A value over this part of the capacity is too much to leave to a filter, which may be wrong. */
-#define ESTIMATE_WEIGHTY_SHARE 100U
+#include "util/tuning.h"
 
 struct older {
 	const struct segment *segment;

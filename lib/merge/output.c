@@ -3,6 +3,7 @@
 #include "merge/output.h"
 
 #include "dtable/cursor.h"
+#include "util/tuning.h"
 
 #define OUTPUT_STREAM_RANGES_MAX (STREAM_OWN_MIN / (LEVELS_MAX + 2))
 
@@ -77,8 +78,8 @@ output_level_stream(const struct output *out)
 {
 	const struct level *level = out->shape->levels;
 	const struct zones *zones = out->writer.zones;
-	uint64_t ranges = clamp(spdk_min(zones->active_max - 3, zones->count / 48), 1,
-				OUTPUT_STREAM_RANGES_MAX);
+	uint64_t ranges = clamp(spdk_min(zones->active_max - 3, zones->count / STREAM_RANGE_ZONES),
+				1, OUTPUT_STREAM_RANGES_MAX);
 	uint64_t range = out->shape->geometry->levels > 1
 				 ? 0
 				 : level_find(level, out->table->lower) * ranges / level->count;

@@ -3,10 +3,10 @@
 /* Whether a planned job may start: its tables are idle and have room, and so has the device. */
 
 #include "plan/planner.h"
+#include "util/tuning.h"
 
 /* Kept free so that a rewrite that frees segments can always run. */
 #define PLAN_SEGMENTS_SPARE 32U
-#define PLAN_SPILL_PERMILLE 100U
 
 static uint32_t
 plan_zones_for(const struct zones *zones, uint64_t bytes)
@@ -91,7 +91,7 @@ plan_fits(const struct plan_inputs *inputs, const struct table *table, const str
 		       plan_debt(inputs->shape) > 0);
 
 	return table->weight + plan->weight / plan->target_count <=
-	       geometry->table_bytes * (spills ? 7 : 4) / 4;
+	       geometry->table_bytes * (spills ? PLAN_SPILL_PERCENT : 100) / 100;
 }
 
 static enum plan_attempt

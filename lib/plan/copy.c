@@ -3,9 +3,8 @@
 /* Which partition's live records are copied next, and from which of its runs. */
 
 #include "plan/planner.h"
+#include "util/tuning.h"
 
-/* Unless PM keeps all, a partition is copied, and not flushed, only if this much of it is dead. */
-#define PM_DEAD_PERCENT 60U
 #define PM_RUNS_MAX 24U
 /* A copy is one run, which one flush must be able to write to one table. */
 #define PM_COPY_TABLES_MAX 4U

@@ -3,12 +3,7 @@
 /* How far a level's sweep is behind. */
 
 #include "plan/planner.h"
-
-/* Of a level's room: where its sweep starts, and by how much more it is in full debt. */
-#define DEBT_START_PERCENT 36U
-#define DEBT_SPAN_PERCENT 16U
-/* A fuller store would pay too much in rewrites for a sweep that starts in time. */
-#define DEBT_ROOM_PERCENT 250U
+#include "util/tuning.h"
 
 static uint64_t
 debt_usable_bytes(const struct shape *shape, uint32_t level)

@@ -3,6 +3,7 @@
 /* Which runs leave PM next. */
 
 #include "plan/planner.h"
+#include "util/tuning.h"
 
 /* Past these, gets in a partition slow down, whatever room PM has. */
 #define FLUSH_PARTITION_RUNS_MAX 48U
@@ -14,8 +15,6 @@
 
 /* The most tables' worth that one flush takes, since all of it might belong to one table. */
 #define FLUSH_TABLES_MAX 8U
-/* With less of PM free, any partition is worth flushing. */
-#define FLUSH_ANY_FREE_PERCENT 14U
 
 /* About what a pointer takes. */
 #define SEGMENT_POINTER_BYTES 24U

@@ -3,6 +3,7 @@
 /* The jobs that reshape tables: push-down, rewrite and join. */
 
 #include "plan/planner.h"
+#include "util/tuning.h"
 
 /* A table that has too many segments has its light ones merged, if they are this many. */
 #define PLAN_GROUP_MIN 12U
@@ -24,9 +25,10 @@ plan_rewrite(const struct plan_inputs *inputs, struct table *table, struct plan 
 	/* One that overwrites have filled needs more room for them. In shared zones that costs
 	 * none. */
 	bool overwritten = table->weight > table_bytes * 3 / 4 &&
-			   plan_dead_permille(shape, table) > 300 &&
+			   plan_dead_permille(shape, table) > REWRITE_HOT_DEAD_PERMILLE &&
 			   !stream_zones_are_plentiful(shape_level_zones(shape, table->level));
-	uint64_t most = table_bytes * (overwritten ? 5 : 7) / 10;
+	uint64_t most =
+		table_bytes * (overwritten ? REWRITE_HOT_PART_PERCENT : REWRITE_PART_PERCENT) / 100;
 	uint64_t live = plan_live_weight(shape, table);
 	uint64_t parts = spdk_max(spdk_divide_round_up(live, most), 1U);
 

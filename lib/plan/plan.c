@@ -3,9 +3,7 @@
 /* Which kind of job comes first. */
 
 #include "plan/planner.h"
-
-/* Space is reclaimed ahead of need, by two zones or one in this many. */
-#define PLAN_AHEAD_SHARE 200U
+#include "util/tuning.h"
 
 uint32_t
 plan_windows(const struct shape *shape)

@@ -17,8 +17,6 @@
 #define PLAN_ZERO_COPIES_MAX 3U
 /* Each reads through many windows. */
 #define PLAN_MERGES_MAX 2U
-/* Flushing starts when less of PM than this is free, or about to be. */
-#define PLAN_PM_FREE_PERCENT 20U
 
 struct plan {
 	enum job_kind kind;

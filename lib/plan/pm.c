@@ -3,11 +3,8 @@
 /* What to do within PM: split and join partitions, copy their live records, merge PMTables. */
 
 #include "plan/planner.h"
+#include "util/tuning.h"
 
-/* Live data of up to this share of PM stays there, however often it is overwritten. */
-#define PM_KEPT_PERCENT 38U
-/* A copy needs room for a partition's live records, so those are kept below this share of PM. */
-#define PM_PARTITION_SHARE 16U
 #define PM_PARTITIONS_MAX 64U
 
 uint32_t

@@ -3,21 +3,7 @@
 /* How to get empty zones back: by dropping dead records from a table, or by cleaning a zone. */
 
 #include "plan/planner.h"
-
-/* Less than this is not worth a job, unless writers would otherwise fail. */
-#define RECLAIM_PERMILLE_MIN 50U
-#define RECLAIM_PERMILLE_URGENT 10U
-/* These three were found by measuring, as docs/design.md says. */
-#define RECLAIM_SWEEP_PERCENT 25U
-#define RECLAIM_UPPER_PERCENT 12U
-#define RECLAIM_CLEAN_PERCENT 3U
-
-/* Less than this may be no more than the padding and the pointers that collection adds. */
-#define RECLAIM_COLLECT_PERMILLE_MIN 30U
-/* A rewrite only finds dead values. They count for this part of what it frees itself. */
-#define RECLAIM_FINDING_SHARE 4U
-/* PM is flushed once its pointers stand for this part of the spare space. */
-#define RECLAIM_POINTERS_SHARE 8U
+#include "util/tuning.h"
 
 /* Bytes copied for each byte freed, in thousandths. */
 static uint64_t

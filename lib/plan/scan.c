@@ -3,9 +3,7 @@
 /* Partition-based compaction: a table's newest segments are merged once scans have paid for it. */
 
 #include "plan/planner.h"
-
-/* One more read costs a scan as much as merging this many bytes costs the store. */
-#define SCAN_READ_BYTES (32U << 10)
+#include "util/tuning.h"
 
 /* A table's newest segments. */
 struct group {

@@ -7,13 +7,13 @@
 
 #include "pm/pm.h"
 #include "util/arena.h"
+#include "util/tuning.h"
 
 #define CHUNK_LABELS_OFFSET 16384U
 /* A record's header and longest key fit in one. */
 #define CHUNK_BYTES_MIN 8192U
 #define CHUNK_BYTES_MAX (1U << 20)
 #define CHUNK_COUNT_MIN 32U
-#define CHUNK_CACHE_FLOOR_PERCENT 16U
 #define CHUNK_NONE UINT32_MAX
 
 /* Stored. A chunk of a kind that a release does not know is free to it. */

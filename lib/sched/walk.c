@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "sched/sched.h"
+#include "util/tuning.h"
 
 #include "spdk/env.h"
 
@@ -8,10 +9,7 @@
 /* A purge waits for more range tombstones, and then takes at most one part of the time in so many.
  */
 #define PURGE_WAITS_PER_SECOND 100U
-#define PURGE_REST_FACTOR 20U
 #define PURGE_REST_SECONDS_MAX 600U
-/* An operator's walk collects the value tables of which so much is dead. */
-#define WALK_DEAD_PERMILLE 100U
 
 static void
 walk_enter(struct sched *sched, struct walk *walk, enum walk_stage stage)

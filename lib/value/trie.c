@@ -1,10 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "value/trie.h"
-
-/* Each leaf keeps a zone active and partly empty, so it gets one of this many of each. */
-#define TRIE_ACTIVE_SHARE 4U
-#define TRIE_ZONE_SHARE 48U
+#include "util/tuning.h"
 
 void
 trie_init(struct trie *trie, const struct zones *zones, struct arena *arena)
@@ -21,8 +18,8 @@ trie_build(struct trie *trie)
 {
 	const struct zones *zones = trie->zones;
 	uint32_t leaves = (uint32_t)clamp(
-		spdk_min(zones->active_max / TRIE_ACTIVE_SHARE, zones->count / TRIE_ZONE_SHARE), 1,
-		TRIE_LEAVES_MAX);
+		spdk_min(zones->active_max / TRIE_ACTIVE_SHARE, zones->count / STREAM_RANGE_ZONES),
+		1, TRIE_LEAVES_MAX);
 	struct key sorted[TRIE_SAMPLES];
 	uint32_t rises = 0;
 

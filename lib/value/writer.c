@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "value/writer.h"
+#include "util/tuning.h"
 
-/* A value starts a page if that wastes no more than this share of it. */
-#define WRITER_PADDING_SHARE 64U
 /* Shorter stretches are copied, so that one write takes several. */
 #define WRITER_LEND_BYTES_MIN (32U << 10)
 

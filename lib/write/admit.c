@@ -3,19 +3,11 @@
 /* Whether a write may go in now: the store's capacity, the room in PM, and the pace of the jobs. */
 
 #include "write/write.h"
+#include "util/tuning.h"
 
-/* Puts fail once the device's live data is over the first. With PM's it stays under the second. */
-#define ADMIT_FULL_PERCENT 102
-#define ADMIT_CEILING_PERCENT 104
-/* A large value may be too much for the ceiling alone. It is taken up to here. */
-#define ADMIT_LARGE_PERCENT 101
-#define ADMIT_RESERVE_PERCENT 108
 #define ADMIT_RESERVE_BYTES (64U << 10)
 /* Large values that are on their way are at most this much, or this part of the capacity. */
 #define ADMIT_ORDERS_BYTES (64U << 20)
-#define ADMIT_ORDERS_SHARE 32U
-/* Of the usable zones, what live data may take at the capacity. The rest lets deletes go on. */
-#define ADMIT_ZONES_SHARE 0.92
 
 /* Less than is stated only if the drive has lost zones, or indexes of huge keys take much room. */
 static uint64_t

@@ -6,9 +6,7 @@
 #define LWCKV_WRITE_ENTRY_H
 
 #include "write/write.h"
-
-/* A value table's directory repeats the key, so a value that is not much longer stays with it. */
-#define BATCH_LARGE_KEY_FACTOR 16U
+#include "util/tuning.h"
 
 enum value_place {
 	VALUE_INLINE,

@@ -5,12 +5,9 @@
 #include <math.h>
 
 #include "write/write.h"
+#include "util/tuning.h"
 #include "spdk/env.h"
 
-/* Where pacing starts, writers may go this many times as fast as PM has been draining. */
-#define PACE_FACTOR 3.0
-/* Of what the device takes, writers keep this share in full debt. */
-#define PACE_SHARE_MIN 0.05
 #define PACE_BURST_BYTES (256U << 10)
 
 static void

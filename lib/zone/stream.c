@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "zone/stream.h"
+#include "util/tuning.h"
 
 #include "spdk/util.h"
 
@@ -24,14 +25,15 @@ stream_spare(const struct zones *zones, uint32_t share)
 bool
 stream_zones_are_plentiful(const struct zones *zones)
 {
-	return stream_spare(zones, 6) && zones->active_max >= STREAM_OWN_ACTIVE_MIN &&
+	return stream_spare(zones, STREAM_PLENTY_SHARE) &&
+	       zones->active_max >= STREAM_OWN_ACTIVE_MIN &&
 	       zones->active_count + STREAM_SHARED_ACTIVE < zones->active_max;
 }
 
 bool
 stream_zones_are_scarce(const struct zones *zones)
 {
-	return !stream_spare(zones, 10);
+	return !stream_spare(zones, STREAM_SCARCE_SHARE);
 }
 
 static bool

@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The ratios that policy is made of. None is part of the format. A name ends in its unit: a SHARE
+ * of n is one part in n, unless it is written as a fraction.
+ */
+
+#ifndef LWCKV_UTIL_TUNING_H
+#define LWCKV_UTIL_TUNING_H
+
+/* ---- The shape of the tree ---- */
+
+/* Level 1 holds this many times the PM, so that a table fills in about ten flushes. */
+#define LEVEL1_PM_FACTOR 16U
+/* An emptied table that filled this much faster than a neighbour gives it some of its range. Less
+ * would be noise. */
+#define BALANCE_NEIGHBOUR_RATIO 1.5
+/* One that filled this much faster than its whole level is halved. */
+#define BALANCE_LEVEL_RATIO 3.0
+/* Dividing a last-level table with less than this dead would only copy it, so it may spill. */
+#define PLAN_SPILL_PERMILLE 100U
+/* Such a table, or one that a sweep is on its way to, grows to this much of a zone before it holds
+ * up a flush. */
+#define PLAN_SPILL_PERCENT 175U
+/* A rewrite makes parts of at most this much of a zone, so that each takes appends for a while. */
+#define REWRITE_PART_PERCENT 70U
+/* A table that overwrites have filled gets smaller parts, where zones are shared and that costs no
+ * room. */
+#define REWRITE_HOT_PART_PERCENT 50U
+/* From this much dead on, it counts as filled by overwrites. */
+#define REWRITE_HOT_DEAD_PERMILLE 300U
+/* One more read costs a scan as much as merging this many bytes costs the store. */
+#define SCAN_READ_BYTES (32U << 10)
+
+/* ---- What stays in PM ---- */
+
+/* Flushing, and the pacing of writers, start when less of PM than this is free or about to be. */
+#define PLAN_PM_FREE_PERCENT 20U
+/* With less free, writers would soon wait, so even a small partition is worth flushing. */
+#define FLUSH_ANY_FREE_PERCENT 14U
+/* Live data of up to this much of PM stays there, however often it is overwritten. Copies need as
+ * much again. */
+#define PM_KEPT_PERCENT 38U
+/* With more, a partition is copied and not flushed only if this much of it is dead. */
+#define PM_DEAD_PERCENT 60U
+/* A copy needs room for a partition's live records, so those are kept below this part of PM. */
+#define PM_PARTITION_SHARE 16U
+/* Indexes and filters have this much of PM as their own. */
+#define METADATA_PM_PERCENT 40U
+/* Gets that miss them borrow up to this much, which writers can take back. */
+#define METADATA_BORROWING_PERCENT 76U
+/* With reads alone, hot copies and metadata together take this much. The rest lets writes start at
+ * once. */
+#define HOT_PM_PERCENT 66U
+/* Neither grows into the last of the free PM, which writers need. */
+#define CHUNK_CACHE_FLOOR_PERCENT 16U
+
+/* ---- Sweeps ---- */
+
+/* An even load would fill all tables at once, so a level's sweep starts when this much of its room
+ * is used. */
+#define DEBT_START_PERCENT 36U
+/* Writers are slowed in proportion as this much more goes. */
+#define DEBT_SPAN_PERCENT 16U
+/* That room is at least this much of the lasting data: a fuller store would pay too many rewrites
+ * for an early sweep. */
+#define DEBT_ROOM_PERCENT 250U
+/* Where pacing starts, writers may go this many times as fast as PM has been draining. */
+#define PACE_FACTOR 3.0
+/* However far a sweep is behind, writers keep this fraction of the device's rate. */
+#define PACE_SHARE_MIN 0.05
+
+/* ---- Reclaiming zones ---- */
+
+/* Space is reclaimed ahead of need by this part of the zones, and two at least. */
+#define PLAN_AHEAD_SHARE 200U
+/* A job that frees less is not worth its writes. */
+#define RECLAIM_PERMILLE_MIN 50U
+/* This is enough when writers would otherwise fail. */
+#define RECLAIM_PERMILLE_URGENT 10U
+/* A sweep takes a table that gains this much of what the best would. Neighbours then die together;
+ * the deadest first gives a write amplification of 7.5 at 80% of raw. */
+#define RECLAIM_SWEEP_PERCENT 25U
+/* Upper levels are pushed down first while they make more than this of the spare space dead. At 40
+ * the write amplification is 9.3. */
+#define RECLAIM_UPPER_PERCENT 12U
+/* A zone is cleaned only if that costs under this much of a rewrite, for each byte freed. At 8 the
+ * write amplification is 5.6. */
+#define RECLAIM_CLEAN_PERCENT 3U
+/* Less dead in a value table may be no more than the padding and the pointers that collection adds.
+ */
+#define RECLAIM_COLLECT_PERMILLE_MIN 30U
+/* A rewrite only finds dead values. They count for this part of what it frees itself. */
+#define RECLAIM_FINDING_SHARE 4U
+/* Pointers in PM hold up collection, so PM is flushed once they stand for this part of the spare
+ * space. */
+#define RECLAIM_POINTERS_SHARE 8U
+/* An operator's compaction collects the value tables of which this much is dead. */
+#define WALK_DEAD_PERMILLE 100U
+/* A purge rests this many times as long as it took, so that steady range deletes cost little. */
+#define PURGE_REST_FACTOR 20U
+/* A value over this part of the capacity is too much to leave to a filter, which may be wrong. */
+#define ESTIMATE_WEIGHTY_SHARE 100U
+
+/* ---- Zones for streams ---- */
+
+/* Tables get zones of their own while over this part of the zones is empty, since those are half
+ * empty on average. */
+#define STREAM_PLENTY_SHARE 6U
+/* With under this part empty, writers fill up the open zones before they take new ones. */
+#define STREAM_SCARCE_SHARE 10U
+/* A stream for a range of keys keeps a zone partly empty, so there is at most one for so many
+ * zones. */
+#define STREAM_RANGE_ZONES 48U
+/* The streams of large values take at most this part of the drive's active zones. */
+#define TRIE_ACTIVE_SHARE 4U
+/* A large value starts a page, which saves a read of one, if that wastes no more than this part of
+ * it. */
+#define WRITER_PADDING_SHARE 64U
+/* A value table's directory repeats the key, so a value stays with its key unless it is this many
+ * times as long. */
+#define BATCH_LARGE_KEY_FACTOR 16U
+
+/* ---- Admission, of the capacity ---- */
+
+/* Puts fail once the device's live data is over this. The margin covers the error of the estimate.
+ */
+#define ADMIT_FULL_PERCENT 102
+/* With PM's records, which may replace those, it stays under this. */
+#define ADMIT_CEILING_PERCENT 104
+/* A large value may be too much for the ceiling alone. It is taken while this much is used. */
+#define ADMIT_LARGE_PERCENT 101
+/* A small write with use_reserve is taken up to here, so that a full store can note what it
+ * deletes. */
+#define ADMIT_RESERVE_PERCENT 108
+/* Large values that are on their way to the device are at most this part. */
+#define ADMIT_ORDERS_SHARE 32U
+/* The fraction of the usable zones that live data may take. The rest lets deletes go on. */
+#define ADMIT_ZONES_SHARE 0.92
+
+#endif
