@@ -157,7 +157,8 @@ void workshop_init(struct workshop *shop, struct manifest *manifest, struct aren
 void job_init(struct job *job, struct workshop *shop, struct arena *arena);
 
 /* Takes what the plan names, and runs the kind's steps. `done` must call job_end(). */
-void job_start(struct job *job, const struct plan *plan, void (*done)(struct flow *flow, int rc));
+void job_start(struct job *job, const struct job_ops *ops, const struct plan *plan,
+	       void (*done)(struct flow *flow, int rc));
 void job_end(struct job *job, int rc);
 
 /* The rest is for the kinds. */

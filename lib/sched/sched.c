@@ -66,7 +66,7 @@ sched_start(struct sched *sched, const struct plan *plan)
 			&sched->shop.shape->levels[plan->swept->level], plan->swept->lower);
 	}
 	sched->inputs.running[plan->kind]++;
-	job_start(pool_take(&sched->jobs), plan, sched_job_done);
+	job_start(pool_take(&sched->jobs), ops, plan, sched_job_done);
 }
 
 bool
