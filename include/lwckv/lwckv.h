@@ -10,7 +10,8 @@
  *
  * A function that takes a callback returns 0, and then calls it exactly once, never before it has
  * returned; or it returns a negative errno and does not call it. lwckv_last_error() gives the cause
- * of either kind of failure. Operations in flight together may take effect in either order.
+ * of either kind of failure. Writes through one channel take effect in the order of their calls. A
+ * read may or may not see a write that is still in flight.
  *
  * Keys, values, iovecs and arrays are the caller's. They must stay valid and unchanged until the
  * callback runs, and need not be DMA memory. Option structs are read only during the call.
@@ -81,8 +82,8 @@ enum lwckv_state {
 	LWCKV_STATE_RECOVERING,
 	LWCKV_STATE_ONLINE,
 	/**
-	 * Opened so, or after an error. Writes get -EROFS. After failed reads or writes of a bdev, it
-	 * comes online again by itself.
+	 * Opened so, or after an error. Writes get -EROFS. After failed reads or writes of a bdev,
+	 * it comes online again by itself.
 	 */
 	LWCKV_STATE_READ_ONLY,
 	/**
@@ -159,7 +160,8 @@ struct lwckv_store_opts {
 	 * Open only: make a new PM file, and open from the bdev alone. Unless the store was closed
 	 * with a flush, this needs accept_data_loss: each key range then holds a prefix of its
 	 * writes. It gets -EEXIST if the file at pm_path opens the store. Any other is renamed to
-	 * pm_path.refused-N, and a DAX device is overwritten. No earlier PM file opens the store again.
+	 * pm_path.refused-N, and a DAX device is overwritten. No earlier PM file opens the store
+	 * again.
 	 */
 	bool rebuild_pm;
 	/** Without rebuild_pm: go on with what is left of a PM file that has lost records. */
@@ -224,8 +226,8 @@ typedef void (*lwckv_close_fn)(void *cb_arg, int rc);
 
 /**
  * Waits for the operations in flight, and closes the store. It is closed even if the callback gets
- * an error, which means that it could not flush, or had failed with writes in PM. Closing a store that
- * has never opened only withdraws the open.
+ * an error, which means that it could not flush, or had failed with writes in PM. Closing a store
+ * that has never opened only withdraws the open.
  *
  * \param opts NULL for the defaults.
  */
@@ -280,8 +282,8 @@ enum lwckv_value_path {
 struct lwckv_options {
 	size_t opts_size;
 	/**
-	 * A limit on what compaction writes and verify reads. Flushes are free, and so is compaction
-	 * while lwckv_flush() or a close waits. Default 0: none.
+	 * A limit on what compaction writes and verify reads. Flushes are free, and so is
+	 * compaction while lwckv_flush() or a close waits. Default 0: none.
 	 */
 	uint64_t background_bytes_per_sec;
 	/**
