@@ -254,7 +254,7 @@ def _get(call: batching.Call, params: batching.Json) -> Any:
     value = decode(result.pop("value"), "base64", "value")
     if path is None:
         return {"value": encode(value, params.get("encoding", "utf8")), **result}
-    with open(path, "wb") as file:
+    with open(path, "wb", opener=functools.partial(os.open, mode=0o600)) as file:
         file.write(value)
     return result
 

@@ -59,7 +59,7 @@ main(int argc, char **argv)
 	if (parsed != SPDK_APP_PARSE_ARGS_SUCCESS) {
 		return parsed == SPDK_APP_PARSE_ARGS_HELP ? 0 : 2;
 	}
-	/* The socket has no authentication, and takes its mode from the umask. */
+	/* For the files that SPDK makes, such as its trace. */
 	umask(0077);
 	/* A write past a limit on the size of files then fails like one to a full disk. */
 	signal(SIGXFSZ, SIG_IGN);

@@ -164,7 +164,10 @@ struct lwckv_store_opts {
 	 * again.
 	 */
 	bool rebuild_pm;
-	/** Without rebuild_pm: go on with what is left of a PM file that has lost records. */
+	/**
+	 * Without rebuild_pm: go on with what is left of a PM file that has lost records, or whose
+	 * NVDIMM had an unsafe shutdown.
+	 */
 	bool accept_data_loss;
 	/**
 	 * Run the store on the reactor in core_mask that has the fewest. By default it runs on the
@@ -203,7 +206,7 @@ struct lwckv_plan {
 /** \param plan NULL unless rc is 0. */
 typedef void (*lwckv_plan_fn)(void *cb_arg, const struct lwckv_plan *plan, int rc);
 
-/** A dry run of lwckv_create_store(). It writes nothing, so it cannot tell if the PM file fits. */
+/** A dry run of lwckv_create_store(). It writes nothing. -ENOSPC if the PM file has no room. */
 int lwckv_plan_store(const struct lwckv_store_opts *opts, lwckv_plan_fn cb_fn, void *cb_arg);
 
 /**
@@ -241,6 +244,7 @@ int lwckv_close_store(struct lwckv_store *store, const struct lwckv_close_opts *
 int lwckv_delete_store(struct lwckv_store *store, lwckv_close_fn cb_fn, void *cb_arg);
 
 enum lwckv_contents {
+	/** No zone is written, and nothing is at the start, at the end, or where metadata lies. */
 	LWCKV_CONTENTS_BLANK,
 	/** A store's first bdev, or its second. */
 	LWCKV_CONTENTS_STORE,

@@ -85,6 +85,8 @@ struct reverse_cursor {
 	uint32_t count;
 	uint32_t steps;
 	bool decided;
+	/* The view does not see the record that was marked last. */
+	bool too_new;
 };
 
 /* Once `forward` is open at the start. It gives the keys below `end`; the empty key is no end. */

@@ -37,7 +37,7 @@ reverse_seek(struct reverse_cursor *cursor)
 	if (rc == 0) {
 		forward->seeking = false;
 		cursor->block = seek->span.offset;
-		cursor->count = cursor->decided = 0;
+		cursor->count = cursor->decided = cursor->too_new = 0;
 		segment_cursor_rewind(forward, cursor->block);
 		cursor->phase = REVERSE_MARKING;
 	}
@@ -70,8 +70,13 @@ reverse_mark(struct reverse_cursor *cursor)
 			key_copy(&keys->decided, record->key);
 			cursor->decided = true;
 		}
+		cursor->too_new = record->seq > cursor->view;
 	}
-	if (rc < 0) {
+
+	/* Of the next block, only the older versions of this one's last key can matter. */
+	bool beyond = forward->block == UINT32_MAX && forward->next_block > cursor->block;
+
+	if (rc == STEP_BLOCKED || (rc < 0 && (!beyond || cursor->too_new))) {
 		return rc;
 	}
 	cursor->phase = REVERSE_CHOOSING;

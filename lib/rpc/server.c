@@ -280,7 +280,9 @@ spdk_jsonrpc_server_listen(int domain, int protocol, struct sockaddr *listen_add
 	server->listen_fd = socket(domain, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol);
 	server->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	server->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	/* There is no authentication. Linux gives the socket's file the mode that it had before. */
 	if (server->listen_fd < 0 || server->epoll_fd < 0 || server->wake_fd < 0 ||
+	    fchmod(server->listen_fd, 0600) != 0 ||
 	    setsockopt(server->listen_fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
 	    bind(server->listen_fd, listen_addr, addrlen) != 0 ||
 	    listen(server->listen_fd, SERVER_BACKLOG) != 0 ||

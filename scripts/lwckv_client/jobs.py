@@ -66,8 +66,11 @@ def follow(store: Store, number: int, shown: bool) -> Json:
 
 def damage_lines(job: Json, encoding: str) -> list[str]:
     """With the keys in this encoding, whichever one the job reports them in."""
-    found = (ranges.of_json(each, job.get("encoding", "utf8")) for each in job.get("errors", []))
-    return [f"damaged: {damage.described(encoding)}" for damage in found]
+    lines = []
+    for error in job.get("errors", []):
+        keys = ranges.of_json(error, job.get("encoding", "utf8")).described(encoding)
+        lines.append(f"{'unreadable' if error.get('unreadable') else 'damaged'}: {keys}")
+    return lines
 
 
 def render(jobs: list[Json], encoding: str) -> list[str]:

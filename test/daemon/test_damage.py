@@ -125,6 +125,7 @@ def test_a_scan_goes_past_damage_and_a_lost_range_on_request(daemon):
     ranges = store.call("lwckv_verify")["errors"]
     kept = {key: value for key, value in RECORDS.items() if key not in lost}
     assert scan_past(store) == (list(kept.items()), ranges)
+    assert scan_past(store, reverse=True) == (list(kept.items())[::-1], ranges)
 
     store.write(lost[1], b"again")
     store.call("lwckv_compact")
@@ -186,6 +187,13 @@ def test_jobs_shows_damage_as_verify_does(daemon):
     # The daemon falls back to base64 for a range that is not UTF-8.
     job = {"encoding": "utf8", "errors": [{"start": "axv/", "encoding": "base64"}]}
     assert jobs.damage_lines(job, "utf8") == [r"damaged: from 'k\x1b\xff' to the end"]
+
+
+def test_verify_tells_a_failed_read_from_damage(daemon):
+    fill(daemon)
+    reopen(daemon, read_only=True)
+    os.truncate(daemon.device, BLOCK)
+    assert daemon.cli("verify", status=1).stdout.startswith(b"unreadable: from ")
 
 
 def test_a_cleanly_closed_store_opens_from_its_device_alone(daemon):

@@ -167,6 +167,7 @@ def test_an_application_links_the_methods_and_the_subsystem(prefix, tmp_path):
         store = daemon.create()
         store.write(b"k", b"v")
         assert store.get(b"k") == b"v"
+        assert os.stat(daemon.socket).st_mode & 0o077 == 0
         assert "bdev_zbd_create" in daemon.call("rpc_get_methods")
         saved = daemon.call("framework_get_config", name="lwckv")
         assert [entry["method"] for entry in saved] == ["bdev_allow_missing", "lwckv_open_store"]

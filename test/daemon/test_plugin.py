@@ -27,7 +27,9 @@ def test_the_largest_value_and_one_byte_more(daemon, tmp_path):
     call(daemon, "put", "default", "k", "--file", path)
     path.write_bytes(value + b"!")
     assert "max_value_bytes" in daemon.rpc_py("lwckv_put", "default", "k", "-f", path, status=1)
+    path.unlink()
     assert call(daemon, "get", "default", "k", "--file", path)["size"] == len(value)
+    assert path.stat().st_mode & 0o077 == 0
     assert path.read_bytes() == value
     assert call(daemon, "get", "default", "6b", "-e", "hex")["value"] == value.hex()
     assert call(daemon, "delete_store", "default") is True
