@@ -134,7 +134,10 @@ record_check(const struct chunk_pool *chunks, uint64_t offset, struct record *re
 static int
 record_damaged(uint64_t offset)
 {
-	return fail(-EBADMSG, "the record at byte %" PRIu64 " of the PM file is damaged", offset);
+	return fail(-EBADMSG,
+		    "the record at byte %" PRIu64 " of the PM file is damaged: export what can be "
+		    "read, and then open the store with accept_data_loss",
+		    offset);
 }
 
 int

@@ -4,6 +4,8 @@
 
 #include "lifecycle/lifecycle.h"
 
+#include "spdk/env.h"
+
 /* A failed store whose bdevs are back tries to open once in this many polls. */
 #define OPEN_RETRY_POLLS 1024U
 
@@ -288,10 +290,13 @@ store_open_again(struct lwckv_store *store)
 void
 store_await_bdevs(struct lwckv_store *store)
 {
+	bool due = store->life.bdev_was_gone ||
+		   (store->life.retry_ticks != 0 && spdk_get_ticks() >= store->life.retry_ticks);
+
 	/* In every poll, since a client can replace a bdev within microseconds. */
 	if (!open_bdevs_exist(store)) {
 		store->life.bdev_was_gone = true;
-	} else if (store->life.bdev_was_gone && ++store->life.idle_polls % OPEN_RETRY_POLLS == 0 &&
+	} else if (due && ++store->life.idle_polls % OPEN_RETRY_POLLS == 0 &&
 		   (store->life.opener = calloc(1, sizeof(*store->life.opener))) != NULL) {
 		store->life.bdev_was_gone = false;
 		store->reason[0] = '\0';

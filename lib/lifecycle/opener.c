@@ -10,6 +10,8 @@
 /* lvol closes a new bdev some time after it says that it has examined it, and on another thread. */
 #define OPEN_CLAIMS_MAX 12U
 #define OPEN_CLAIM_FIRST_WAIT_US 500U
+/* After a failed read or write. Each try may use up an epoch, which at this pace last two years. */
+#define OPEN_RETRY_SECONDS 4U
 
 bool
 open_bdevs_exist(const struct lwckv_store *store)
@@ -157,6 +159,12 @@ open_done(struct flow *flow, int rc)
 	store->life.running = false;
 	/* Nothing is given up twice on one consent. */
 	store->opts.rebuild_pm = store->opts.accept_data_loss = store->life.pm_refused = false;
+	if (!store->life.open_awaited && (rc == DEVICE_REFUSED || rc == DEVICE_UNREADABLE)) {
+		store->life.retry_ticks =
+			spdk_get_ticks() + OPEN_RETRY_SECONDS * spdk_get_ticks_hz();
+		rc = fail(rc, "%s. The open is tried again every %u s; read_only needs no write",
+			  cause_get(), OPEN_RETRY_SECONDS);
+	}
 	if (rc != 0 || store->life.dry_run) {
 		/* Whoever waits hears of it once the bdevs and the PM file are free again. */
 		store->life.rc = rc = device_public_error(rc);
@@ -188,6 +196,7 @@ open_begin(struct lwckv_store *store)
 	 */
 	assert(!store->serving && !store->life.zones_started && store->arena.bytes == 0);
 	store->torn = store->life.released = false;
+	store->life.retry_ticks = 0;
 	store->life.warming = (struct warming){};
 	store->health = (struct health){};
 	store->throttle = (struct throttle){};

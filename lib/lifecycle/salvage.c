@@ -40,8 +40,7 @@ salvage_check_reads(const struct lwckv_store *store)
 	if (salvage_may_miss_a_side(store)) {
 		return fail(-EIO,
 			    "bdev '%s' has failed the reads of a part of the manifest, which may "
-			    "be the "
-			    "newest: mend the drive, and open the store again",
+			    "be the newest: mend the drive, and open the store again",
 			    store->opts.bdev_name);
 	}
 	return 0;
@@ -77,9 +76,9 @@ int
 salvage_refuse(const struct lwckv_store *store)
 {
 	return fail(-EEXIST,
-		    "the PM file '%s' is intact: open without rebuild_pm. To replace it, close the "
-		    "store "
-		    "with a flush, and remove the file or give another pm_path",
+		    "the PM file '%s' still opens the store: open without rebuild_pm, and with "
+		    "accept_data_loss if it has damaged records. To do without it, move it away or "
+		    "give another pm_path",
 		    store->opts.pm_path);
 }
 

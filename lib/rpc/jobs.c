@@ -3,6 +3,7 @@
 /* Verify and compact, and the list in which they can be followed and cancelled. */
 
 #include "rpc/range.h"
+#include "rpc/server.h"
 
 #include "spdk/queue.h"
 
@@ -122,6 +123,20 @@ rpc_job_submit(struct rpc_job *job, struct lwckv_store *store, struct rpc_error 
 	return rc;
 }
 
+/* Nobody would hear what such a verify finds. */
+static void
+rpc_jobs_cancel_orphans(void)
+{
+	struct rpc_job *job;
+
+	TAILQ_FOREACH(job, &g_jobs, link) {
+		if (job->verifies && job->request != NULL && rpc_server_is_ours() &&
+		    (job->request->conn == NULL || job->request->conn->fd < 0)) {
+			lwckv_job_cancel(&job->progress);
+		}
+	}
+}
+
 static int
 rpc_start_job(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json, bool verifies,
 	      struct rpc_error *error)
@@ -136,6 +151,7 @@ rpc_start_job(struct spdk_jsonrpc_request *request, const struct spdk_json_val *
 	if (rc != 0 || (rc = rpc_find_serving(params.name, &store, &info, error)) != 0) {
 		return rc;
 	}
+	rpc_jobs_cancel_orphans();
 
 	struct rpc_job *job = g_running < JOBS_RUNNING_MAX
 				      ? calloc(1, sizeof(*job) + (verifies ? VERIFY_KEYS_BYTES : 0))

@@ -82,6 +82,16 @@ server_take_ended(struct spdk_jsonrpc_server *server)
 	return any;
 }
 
+/* One that has replies to read goes only when all have. */
+static bool
+server_is_idler(const struct spdk_jsonrpc_server_conn *conn,
+		const struct spdk_jsonrpc_server_conn *other)
+{
+	bool owed = !STAILQ_EMPTY(&conn->replies), other_owed = !STAILQ_EMPTY(&other->replies);
+
+	return owed != other_owed ? other_owed : conn->active_ticks < other->active_ticks;
+}
+
 /* Drops the connection that has been idle longest, if a new one waits and one is idle enough. */
 static bool
 server_make_way(struct spdk_jsonrpc_server *server)
@@ -96,7 +106,7 @@ server_make_way(struct spdk_jsonrpc_server *server)
 		bool waits = conn->running > 0 || (conn->writable && !TAILQ_EMPTY(&conn->waiting));
 
 		if (conn->fd >= 0 && (!waits || conn->hung_up) &&
-		    (idlest == NULL || conn->active_ticks < idlest->active_ticks)) {
+		    (idlest == NULL || server_is_idler(conn, idlest))) {
 			idlest = conn;
 		}
 	}

@@ -171,6 +171,8 @@ struct lifecycle {
 	/* A rebuild has found that a plain open refuses the PM file. */
 	bool pm_refused;
 	uint32_t idle_polls;
+	/* Not 0: the drive failed the open, which starts again then. */
+	uint64_t retry_ticks;
 };
 
 struct lwckv_store {

@@ -25,7 +25,7 @@ health_pause(struct health *health, bool reading)
 	health->resting |= reading;
 	health->refusing |= !reading;
 	snprintf(health->cause, sizeof(health->cause),
-		 "%s. Nothing is lost, and the store tries again by itself%s", cause_get(),
+		 "%s. An open store keeps what it has, and tries again by itself%s", cause_get(),
 		 reading ? ". If the zone stays unreadable, see lwckv_give_up_zone" : "");
 	/* Jobs that ran together fail together. */
 	if (health->due_ticks != 0) {

@@ -3,7 +3,6 @@
 
 import contextlib
 import dataclasses
-import errno
 import json
 import os
 import shutil
@@ -33,7 +32,7 @@ from .connection import Connection, RpcError
 from .encoding import decode, displayed, harmless, printable, quoted
 from .layout import Hints
 from .ranges import Range, key_range
-from .store import Store
+from .store import UNREAD, Store
 
 OPTIONS = ("background_mb_per_sec", "durable_on_device", "large_value_bytes", "value_path")
 
@@ -106,9 +105,9 @@ class _Scan:
         try:
             yield from self._store.scan(*self.bounds, lost=lost, **options)
         except RpcError as error:
-            if error.code != -errno.EBADMSG or lost:
+            if error.code not in UNREAD or lost:
                 raise
-            raise ValueError(f"{error}; --skip-lost goes on past what is lost") from None
+            raise ValueError(f"{error}; --skip-lost goes on past what cannot be read") from None
 
     def lost(self) -> list[Range]:
         span = ranges.of_bounds(*self.bounds)
@@ -120,7 +119,10 @@ class _Scan:
 
     def fail_if_lost(self) -> None:
         if self.lost():
-            raise ValueError("the output lacks what could not be read in the ranges named above")
+            raise ValueError(
+                "the output lacks what could not be read in the ranges named above. "
+                "'lwckv verify' tells damage from a failed read, which may work later"
+            )
 
 
 def scan(store: Store, args: Namespace) -> None:
@@ -220,7 +222,10 @@ def verify(store: Store, args: Namespace) -> None:
     if job := _run_job(store, args, "verify"):
         if damage := jobs.damage_lines(job, args.encoding):
             _show(damage)
-            raise ValueError("the store is damaged" + ", and in more places" * ("more" in job))
+            verdict = "the store is damaged"
+            if all(error.get("unreadable") for error in job["errors"]):
+                verdict = "the drive has failed reads of records that may be intact"
+            raise ValueError(verdict + ", and in more places" * ("more" in job))
         print("No damage found")
 
 

@@ -21,6 +21,7 @@ from .store import Store
 
 _MARKER_REACH_BYTES = 1024
 _IDLE_SECONDS = 0.1
+_RESTORE_ATTEMPTS = 5
 
 Reread = Callable[[], Iterator[Record]]
 
@@ -85,6 +86,22 @@ def _check_sizes(store: Store, record: Record) -> Record:
     return record
 
 
+def _load(store: Store, loader: Loader, contents: restore.Contents, plan: restore.Plan) -> None:
+    loader.use_reserve = True
+    for attempts_left in reversed(range(_RESTORE_ATTEMPTS)):
+        try:
+            restore.prepare(store, plan)
+            for record in contents.records():
+                loader.add(*record)
+            loader.finish()
+        except RpcError as error:
+            if not attempts_left or not restore.outlasts(store, error):
+                raise
+            loader.start_over()
+        else:
+            return
+
+
 def _restore(
     store: Store, loader: Loader, items: Iterator[Item], reread: Reread | None, mode: restore.Mode
 ) -> None:
@@ -103,11 +120,15 @@ def _restore(
             if spool:
                 spool.finish()
             plan = restore.plan(store, contents, mode)
-        with _loading(loader, by_line=True, again=f"restoring again with --{mode or 'replace'}"):
-            restore.prepare(store, plan)
-            loader.use_reserve = True
-            for record in contents.records():
-                loader.add(*record)
+        again = f"restoring again with --{mode or 'replace'}"
+        try:
+            with _loading(loader, by_line=True, again=again):
+                _load(store, loader, contents, plan)
+        except ValueError as error:
+            harm = "The store's own keys were erased, and it is INCOMPLETE until a restore succeeds"
+            raise ValueError(
+                f"{error}. {harm if plan.has_erased else 'Nothing was erased'}"
+            ) from None
 
 
 def import_file(

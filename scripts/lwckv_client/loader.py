@@ -66,6 +66,14 @@ class Loader:
         while self._sent:
             self._await_oldest()
 
+    def start_over(self) -> None:
+        """Waits for the batches in flight, and forgets them and all before."""
+        self._store.connection.run_until(lambda: all(reply.done for _, reply in self._sent))
+        self._open = _Batch()
+        self._sent.clear()
+        self._sent_keys.clear()
+        self.stored_line, self.stored_key, self.stored_records = 0, b"", 0
+
     def note_acknowledged(self) -> None:
         """Counts the answers that have come, up to the first that is missing or an error."""
         while self._sent and self._sent[0][1].done and not self._sent[0][1].error:

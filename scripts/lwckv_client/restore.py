@@ -2,6 +2,7 @@
 """Whether a store may take a backup that has been checked, and what it needs before the load."""
 
 import errno
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -13,7 +14,7 @@ from .batching import Json
 from .connection import RpcError
 from .ranges import Range
 from .records import Record
-from .store import Store
+from .store import UNREAD, Store
 
 # What to do about keys that the store has already. None refuses them.
 Mode = Literal["replace", "merge"] | None
@@ -32,6 +33,9 @@ _RESERVE_WRITE_BYTES = 64 << 10
 VERSIONS_PER_MICROSECOND = 4
 VERSION_EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
 VERSION_MARGIN = 1 << 40
+
+# A store that a failing drive has made read-only is waited for so long.
+OUTAGE_SECONDS = 120
 
 
 @dataclass
@@ -67,11 +71,11 @@ def version_floor(backup: Backup, now: datetime) -> int:
 
 
 def _has_keys(store: Store, span: Range) -> bool:
-    """Damage counts, since it may hide some."""
+    """What cannot be read counts, since it may hide some."""
     try:
         return next(store.sizes(span, limit=1), None) is not None
     except RpcError as error:
-        if error.code != -errno.EBADMSG:
+        if error.code not in UNREAD:
             raise
         return True
 
@@ -152,6 +156,8 @@ class Plan:
     mode: Mode
     erased: list[Range]
     is_new_store: bool
+    # The store's own keys may be gone.
+    has_erased: bool = False
 
 
 def plan(store: Store, contents: Contents, mode: Mode) -> Plan:
@@ -184,4 +190,18 @@ def prepare(store: Store, plan: Plan) -> None:
     if plan.is_new_store:
         _set_options(store, plan.backups[-1])
     for span in plan.erased:
+        plan.has_erased = True
         store.delete_range(*span)
+
+
+def outlasts(store: Store, error: RpcError) -> bool:
+    """Whether the error came of a failing drive, and the store has since resumed."""
+    if error.code != -errno.EROFS or "tries again" not in str(error):
+        return False
+    terminal.say(f"{error}. The restore waits up to {OUTAGE_SECONDS} s, and then starts again")
+    deadline = time.monotonic() + OUTAGE_SECONDS
+    while (state := store.call("lwckv_get_stores")[0]["state"]) == "read_only":
+        if time.monotonic() > deadline:
+            break
+        time.sleep(0.1)
+    return bool(state == "online")

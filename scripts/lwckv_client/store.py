@@ -16,6 +16,8 @@ SCAN_PAGE_RECORDS = 10000
 ZONE_PAGE = 4096
 # The daemon drops a staged batch after a minute, so by then there is room for another.
 STAGING_WAIT_SECONDS = 65
+# A scan's errors for damage, and for a failed read.
+UNREAD = (-errno.EBADMSG, -errno.EIO)
 
 # Takes a range that a scan has gone past, maybe more than once.
 Lost = Callable[[Range], object]

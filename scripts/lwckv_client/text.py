@@ -22,6 +22,11 @@ _NOT_TEXT = {
     ): "compressed: pipe it, unpacked, into an import of '-'",
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a workbook or an archive: save it as CSV, or unpack it",
 }
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "UTF-8",
+    codecs.BOM_UTF16_LE: "UTF-16",
+    codecs.BOM_UTF16_BE: "UTF-16",
+}
 
 # The decoder works ahead of the line that is being read. So that the right line is named, it leaves
 # a lone surrogate, which no valid text has, in place of bad bytes.
@@ -60,6 +65,11 @@ def pieces(file: io.BufferedReader, charset: str | None) -> Iterator[str]:
     for magic, cause in _NOT_TEXT.items():
         if file.peek().startswith(magic):
             raise BadLine(1, f"the file is {cause}")
+    for mark, marked in _BYTE_ORDER_MARKS.items():
+        if file.peek().startswith(mark) and not codecs.lookup(charset or "utf-8").name.startswith(
+            "utf"
+        ):
+            raise BadLine(1, f"its byte order mark says {marked}, and --charset says {charset}")
     text = io.TextIOWrapper(file, charset or "utf-8", "lwckv-mark", newline="")
     number = 1
     try:

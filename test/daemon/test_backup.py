@@ -3,6 +3,8 @@
 import os
 import random
 import re
+import resource
+import signal
 import subprocess
 from datetime import UTC, datetime, timedelta
 from errno import ECANCELED, ENOSPC
@@ -135,7 +137,11 @@ def test_the_manuals_restore_in_place_keeps_the_uuid_and_the_options(shared, sto
         line = re.search(f"^.*{pattern}.*", manual, re.MULTILINE).group()
         subprocess.run(line, shell=True, cwd=tmp_path, env=env, umask=0, check=True)
 
-    follow(r"export --backup - \| gzip")
+    follow(r"export --backup .* gzip")
+    env["LWCKV_SOCKET"] += ".nobody"
+    with pytest.raises(subprocess.CalledProcessError):
+        follow(r"export --backup .* gzip")
+    env["LWCKV_SOCKET"] = shared.socket
     assert (tmp_path / "store.jsonl.gz").stat().st_mode & 0o077 == 0
     put(store, {b"\0": b"newer", b"a": b"newer", b"\xff" * 4096: b"newer"})
     options = store.call("lwckv_set_options", value_path="staged")
@@ -237,6 +243,26 @@ def test_a_full_store_takes_its_own_backup_in_place(fast_daemon, on_device, valu
     fast_daemon.cli("import", path, "--replace")
     found = [key for key, value in store.scan() if value == key * (value_bytes // 8)]
     assert found == sorted(keys)
+
+
+@pytest.mark.parametrize("passing", [True, False])
+def test_a_restore_outlasts_a_full_disk_or_says_what_it_has_erased(daemon, tmp_path, passing):
+    records = [(b"%05d" % number, b"v" * 3000) for number in range(8000)]
+    path = made_up(tmp_path / "backup", records)
+    store = daemon.create()
+    store.write(b"00001", b"old")
+    command = [TOP / "scripts/lwckv", "-s", daemon.socket, "import", "--replace", path]
+    limits = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as client:
+        next(line for line in client.stderr if "restoring" in line)
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+        next(line for line in client.stderr if "The restore waits" in line)
+        if not passing:
+            client.send_signal(signal.SIGINT)
+            assert "INCOMPLETE" in client.stderr.read()
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, limits)
+        client.stderr.read()
+    assert (client.returncode == 0) == passing == (list(store.scan()) == records)
 
 
 def test_a_pipe_that_cannot_be_kept_changes_nothing(shared, store):

@@ -193,7 +193,23 @@ def test_verify_tells_a_failed_read_from_damage(daemon):
     fill(daemon)
     reopen(daemon, read_only=True)
     os.truncate(daemon.device, BLOCK)
-    assert daemon.cli("verify", status=1).stdout.startswith(b"unreadable: from ")
+    done = daemon.cli("verify", status=1)
+    assert done.stdout.startswith(b"unreadable: from ") and b"may be intact" in done.stderr
+    assert b"--skip-lost" in daemon.cli("scan", status=1).stderr
+
+
+def test_the_way_out_of_a_damaged_record_in_pm_is_named(daemon):
+    store = daemon.create()
+    # They fill a run, which the open then takes whole by its PMTable.
+    records = {b"%04d" % number: b"v%04d" % number * 200 for number in range(1000)}
+    for record in records.items():
+        store.write(*record)
+    daemon.call("lwckv_close_store", name="default", flush=False)
+    overwrite(daemon.pm, daemon.pm.read_bytes().index(records.pop(b"0200")), b"!")
+    reopen(daemon)
+    assert "accept_data_loss" in daemon.error("lwckv_get", name="default", key="0200")[1]
+    saved = daemon.cli("scan", "--skip-lost", status=1).stdout.splitlines()
+    assert dict(map(bytes.split, saved)) == records
 
 
 def test_a_cleanly_closed_store_opens_from_its_device_alone(daemon):
@@ -229,7 +245,7 @@ def test_a_rebuild_never_replaces_an_intact_pm_file(daemon):
     for consent in False, True:
         asked = {**daemon.devices(), "rebuild_pm": True, "accept_data_loss": consent}
         code, message = daemon.error("lwckv_open_store", **asked)
-        assert code == EEXIST and "is intact: open without rebuild_pm" in message
+        assert code == EEXIST and "still opens the store: open without rebuild_pm" in message
     assert dict(reopen(daemon).scan()) == RECORDS | {b"only in PM": b""}
 
 
@@ -286,6 +302,32 @@ def test_a_store_resumes_when_the_disk_under_its_sparse_file_has_room_again(daem
     store.call("lwckv_flush")
     assert store.call("lwckv_scan", snapshot=snapshot) == {"items": []}
     assert dict(store.scan()) == {b"k": b"v", b"l": b"w"}
+
+
+def test_an_open_that_met_a_full_disk_starts_again(daemon):
+    fill(daemon)
+    limits = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (BLOCK, limits[1]))
+    daemon.call("lwckv_open_store", **daemon.devices(), wait=False)
+    while (info := daemon.call("lwckv_get_stores")[0])["state"] != "failed":
+        time.sleep(0.01)
+    assert "tried again" in info["reason"]
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, limits)
+    while daemon.call("lwckv_get_stores")[0]["state"] != "online":
+        time.sleep(0.01)
+    assert dict(daemon.store().scan()) == RECORDS
+
+
+def test_a_restore_in_place_goes_over_keys_that_cannot_be_read(daemon):
+    fill(daemon)
+    store = reopen(daemon)
+    saved = daemon.cli("export", "-", "--backup").stdout
+    daemon.call("lwckv_close_store", name="default")
+    reopen(daemon)
+    last = min(at for at, block in used_blocks(daemon.device).items() if b"0000" * 200 in block)
+    os.truncate(daemon.device, last)
+    daemon.cli("import", "-", "--replace", stdin=saved)
+    assert dict(store.scan()) == RECORDS
 
 
 def test_a_lost_range_leaves_the_workers_on(daemon):

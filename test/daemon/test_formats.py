@@ -81,6 +81,9 @@ def test_bytes_that_the_named_character_set_lacks_are_refused():
         read("key,value\na,1\nb,2".encode("utf-16")[:-1], charset="utf-16")
     with pytest.raises(ValueError, match="line 1: .*utf-16-le"):
         read(CSV.encode("utf-16-le"), charset="utf-16")
+    for marked in "utf-8-sig", "utf-16":
+        with pytest.raises(ValueError, match="byte order mark says"):
+            read("é,1\n".encode(marked), "csv", charset="cp1252")
     assert read("key,value\na,\0\n", charset="utf-8") == [(b"a", b"\0")]
 
 

@@ -104,13 +104,31 @@ def test_a_thousand_killed_clients_cost_no_connection_and_no_memory(fast_daemon)
     assert "the client has gone" in daemon.log()
 
 
-def test_idle_connections_make_way(daemon):
+def test_idle_connections_make_way_before_a_slow_reader(daemon):
+    fill(daemon)
     with ExitStack() as stack:
+        slow = stack.enter_context(Client(daemon))
+        slow.send(SCAN).await_first_byte()
         idle = [stack.enter_context(Client(daemon)) for _ in range(CONNECTIONS_MAX + 20)]
         with Client(daemon) as late:
             assert "result" in late.send(VERSION).reply()
         assert idle[0].lines.read() == b"" and "result" in idle[-1].send(VERSION).reply()
+        assert slow.reply()["result"]["items"]
     assert f"connection of process {os.getpid()}: it was idle longest" in daemon.log()
+
+
+def test_the_verifies_of_dead_clients_leave_room_for_other_jobs(daemon):
+    fill(daemon)
+    daemon.call("lwckv_close_store", name="default")
+    slow = dict.fromkeys(["avg_read_latency", "p99_read_latency"], 200000)
+    slow |= {"avg_write_latency": 0, "p99_write_latency": 0}
+    daemon.call("bdev_delay_create", name="slow", base_bdev_name="disk", **slow)
+    daemon.call("lwckv_open_store", **daemon.devices() | {"bdev_name": "slow"})
+    for _ in range(100):
+        with Client(daemon) as client:
+            client.send(("lwckv_verify", {"name": "default"}), VERSION).reply()
+        time.sleep(0.01)
+    assert len(daemon.call("lwckv_get_jobs", name="default")) < 32
 
 
 @pytest.mark.parametrize("call", [SCAN, get("large")], ids=["scans", "gets"])

@@ -209,12 +209,14 @@ TEST(the_limit_on_the_background_holds_up_no_flush)
 
 		for (int j = 0; j < 10; j++) {
 			snprintf(key, sizeof(key), "%d/%d", i, j);
-			REQUIRE(rig_put(&rig, key, value, sizeof(value)) == 0, "%s", lwckv_last_error());
+			REQUIRE(rig_put(&rig, key, value, sizeof(value)) == 0, "%s",
+				lwckv_last_error());
 		}
 		REQUIRE(rig_flush(&rig) == 0, "%s", lwckv_last_error());
 	}
 	CU_ASSERT(rig_stats(&rig).rewrites + rig_stats(&rig).push_downs +
-			  rig_stats(&rig).weight_merges > 0);
+			  rig_stats(&rig).weight_merges >
+		  0);
 	rig_fini(&rig);
 }
 
@@ -250,7 +252,8 @@ TEST(a_multi_get_from_another_thread_gets_its_turn_in_a_full_queue)
 
 	struct lwckv_channel *channel = lwckv_get_channel(rig.store);
 
-	CU_ASSERT(lwckv_multi_get(channel, gets, LWCKV_MULTI_GET_MAX, NULL, rig_done, &outcome) == 0);
+	CU_ASSERT(lwckv_multi_get(channel, gets, LWCKV_MULTI_GET_MAX, NULL, rig_done, &outcome) ==
+		  0);
 	lwckv_put_channel(channel);
 	spdk_set_thread(home);
 	for (int i = 0; i < 200; i++) {
