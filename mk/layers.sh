@@ -5,7 +5,7 @@ cd "${1:-$(dirname "$0")/..}"
 
 # What each folder may include besides itself. `lwckv` is the public header.
 media="util pm zone manifest"
-parts="$media buffer dtable value"
+parts="$media log buffer dtable value"
 engine="$parts mvcc space commit plan merge jobs sched"
 declare -A below=(
 	[lib/bdev_zbd]=""
@@ -13,7 +13,8 @@ declare -A below=(
 	[lib/pm]="util"
 	[lib/zone]="util"
 	[lib/manifest]="util pm zone"
-	[lib/buffer]="$media"
+	[lib/log]="util pm"
+	[lib/buffer]="$media log"
 	[lib/dtable]="$media"
 	[lib/value]="$media"
 	[lib/mvcc]="$media"

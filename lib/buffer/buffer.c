@@ -31,7 +31,9 @@ buffer_init(struct buffer *buffer, struct chunk_pool *chunks, uint64_t run_bytes
 	uint32_t partitions = spdk_min(chunks->count / CHUNKS_PER_PARTITION, BUFFER_PARTITIONS_MAX);
 	uint32_t runs = partitions * BUFFER_RUNS_PER_PARTITION;
 
-	*buffer = (struct buffer){.pm = chunks->pm, .chunks = chunks};
+	*buffer = (struct buffer){
+		.pm = chunks->pm, .policy = buffer_policy_for(chunks->pm), .chunks = chunks};
+	log_init_in_pm(&buffer->log, chunks->pm);
 	TAILQ_INIT(&buffer->runs);
 	run_pool_init(&buffer->pool, chunks, runs, partitions, arena);
 	/* Even of the smallest records, recovery then makes no more PMTables than a run may have.
@@ -70,12 +72,6 @@ buffer_chunks_for(const struct buffer *buffer, uint32_t records, uint64_t bytes)
 	       records / LEAF_ENTRIES_MIN + 1;
 }
 
-uint32_t
-buffer_spare_runs(const struct buffer *buffer)
-{
-	return pm_is_alone(buffer->pm) ? buffer->partition_pool.count : 0;
-}
-
 bool
 buffer_has_room(const struct buffer *buffer, uint32_t records, uint64_t bytes,
 		uint32_t spare_chunks)
@@ -86,7 +82,7 @@ buffer_has_room(const struct buffer *buffer, uint32_t records, uint64_t bytes,
 	       buffer->pool.pmtables.free >= buffer->partition_pool.count +
 						     records / LEAF_ENTRIES_MIN +
 						     BUFFER_PMTABLES_SPARE &&
-	       buffer->written.seq + records - buffer->durable.seq <= BUFFER_SEQ_WINDOW;
+	       log_has_room(&buffer->log, records);
 }
 
 void
@@ -133,7 +129,7 @@ buffer_count_dead(struct buffer *buffer, const struct partition *partition,
 		  const struct record *record, uint64_t hash)
 {
 	uint32_t point = sample_point(hash, buffer->sample_unit);
-	bool alone = pm_is_alone(buffer->pm);
+	bool alone = !buffer->policy.flushes;
 	struct query query = {record->key, hash, UINT64_MAX};
 	struct finding old;
 
@@ -181,8 +177,7 @@ buffer_append(struct buffer *buffer, struct record *record, const struct iovec *
 	buffer_count_dead(buffer, buffer->partitions[index], record, hash);
 	hot_drop(&buffer->hot, hash);
 	buffer->hot.recent_writes++;
-	record->seq = ++buffer->written.seq;
-	buffer->written.records++;
+	record->seq = log_issue(&buffer->log);
 	buffer->charge += record_charge(record);
 	buffer->large_bytes += record->large_bytes;
 	buffer->tombstones += record->kind == RECORD_DELETE;
@@ -215,34 +210,6 @@ buffer_oldest_pointer(const struct buffer *buffer)
 		}
 	}
 	return oldest;
-}
-
-int
-buffer_persist(struct buffer *buffer)
-{
-	struct pm *pm = buffer->pm;
-	uint64_t behind = buffer->written.seq - buffer->durable.seq;
-	/* Only a file's sync is worth putting off. */
-	bool due = pm->file.kind != PM_FILE || buffer->wanted_seq > buffer->durable.seq ||
-		   behind > BUFFER_SEQ_WINDOW / 2;
-
-	if (buffer->sync_ticket == 0) {
-		if (behind == 0 || !due) {
-			return 0;
-		}
-		buffer->syncing = buffer->written;
-		buffer->sync_ticket = pm_sync(pm);
-	}
-
-	int rc = pm_sync_result(pm, buffer->sync_ticket);
-
-	if (rc != 0) {
-		return rc == STEP_BLOCKED ? 0 : rc;
-	}
-	buffer->sync_ticket = 0;
-	buffer->durable = pm->state.mark = buffer->syncing;
-	pm_save_state(pm);
-	return 0;
 }
 
 int

@@ -6,15 +6,15 @@
 #define LWCKV_BUFFER_BUFFER_H
 
 #include "buffer/hot.h"
-#include "util/radix.h"
+#include "buffer/policy.h"
 #include "buffer/run.h"
+#include "log/log.h"
+#include "util/radix.h"
 
 #define BUFFER_PARTITIONS_MAX 512U
 #define BUFFER_RUNS_PER_PARTITION 4U
 /* A run is frozen at this many. */
 #define BUFFER_RUN_PMTABLES_MAX 1024U
-/* Writers stay this close to the durable sequence number, which bounds what recovery sorts out. */
-#define BUFFER_SEQ_WINDOW (1U << 20)
 
 struct partition {
 	/* The newest of `runs` if that takes writes, or NULL. */
@@ -29,6 +29,7 @@ struct partition {
 
 struct buffer {
 	struct pm *pm;
+	struct buffer_policy policy;
 	struct chunk_pool *chunks;
 	struct run_pool pool;
 	struct hot hot;
@@ -60,16 +61,9 @@ struct buffer {
 	uint32_t sample_unit;
 	uint32_t charge_max;
 
-	/* The last record written, the last that a sync in progress covers, and the last durable.
-	 */
-	struct pm_mark written;
-	struct pm_mark syncing;
-	struct pm_mark durable;
-	uint64_t sync_ticket;
+	struct log log;
 	/* Of the last batch that is complete. */
 	uint64_t batch_end_seq;
-	/* Somebody waits for this to become durable. */
-	uint64_t wanted_seq;
 };
 
 void buffer_init(struct buffer *buffer, struct chunk_pool *chunks, uint64_t run_bytes_max,
@@ -82,8 +76,12 @@ uint32_t buffer_chunks_for(const struct buffer *buffer, uint32_t records, uint64
 bool buffer_has_room(const struct buffer *buffer, uint32_t records, uint64_t bytes,
 		     uint32_t spare_chunks);
 
-/* What writers leave. Without a device only a copy frees runs, and it takes some first. */
-uint32_t buffer_spare_runs(const struct buffer *buffer);
+/* What writers leave. */
+static inline uint32_t
+buffer_spare_runs(const struct buffer *buffer)
+{
+	return buffer->policy.spare_runs * buffer->partition_pool.count;
+}
 
 /*
  * Appends a record under the next sequence number. A batch is appended in one turn, after
@@ -104,15 +102,6 @@ int buffer_find(struct buffer *buffer, const struct query *query, struct finding
 
 /* No pointer in PM is older than this. */
 uint64_t buffer_oldest_pointer(const struct buffer *buffer);
-
-static inline void
-buffer_want_durable(struct buffer *buffer, uint64_t seq)
-{
-	buffer->wanted_seq = spdk_max(buffer->wanted_seq, seq);
-}
-
-/* Moves `durable` on, between batches. Fails once a sync has. */
-int buffer_persist(struct buffer *buffer);
 
 /* Ends the run's writes, if it still takes them. */
 int buffer_freeze(struct buffer *buffer, struct run *run);

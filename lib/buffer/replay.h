@@ -12,7 +12,7 @@
 #include "buffer/buffer.h"
 
 /* The mark on the medium can be one sync behind the one that writers were held to. */
-#define REPLAY_SEQ_WINDOW (2ULL * BUFFER_SEQ_WINDOW)
+#define REPLAY_SEQ_WINDOW (2ULL * LOG_SEQ_WINDOW)
 
 /* What the manifest knows of PM. */
 struct replay_facts {

@@ -34,11 +34,11 @@ commit_sync_runs(struct flow *flow)
 	}
 	/* Recovery keeps no record across a gap in the numbers, so all must be below the new mark.
 	 */
-	if (committer->advance_seq > buffer->written.seq) {
-		last_seq = buffer->written.seq;
+	if (committer->advance_seq > buffer->log.written.seq) {
+		last_seq = buffer->log.written.seq;
 	}
-	buffer_want_durable(buffer, last_seq);
-	return buffer->durable.seq >= last_seq ? STEP_NEXT : STEP_BLOCKED;
+	log_want(&buffer->log, last_seq);
+	return buffer->log.durable.seq >= last_seq ? STEP_NEXT : STEP_BLOCKED;
 }
 
 /* Lists the runs that PM will hold after the commit. */
@@ -78,17 +78,17 @@ commit_compose(struct flow *flow)
 	struct buffer *buffer = committer->buffer;
 	const struct change *change;
 
-	if (committer->advance_seq > buffer->written.seq) {
-		assert(buffer->durable.seq == buffer->written.seq);
-		buffer->written.seq = buffer->durable.seq = committer->advance_seq;
+	if (committer->advance_seq > buffer->log.written.seq) {
+		assert(buffer->log.durable.seq == buffer->log.written.seq);
+		buffer->log.written.seq = buffer->log.durable.seq = committer->advance_seq;
 	}
 	/* A journal has no earlier commits. */
 	edit_erasures(&committer->edit, committer->manifest->shape.erasures,
-		      pm_is_alone(buffer->pm) ? 0 : state->durable_seq, buffer->durable.seq);
+		      pm_is_alone(buffer->pm) ? 0 : state->durable_seq, buffer->log.durable.seq);
 	state->commit++;
 	state->flags = 0;
-	state->durable_seq = buffer->durable.seq;
-	state->durable_records = buffer->durable.records;
+	state->durable_seq = buffer->log.durable.seq;
+	state->durable_records = buffer->log.durable.records;
 	state->run_horizon = buffer_run_horizon(buffer);
 	STAILQ_FOREACH(change, &committer->changes, link) {
 		state->flags |= change->flags;

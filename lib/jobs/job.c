@@ -155,7 +155,7 @@ job_start(struct job *job, const struct job_ops *ops, const struct plan *plan,
 
 	job_mark_tables(job, true);
 	retention_take(&job->loop.retention, &shop->mvcc->views, shop->shape->erasures,
-		       shop->buffer->durable.seq);
+		       shop->buffer->log.durable.seq);
 	space_acquire(shop->space, &job->shape_room,
 		      (struct room){.tables = plan->cuts, .segments = plan->segments});
 	space_acquire(shop->space, &job->pm_room,

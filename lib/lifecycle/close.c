@@ -18,7 +18,7 @@ close_sync(struct flow *flow)
 	struct lwckv_store *store = store_of(flow);
 	struct buffer *buffer = &store->buffer;
 
-	if (buffer->durable.seq == buffer->written.seq) {
+	if (buffer->log.durable.seq == buffer->log.written.seq) {
 		sched_retry_now(&store->sched);
 		store->life.close_horizon = store->close_request == CLOSE_WITH_FLUSH
 						    ? sched_drain(&store->sched, true)
@@ -28,7 +28,7 @@ close_sync(struct flow *flow)
 	if (store->torn || store->pm.sync_rc != 0 || store->pm.file.faulted) {
 		return fail(-EIO, "the last writes are not durable: %s", store->health.cause);
 	}
-	buffer_want_durable(buffer, buffer->written.seq);
+	log_want(&buffer->log, buffer->log.written.seq);
 	return STEP_BLOCKED;
 }
 

@@ -173,7 +173,7 @@ open_done(struct flow *flow, int rc)
 	}
 	SPDK_NOTICELOG("store '%s' is open%s, at version %" PRIu64 ", with PM in '%s'\n",
 		       store->opts.name, store->opts.read_only ? " for reading" : "",
-		       store->buffer.written.seq, store->opts.pm_path);
+		       store->buffer.log.written.seq, store->opts.pm_path);
 	sched_set_stopped(&store->sched, false);
 	warm_start(store);
 	if (store->opts.read_only) {

@@ -135,10 +135,10 @@ recover_index(struct flow *flow)
 	struct buffer *buffer = &store->buffer;
 	int rc = replay_index(replay);
 
-	buffer->written = buffer->durable = replay->end;
+	buffer->log.written = buffer->log.durable = replay->end;
 	store->ops.counts.replayed_records = replay->records_to_mark - replay->records_sealed +
 					     replay->end.seq - replay->facts.mark.seq;
-	return rc == STEP_NEXT && pm_is_alone(&store->pm)
+	return rc == STEP_NEXT && !store->buffer.policy.flushes
 		       ? buffer_follow_runs(buffer, plan_partitions_max(buffer))
 		       : rc;
 }
@@ -182,7 +182,7 @@ recover_value_tables(struct flow *flow)
 	}
 	/* What lies behind a damaged record can still be read through its PMTable. */
 	for (uint32_t zone = 0; rc == -EBADMSG && zone < shape->values.zone_count; zone++) {
-		recover_pin(&shape->values, zone, store->buffer.written.seq);
+		recover_pin(&shape->values, zone, store->buffer.log.written.seq);
 	}
 	return rc == STEP_AGAIN ? rc : STEP_NEXT;
 }
@@ -208,7 +208,7 @@ recover_stamp_pm(struct flow *flow)
 	if (state->commit > 0 && !(state->flags & MANIFEST_WHOLE)) {
 		mark.seq = replay->facts.mark.seq + REPLAY_SEQ_WINDOW;
 	}
-	buffer->written = buffer->durable = mark;
+	buffer->log.written = buffer->log.durable = mark;
 	store->pm.state = (struct pm_state){state->epoch, state->commit, mark};
 	pm_mend_superblock(&store->pm);
 	pm_save_state_twice(&store->pm);

@@ -160,7 +160,7 @@ copy_partition(const struct plan_inputs *inputs, const struct partition *partiti
 		return copy_shared(inputs, partition, plan);
 	}
 	plan->whole = plan->run_count == partition->run_count;
-	plan->drops_tombstones = pm_is_alone(inputs->buffer->pm);
+	plan->drops_tombstones = !inputs->buffer->policy.flushes;
 	return plan->whole || plan->run_count > (lacks_runs ? 1 : PM_RUNS_MAX);
 }
 
@@ -179,44 +179,76 @@ copy_fresh_charge(const struct partition *partition)
 	return charge;
 }
 
-/* What copying the partition would gain, in bytes, or 0 if it is not due. Runs that are lacking
- * count for most. */
+/* The dead bytes, if they are at least this share of the partition and a chunk. */
+static uint64_t
+copy_worth(const struct buffer *buffer, struct partition_load load, uint32_t percent)
+{
+	uint64_t dead = load.charge - load.live;
+
+	return dead >= load.charge * percent / 100 + buffer->chunks->chunk_bytes ? dead : 0;
+}
+
+/* In front of a device, a copy only spares it writes. */
+static uint64_t
+copy_urge_to_spare(const struct plan_inputs *inputs, const struct partition *partition,
+		   struct partition_load load, bool filling)
+{
+	const struct buffer *buffer = inputs->buffer;
+	bool keeps_all = plan_keeps_all(inputs);
+
+	if (keeps_all &&
+	    ((load.shared && buffer->chunks->free < buffer->chunks->count / 2) ||
+	     partition->run_count > PM_RUNS_MAX || plan_is_walked(inputs, partition))) {
+		return load.charge + 1;
+	}
+	return filling && !load.shared
+		       ? copy_worth(buffer, load,
+				    keeps_all ? PM_KEPT_DEAD_PERCENT : PM_DEAD_PERCENT)
+		       : 0;
+}
+
+/* Without one, copies alone free runs and chunks. Runs that are lacking count for most. */
+static uint64_t
+copy_urge_to_free(const struct plan_inputs *inputs, const struct partition *partition,
+		  struct partition_load load, bool filling)
+{
+	const struct need *need = &inputs->space->need;
+	bool waiting = need->chunks > 0 || need->exact_usage;
+	bool lacks_runs = partition->run_count > 1 && copy_lacks_runs(inputs->buffer);
+
+	if (lacks_runs && run_span(partition->runs[0]) == 1 && run_span(partition->runs[1]) == 1) {
+		return UINT64_MAX;
+	}
+	if (lacks_runs || load.shared || partition->run_count > PM_RUNS_MAX ||
+	    plan_is_walked(inputs, partition)) {
+		return load.charge + 1;
+	}
+	/* The sample may have missed a hot key, so no put is refused before all is counted. */
+	if (need->exact_usage && copy_fresh_charge(partition) > 0) {
+		return copy_fresh_charge(partition);
+	}
+	if (load.unsure && (filling || waiting)) {
+		return spdk_max(load.charge - load.live, load.charge / 8);
+	}
+	if (!filling) {
+		return 0;
+	}
+	return waiting ? load.charge - load.live
+		       : copy_worth(inputs->buffer, load, PM_KEPT_DEAD_PERCENT);
+}
+
+/* What copying the partition would gain, in bytes, or 0 if it is not due. */
 static uint64_t
 copy_urge(const struct plan_inputs *inputs, const struct partition *partition, bool filling)
 {
-	const struct buffer *buffer = inputs->buffer;
 	struct partition_load load = plan_load(partition);
-	bool alone = pm_is_alone(buffer->pm), keeps_all = plan_keeps_all(inputs);
-	bool waiting = inputs->space->need.chunks > 0 || inputs->space->need.exact_usage;
-	uint64_t dead = load.charge - load.live;
-	uint64_t worthwhile = load.charge * (keeps_all ? 12 : PM_DEAD_PERCENT) / 100 +
-			      buffer->chunks->chunk_bytes;
 
 	if (load.busy || partition->run_count == 0 ||
 	    partition->runs[0]->tail.rank < inputs->space->drain_horizon) {
 		return 0;
 	}
-	if (alone && copy_lacks_runs(buffer) && partition->run_count > 1 &&
-	    run_span(partition->runs[0]) == 1 && run_span(partition->runs[1]) == 1) {
-		return UINT64_MAX;
-	}
-	if (keeps_all &&
-	    ((load.shared && (alone || buffer->chunks->free < buffer->chunks->count / 2)) ||
-	     partition->run_count > PM_RUNS_MAX)) {
-		return load.charge + 1;
-	}
-	if ((alone && partition->run_count > 1 && copy_lacks_runs(buffer)) ||
-	    (keeps_all && plan_is_walked(inputs, partition))) {
-		return load.charge + 1;
-	}
-	/* The sample may have missed a hot key, so no put is refused before all is counted. */
-	if (alone && inputs->space->need.exact_usage && copy_fresh_charge(partition) > 0) {
-		return copy_fresh_charge(partition);
-	}
-	if (alone && load.unsure && (filling || waiting)) {
-		return spdk_max(dead, load.charge / 8);
-	}
-	return filling && !load.shared && dead >= (alone && waiting ? 1 : worthwhile) ? dead : 0;
+	return inputs->buffer->policy.flushes ? copy_urge_to_spare(inputs, partition, load, filling)
+					      : copy_urge_to_free(inputs, partition, load, filling);
 }
 
 bool

@@ -12,9 +12,8 @@ plan_partitions_max(const struct buffer *buffer)
 {
 	uint32_t count = buffer->partition_pool.count;
 
-	/* The others are for the tables of level 1. */
-	return spdk_min(pm_is_alone(buffer->pm) ? count : spdk_max(count / 2, 2U),
-			PM_PARTITIONS_MAX);
+	return (uint32_t)clamp(count * buffer->policy.partition_percent / 100, 2,
+			       PM_PARTITIONS_MAX);
 }
 
 bool
@@ -23,7 +22,7 @@ plan_keeps_all(const struct plan_inputs *inputs)
 	const struct buffer *buffer = inputs->buffer;
 	uint64_t pm_bytes = buffer->pm->superblock.layout.bytes;
 
-	return pm_is_alone(buffer->pm) ||
+	return !buffer->policy.flushes ||
 	       (buffer_live_charge(buffer) <= pm_bytes * PM_KEPT_PERCENT / 100 && !inputs->careful);
 }
 
@@ -73,7 +72,7 @@ plan_is_walked(const struct plan_inputs *inputs, const struct partition *partiti
 	return false;
 }
 
-/* Neighbours that have little together; the least, if `needed`. */
+/* Neighbours that have little together; the least, if `needed`. With a device, a flush does it. */
 static bool
 plan_join_partitions(const struct plan_inputs *inputs, bool needed, struct plan *plan)
 {
@@ -83,7 +82,7 @@ plan_join_partitions(const struct plan_inputs *inputs, bool needed, struct plan 
 	uint64_t before = plan_load(buffer->partitions[0]).charge;
 	bool found = false;
 
-	for (uint32_t i = 1; i < buffer->radix.count; i++) {
+	for (uint32_t i = 1; i < buffer->radix.count && !buffer->policy.flushes; i++) {
 		struct partition_load load = plan_load(buffer->partitions[i]);
 		uint64_t size = needed ? load.live : load.charge;
 
@@ -105,31 +104,30 @@ plan_repartition(const struct plan_inputs *inputs, struct plan *plan)
 	uint64_t most = buffer->pm->superblock.layout.bytes / PM_PARTITION_SHARE;
 	uint32_t room = plan_partitions_max(buffer) -
 			spdk_min(plan_partitions_max(buffer), buffer->radix.count);
-	bool alone = pm_is_alone(buffer->pm);
 
 	for (uint32_t i = 0; i < buffer->radix.count && plan_keeps_all(inputs); i++) {
 		const struct partition *partition = buffer->partitions[i];
 		struct partition_load load = plan_load(partition);
 
 		if (load.live <= most || partition->indivisible || load.shared ||
-		    (!alone && load.live > load.charge * 3 / 4)) {
+		    load.live > load.charge * buffer->policy.split_live_percent / 100) {
 			continue;
 		}
 		if (room == 0) {
-			return alone && plan_join_partitions(inputs, true, plan);
+			return plan_join_partitions(inputs, true, plan);
 		}
 		*plan = (struct plan){.kind = JOB_SPLIT_PARTITION,
 				      .partition = i,
 				      .cuts = (uint32_t)spdk_min(load.live * 3 / most, room)};
 		return true;
 	}
-	return alone && plan_join_partitions(inputs, false, plan);
+	return plan_join_partitions(inputs, false, plan);
 }
 
 enum plan_attempt
 plan_pm(const struct plan_inputs *inputs, struct plan *plan)
 {
-	if (inputs->careful && !pm_is_alone(inputs->buffer->pm)) {
+	if (inputs->careful && inputs->buffer->policy.flushes) {
 		return ATTEMPT_NOTHING;
 	}
 	if (plan_repartition(inputs, plan) || plan_copy(inputs, plan)) {

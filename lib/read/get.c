@@ -65,7 +65,7 @@ get_keep_copy(struct op *op, const struct record *record, const uint8_t *value)
 	struct finding newer;
 
 	if (get->earned_copy && get->commits == store->sched.shop.committer.applied &&
-	    (buffer->written.seq == get->written_seq ||
+	    (buffer->log.written.seq == get->written_seq ||
 	     (buffer_find(buffer, &get->query, &newer) == -ENOENT &&
 	      !erasures_hide(store->manifest.shape.erasures, record)))) {
 		hot_insert(&buffer->hot, record, get->query.hash, value);
@@ -292,7 +292,7 @@ get_look_up(struct op *op)
 	struct finding *found = &get->found;
 	struct hot *hot = &store->buffer.hot;
 
-	hot->recent_reads += !pm_is_alone(&store->pm);
+	hot->recent_reads += store->buffer.policy.flushes;
 	/* A damaged copy costs nothing but the read of the original. */
 	if (hot_find(hot, get->args.key, get->query.hash, &found->offset, &found->record) &&
 	    found->record.seq <= get->query.view && found->record.seq > get->query.erased_seq &&
@@ -303,7 +303,7 @@ get_look_up(struct op *op)
 	}
 	get->earned_copy = hot_note_read(hot, get->query.hash) && get->query.view == UINT64_MAX;
 	get->commits = store->sched.shop.committer.applied;
-	get->written_seq = store->buffer.written.seq;
+	get->written_seq = store->buffer.log.written.seq;
 
 	int rc = buffer_find(&store->buffer, &get->query, found);
 

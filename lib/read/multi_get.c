@@ -33,7 +33,7 @@ multi_get_start(struct op *op, const struct call *call)
 
 	*multi = call->multi_get;
 	op->rc = 0;
-	op->result.version = store->buffer.written.seq;
+	op->result.version = store->buffer.log.written.seq;
 	op->result.count = multi->left = multi->count;
 	for (uint32_t i = 0; i < multi->count; i++) {
 		const struct lwckv_get_op *get = &multi->ops[i];

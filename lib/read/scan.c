@@ -64,7 +64,8 @@ scan_take_view(struct op *op)
 	int rc = snapshot_use(&store->mvcc, op->scan.opts.snapshot, &view);
 
 	if (rc == 0) {
-		scan->slice.view = op->result.version = spdk_min(view, store->buffer.written.seq);
+		scan->slice.view = op->result.version =
+			spdk_min(view, store->buffer.log.written.seq);
 		scan->has_view = true;
 		mvcc_add_view(&store->mvcc, scan->slice.view);
 		op_await_writers(op, scan->slice.view);

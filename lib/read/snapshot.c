@@ -9,7 +9,7 @@ snapshot_create_start(struct op *op, const struct call *call)
 {
 	struct lwckv_store *store = op->store;
 
-	op->result.version = store->buffer.written.seq;
+	op->result.version = store->buffer.log.written.seq;
 
 	int rc = snapshot_create(&store->mvcc, op->result.version, call->number,
 				 store_live_charge(store), &op->result.snapshot);

@@ -194,7 +194,7 @@ sched_plan(struct sched *sched)
 	    (sched->overruns > 0 && !sched_is_idle(sched))) {
 		return false;
 	}
-	if (pm_is_alone(sched->shop.buffer->pm)) {
+	if (!sched->shop.buffer->policy.flushes) {
 		sched_doubt_copies(sched);
 	}
 	sched->situation = situation;
@@ -233,7 +233,7 @@ sched_answer_waiters(struct sched *sched)
 	}
 	space_refuse(shop->space, -ENOSPC, false);
 	if (space_has_waiters(shop->space) &&
-	    !snapshot_yield(shop->mvcc, shop->buffer->written.seq)) {
+	    !snapshot_yield(shop->mvcc, shop->buffer->log.written.seq)) {
 		space_refuse(shop->space, -ENOSPC, true);
 	}
 }
@@ -281,7 +281,7 @@ sched_drain(struct sched *sched, bool awaited)
 {
 	const struct buffer *buffer = sched->shop.buffer;
 	/* Without a device, there is nowhere else for them to be. */
-	uint64_t horizon = pm_is_alone(buffer->pm) ? 0 : buffer_run_horizon(buffer);
+	uint64_t horizon = buffer->policy.flushes ? buffer_run_horizon(buffer) : 0;
 
 	sched->shop.space->drain_horizon = horizon;
 	sched->awaited_horizon = awaited ? horizon : sched->awaited_horizon;

@@ -51,7 +51,7 @@ walk_has_runs(const struct sched *sched, const struct walk *walk)
 	const struct buffer *buffer = sched->shop.buffer;
 	const struct run *run;
 
-	if (!pm_is_alone(buffer->pm) && walk->purge_seq == 0) {
+	if (buffer->policy.flushes && walk->purge_seq == 0) {
 		return buffer_has_runs_before(buffer, walk->horizon);
 	}
 	TAILQ_FOREACH(run, &buffer->runs, link) {
@@ -174,7 +174,7 @@ walk_start_purge(struct sched *sched)
 {
 	const struct shape *shape = sched->shop.shape;
 	const struct erasures *erasures = shape->erasures;
-	uint64_t limit = spdk_min(sched->shop.buffer->durable.seq, shape->oldest_view);
+	uint64_t limit = spdk_min(sched->shop.buffer->log.durable.seq, shape->oldest_view);
 	bool awaited = sched->shop.space->need.chunks > 0 || sched->shop.orders->queued_bytes > 0;
 	bool urgent = sched->shop.space->need.exact_usage || (awaited && sched_is_idle(sched)) ||
 		      sched->walks[WALK_MANUAL].stage != WALK_IDLE ||

@@ -91,8 +91,8 @@ op_finish(struct op *op, int rc)
 		snprintf(op->flow.cause, sizeof(op->flow.cause), "%s", cause_get());
 		op->sync_seq = 0;
 	}
-	if (op->sync_seq > store->buffer.durable.seq) {
-		buffer_want_durable(&store->buffer, op->sync_seq);
+	if (op->sync_seq > store->buffer.log.durable.seq) {
+		log_want(&store->buffer.log, op->sync_seq);
 		STAILQ_INSERT_TAIL(&store->ops.unsynced, op, link);
 	} else {
 		STAILQ_INSERT_TAIL(&store->ops.finished, op, link);
@@ -104,15 +104,15 @@ op_persist_all(struct lwckv_store *store)
 {
 	struct op_list unsynced = STAILQ_HEAD_INITIALIZER(unsynced);
 	struct buffer *buffer = &store->buffer;
-	int rc = store->torn ? fail(-EIO, "%s", store->reason) : buffer_persist(buffer);
+	int rc = store->torn ? fail(-EIO, "%s", store->reason) : log_persist(&buffer->log);
 
 	if (rc != 0) {
 		health_fail(&store->health, rc);
-		buffer->wanted_seq = 0;
-	} else if (store->ops.checked_seq == buffer->durable.seq) {
+		buffer->log.wanted_seq = 0;
+	} else if (store->ops.checked_seq == buffer->log.durable.seq) {
 		return;
 	}
-	store->ops.checked_seq = buffer->durable.seq;
+	store->ops.checked_seq = buffer->log.durable.seq;
 	STAILQ_CONCAT(&unsynced, &store->ops.unsynced);
 	while (!STAILQ_EMPTY(&unsynced)) {
 		struct op *op = STAILQ_FIRST(&unsynced);

@@ -183,7 +183,7 @@ void op_flow_done(struct flow *flow, int rc);
 static inline void
 op_await_writers(struct op *op, uint64_t seq)
 {
-	op->sync_seq = spdk_min(seq, op->store->buffer.wanted_seq);
+	op->sync_seq = spdk_min(seq, op->store->buffer.log.wanted_seq);
 }
 
 int op_check_key(const void *key, size_t key_len);

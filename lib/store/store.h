@@ -285,9 +285,9 @@ store_batch_bytes_max(const struct lwckv_store *store)
 {
 	/* A batch is never split between flushes, and must not bring one table too many segments.
 	 */
-	uint64_t bytes =
-		spdk_min(store->pm.superblock.layout.bytes / (pm_is_alone(&store->pm) ? 64 : 16),
-			 4 * store->manifest.superblock.geometry.table_bytes);
+	uint64_t bytes = spdk_min(store->pm.superblock.layout.bytes /
+					  buffer_policy_for(&store->pm).batch_share,
+				  4 * store->manifest.superblock.geometry.table_bytes);
 
 	return spdk_min(bytes, BATCH_BYTES_MAX);
 }
@@ -300,12 +300,11 @@ store_live_charge(const struct lwckv_store *store)
 	       buffer_live_charge(&store->buffer) + store->buffer.large_bytes;
 }
 
-/* Writers leave these free: for aggregated metadata to grow, and for recovery's indexes. Without a
- * device, for a copy too. */
+/* Writers leave these free. */
 static inline uint32_t
 store_spare_chunks(const struct lwckv_store *store)
 {
-	return store->chunks.count / (pm_is_alone(&store->pm) ? 10 : 32) + 2;
+	return store->chunks.count / store->buffer.policy.spare_share + 2;
 }
 
 /* A later release's option must not be ignored in silence. */

@@ -43,6 +43,8 @@
 #define PM_KEPT_PERCENT 38U
 /* With more, a partition is copied and not flushed only if this much of it is dead. */
 #define PM_DEAD_PERCENT 60U
+/* Where all records stay in PM a copy has no flush to beat, so this much is enough. */
+#define PM_KEPT_DEAD_PERCENT 12U
 /* A copy needs room for a partition's live records, so those are kept below this part of PM. */
 #define PM_PARTITION_SHARE 16U
 /* Indexes and filters have this much of PM as their own. */

@@ -51,9 +51,7 @@ admit_has_capacity(const struct op *op, uint64_t used, uint64_t capacity)
 	const struct lwckv_store *store = op->store;
 	const struct op_write *write = &op->write;
 	bool reserve = write->opts.use_reserve && write->bytes <= ADMIT_RESERVE_BYTES;
-	/* Without a device the estimate is of all there is, so nothing is left for a flush to tell.
-	 */
-	uint64_t percent = pm_is_alone(&store->pm) ? ADMIT_FULL_PERCENT + 1 : ADMIT_CEILING_PERCENT;
+	uint64_t percent = store->buffer.policy.ceiling_percent;
 
 	return write->puts == 0 ||
 	       used + write_charge(write) <=
@@ -67,7 +65,7 @@ admit_blames_readers(const struct op *op, uint64_t capacity)
 {
 	const struct lwckv_store *store = op->store;
 
-	return pm_is_alone(&store->pm) || store->manifest.shape.erasures->count > 0 ||
+	return !store->buffer.policy.flushes || store->manifest.shape.erasures->count > 0 ||
 	       admit_has_capacity(op, store_live_charge(store), capacity);
 }
 
@@ -95,7 +93,7 @@ admit_check_capacity(struct op *op)
 		return 0;
 	}
 	/* Only a flush tells how much of PM's data replaces what the device has. */
-	if (!pm_is_alone(buffer->pm) && !TAILQ_EMPTY(&buffer->runs) &&
+	if (buffer->policy.flushes && !TAILQ_EMPTY(&buffer->runs) &&
 	    (buffer->tombstones > 0 || op->write.orders > 0 ||
 	     store->manifest.shape.live_charge <= (int64_t)capacity / 100 * ADMIT_FULL_PERCENT)) {
 		return admit_wait(store, (struct need){.chunks = store->chunks.count});
@@ -122,10 +120,10 @@ admit_check_room(struct op *op)
 	struct lwckv_store *store = op->store;
 	const struct shape *shape = &store->manifest.shape;
 	const struct op_write *write = &op->write;
-	/* Without a device, only deletes can make room, so puts leave some for them. */
 	uint32_t spare =
 		store_spare_chunks(store) +
-		(pm_is_alone(&store->pm) && write->puts > 0 ? store->chunks.count / 50 : 0);
+		(write->puts > 0 ? store->chunks.count * store->buffer.policy.delete_percent / 100
+				 : 0);
 
 	if (write->erasure_bytes > 0 && erasures_bytes(shape->erasures) + write->erasure_bytes >
 						geometry_erasures_bytes(shape->geometry)) {

@@ -22,7 +22,7 @@ int
 advance_start(struct op *op, const struct call *call)
 {
 	struct committer *committer = &op->store->sched.shop.committer;
-	uint64_t written_seq = op->store->buffer.written.seq;
+	uint64_t written_seq = op->store->buffer.log.written.seq;
 
 	if (call->number > written_seq) {
 		committer->advance_seq = spdk_max(committer->advance_seq, call->number);

@@ -78,7 +78,7 @@ append_entries(const struct op_write *write, struct lwckv_store *store)
 			erasures_add(store->manifest.shape.erasures, record.key, entry_end(entry),
 				     record.seq);
 			/* Jobs see it only once it is durable. */
-			buffer_want_durable(&store->buffer, record.seq);
+			log_want(&store->buffer.log, record.seq);
 			store->ops.counts.range_deletes++;
 		} else if (record.flags & RECORD_STAGED) {
 			trie_note(&store->orders.trie, record.key, record.value_bytes);
@@ -100,7 +100,7 @@ write_retire_orders(struct op *op)
 
 	for (uint32_t i = 0; order != NULL && i < op->write.orders;
 	     i++, order = order_next(order)) {
-		order_retire(&op->store->orders, order, op->store->buffer.written.seq);
+		order_retire(&op->store->orders, order, op->store->buffer.log.written.seq);
 	}
 }
 
@@ -124,7 +124,7 @@ write_append(struct op *op)
 		op_finish(op, -EIO);
 		return;
 	}
-	op->result.version = store->buffer.written.seq;
+	op->result.version = store->buffer.log.written.seq;
 	op->sync_seq =
 		op->write.opts.nosync && store->pm.file.kind == PM_FILE ? 0 : op->result.version;
 	trace_op(TRACE_APPEND, op, (int64_t)op->result.version);

@@ -11,7 +11,7 @@ sync_start(struct op *op, const struct call *call)
 		flush_await(op, op_flow_done);
 		return 0;
 	}
-	op->sync_seq = op->result.version = op->store->buffer.written.seq;
+	op->sync_seq = op->result.version = op->store->buffer.log.written.seq;
 	op_finish(op, 0);
 	return 0;
 }
@@ -59,7 +59,7 @@ flush_await(struct op *op, void (*done)(struct flow *flow, int rc))
 {
 	struct lwckv_store *store = op->store;
 
-	op->sync_seq = op->result.version = store->buffer.written.seq;
+	op->sync_seq = op->result.version = store->buffer.log.written.seq;
 	op->flush_horizon = sched_drain(&store->sched, true);
 	flow_start(&op->flow, &store->queue, g_flush_steps, done);
 }
@@ -119,7 +119,7 @@ compact_start(struct op *op, const struct call *call)
 			    store->opts.name);
 	}
 	op->scan = call->scan;
-	op->result.version = store->buffer.written.seq;
+	op->result.version = store->buffer.log.written.seq;
 	store->writers.compacting = true;
 	scan_bounds(&op->scan.opts, &lower, &upper);
 	sched_retry_now(&store->sched);

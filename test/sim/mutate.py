@@ -23,7 +23,7 @@ MUTATIONS = [
     (r"= pm_sync\(", "= 0 && ("),
     (r"(?<= )pm_await_sync\(", "!ALWAYS("),
     (r"\t(record|pmtable)_erase\(", "\t(void)("),
-    (r"return buffer->durable.seq >= last_seq", "return true"),
+    (r"return buffer->log.durable.seq >= last_seq", "return true"),
     (r'\{"[^"]*", (log_flush|label_flush|open_flush_device)\},', ""),
     # These give up what might still be read.
     (r"(?<=given_up = )zones->zones\[zone\]\.given_up", "true"),
