@@ -100,7 +100,7 @@ struct job_ops {
 	bool shares_commits;
 };
 
-#define JOB_KIND_OPS(kind, name) extern const struct job_ops g_##name##_job;
+#define JOB_KIND_OPS(kind, name, traits) extern const struct job_ops g_##name##_job;
 JOB_KIND_TABLE(JOB_KIND_OPS)
 
 extern const struct job_ops *const g_job_ops[JOB_KINDS];

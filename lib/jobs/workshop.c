@@ -7,7 +7,7 @@
 SPDK_STATIC_ASSERT(VALUE_BUFFER_BYTES <= BUILDER_BUFFER_BYTES,
 		   "the two writers share their buffers");
 
-#define JOB_KIND_ENTRY(kind, name) [kind] = &g_##name##_job,
+#define JOB_KIND_ENTRY(kind, name, traits) [kind] = &g_##name##_job,
 
 const struct job_ops *const g_job_ops[JOB_KINDS] = {JOB_KIND_TABLE(JOB_KIND_ENTRY)};
 

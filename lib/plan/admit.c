@@ -102,7 +102,7 @@ plan_reserve(const struct plan_inputs *inputs, struct plan *plan)
 	const struct zones *zones = shape_level_zones(shape, plan->target->level);
 	/* It frees nothing on this device. */
 	bool brings =
-		plan->kind == JOB_FLUSH ||
+		job_kind_has(plan->kind, TRAIT_BRINGS) ||
 		(plan->source != NULL && zones != shape_level_zones(shape, plan->source->level));
 	bool adds = brings || plan->source == NULL;
 	uint32_t outputs = (uint32_t)spdk_min(plan->target_count + plan->cuts,
@@ -113,7 +113,7 @@ plan_reserve(const struct plan_inputs *inputs, struct plan *plan)
 	plan->segments = spdk_min(outputs + plan_segments_for(geometry, plan->weight),
 				  geometry_outputs_max(geometry));
 	if (inputs->space->reserved.segments + plan->segments +
-		    (plan->kind == JOB_REWRITE ? 0 : PLAN_SEGMENTS_SPARE) >
+		    (job_kind_has(plan->kind, TRAIT_FREES_SEGMENTS) ? 0 : PLAN_SEGMENTS_SPARE) >
 	    shape->segments.free) {
 		return ATTEMPT_NO_SEGMENTS;
 	}
@@ -128,7 +128,7 @@ plan_reserve(const struct plan_inputs *inputs, struct plan *plan)
 	uint32_t left = adds ? plan_zones_kept(shape, zones) : PLAN_ZONES_AFTER_MERGE;
 
 	/* A collection that has begun must be able to end, and its segments are small. */
-	if (plan->kind == JOB_COLLECT) {
+	if (job_kind_has(plan->kind, TRAIT_COLLECTS)) {
 		plan->zones = 0;
 		left = PLAN_ZONES_AFTER_MERGE;
 	}
@@ -162,8 +162,7 @@ plan_admit(const struct plan_inputs *inputs, struct plan *plan, struct table **f
 			return ATTEMPT_WAIT;
 		}
 	}
-	if (plan->kind != JOB_FLUSH && plan->kind != JOB_COLLECT &&
-	    plan_merging(inputs) >= PLAN_MERGES_MAX) {
+	if (job_kind_has(plan->kind, TRAIT_MERGES) && plan_merging(inputs) >= PLAN_MERGES_MAX) {
 		return ATTEMPT_WAIT;
 	}
 	return plan_reserve(inputs, plan);

@@ -116,7 +116,8 @@ plan_device(const struct plan_inputs *inputs, bool copying, struct plan *plan)
 	if (attempt != ATTEMPT_READY) {
 		attempt = plan_work(inputs, copying, plan);
 		/* A sweep goes before flushes, but not before a merge that a flush waits for. */
-		if ((attempt != ATTEMPT_READY || plan->source == NULL || plan->kind == JOB_FLUSH) &&
+		if ((attempt != ATTEMPT_READY || plan->source == NULL ||
+		     job_kind_has(plan->kind, TRAIT_BRINGS)) &&
 		    plan_stagger(inputs, &sweep) == ATTEMPT_READY) {
 			*plan = sweep;
 			return ATTEMPT_READY;

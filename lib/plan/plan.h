@@ -148,7 +148,7 @@ plan_descends(const struct plan *plan)
 static inline bool
 plan_reads_device(const struct plan *plan)
 {
-	return plan->kind == JOB_CLEAN || plan->kind == JOB_SURVEY || plan->kind == JOB_COLLECT ||
+	return job_kind_has(plan->kind, TRAIT_READS) ||
 	       (plan->source != NULL && plan->source->segment_count > plan->kept_segments);
 }
 
@@ -158,12 +158,21 @@ plan_must_rest(const struct plan_inputs *inputs, const struct plan *plan)
 	return inputs->resting && plan_reads_device(plan);
 }
 
-/* Jobs that read whole segments. */
+static inline uint32_t
+plan_running_with(const struct plan_inputs *inputs, enum job_trait trait)
+{
+	uint32_t count = 0;
+
+	for (int kind = 0; kind < JOB_KINDS; kind++) {
+		count += job_kind_has(kind, trait) ? inputs->running[kind] : 0;
+	}
+	return count;
+}
+
 static inline uint32_t
 plan_merging(const struct plan_inputs *inputs)
 {
-	return inputs->running[JOB_PUSH_DOWN] + inputs->running[JOB_REWRITE] +
-	       inputs->running[JOB_WEIGHT_MERGE];
+	return plan_running_with(inputs, TRAIT_MERGES);
 }
 
 static inline uint32_t

@@ -92,13 +92,6 @@ plan_deadest_values(const struct plan_inputs *inputs, uint32_t *gain)
 	return best;
 }
 
-static uint32_t
-plan_collecting(const struct plan_inputs *inputs)
-{
-	return inputs->running[JOB_SURVEY] + inputs->running[JOB_COLLECT] +
-	       inputs->running[JOB_DROP_VALUES];
-}
-
 static enum plan_attempt
 plan_for_table(const struct plan_inputs *inputs, enum job_kind kind, uint32_t zone,
 	       struct plan *plan)
@@ -113,7 +106,7 @@ plan_start_collection(const struct plan_inputs *inputs, uint32_t zone, struct pl
 {
 	const struct values *values = &inputs->shape->values;
 
-	if (plan_collecting(inputs) > 0 || inputs->collection->active) {
+	if (plan_running_with(inputs, TRAIT_COLLECTS) > 0 || inputs->collection->active) {
 		return ATTEMPT_WAIT;
 	}
 	if (values->tables[zone].idle) {
@@ -190,7 +183,7 @@ plan_collect(const struct plan_inputs *inputs, struct plan *plan)
 	const struct survey *survey = &inputs->collection->survey;
 	const struct value_table *table = TAILQ_FIRST(&values->idle);
 
-	if (plan_collecting(inputs) > 0) {
+	if (plan_running_with(inputs, TRAIT_COLLECTS) > 0) {
 		return ATTEMPT_WAIT;
 	}
 

@@ -20,7 +20,7 @@ MUTATIONS = [
     (r"entry_tag\(entry\) !=\s+pmtable", "false && pmtable"),
     (r"\(\*top\)->recheck\(", "!ALWAYS("),
     (r"\tpm_file_fence\(&", "\t(void)(&"),
-    (r"= pm_sync\(", "= 0 && ("),
+    (r"(?<= )pm_sync\((?=(pm|log))", "0 && ("),
     (r"(?<= )pm_await_sync\(", "!ALWAYS("),
     (r"\t(record|pmtable)_erase\(", "\t(void)("),
     (r"return buffer->log.durable.seq >= last_seq", "return true"),
@@ -39,8 +39,11 @@ MUTATIONS = [
 
 
 def places(tree):
-    for path in sorted(tree.glob("lib/*/*.c")):
-        text = path.read_text()
+    texts = {path: path.read_text() for path in sorted(tree.glob("lib/*/*.c"))}
+    for pattern, _ in MUTATIONS:
+        if not any(re.search(pattern, text) for text in texts.values()):
+            sys.exit(f"no safeguard looks like {pattern} any more")
+    for path, text in texts.items():
         for pattern, replacement in MUTATIONS:
             for match in re.finditer(pattern, text):
                 line = text.count("\n", 0, match.start())
