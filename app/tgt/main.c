@@ -3,29 +3,49 @@
 /* lwckv_tgt: an SPDK application that serves stores. The RPC methods register themselves. */
 
 #include "spdk/stdinc.h"
+#include "spdk/bdev.h"
 #include "spdk/event.h"
 #include "spdk/thread.h"
 #include "spdk/util.h"
 #include "spdk/version.h"
 
 #include "lwckv/lwckv.h"
+#include "rest.h"
 
 static void
 tgt_started(void *arg)
 {
+	rest_start();
 }
 
-/* Stores bring their own buffers, so the pools that SPDK's threads cache from need not be large. */
 static void
-tgt_shrink_buffer_pools(void)
+tgt_stop(void)
 {
-	uint64_t threads = 2 * (uint64_t)spdk_max(sysconf(_SC_NPROCESSORS_ONLN), 1) + 2;
-	struct spdk_iobuf_opts opts;
+	rest_stop();
+	spdk_app_stop(0);
+}
 
-	spdk_iobuf_get_opts(&opts, sizeof(opts));
-	opts.small_pool_count = spdk_min(opts.small_pool_count, 512 * threads);
-	opts.large_pool_count = spdk_min(opts.large_pool_count, 48 * threads);
-	spdk_iobuf_set_opts(&opts);
+/*
+ * Stores bring their own buffers and mailboxes, and wait when there is no bdev_io. So the pools
+ * that SPDK's threads cache from need not be large. The command line and a configuration may raise
+ * them.
+ */
+static void
+tgt_shrink_pools(struct spdk_app_opts *app)
+{
+	uint32_t threads = 2 * (uint32_t)spdk_max(sysconf(_SC_NPROCESSORS_ONLN), 1) + 2;
+	struct spdk_iobuf_opts buffers;
+	struct spdk_bdev_opts bdevs;
+
+	spdk_iobuf_get_opts(&buffers, sizeof(buffers));
+	buffers.small_pool_count = spdk_min(buffers.small_pool_count, 512UL * threads);
+	buffers.large_pool_count = spdk_min(buffers.large_pool_count, 48UL * threads);
+	spdk_iobuf_set_opts(&buffers);
+	spdk_bdev_get_opts(&bdevs, sizeof(bdevs));
+	bdevs.bdev_io_pool_size =
+		spdk_min(bdevs.bdev_io_pool_size, spdk_align32pow2(1024 * threads) - 1);
+	spdk_bdev_set_opts(&bdevs);
+	app->msg_mempool_size = app->msg_mempool_size ?: spdk_align32pow2(4096 * threads) - 1;
 }
 
 /* SPDK takes this option itself, and prints its own version alone. */
@@ -52,6 +72,7 @@ main(int argc, char **argv)
 	}
 	spdk_app_opts_init(&opts, sizeof(opts));
 	opts.name = "lwckv_tgt";
+	opts.shutdown_cb = tgt_stop;
 
 	spdk_app_parse_args_rvals_t parsed =
 		spdk_app_parse_args(argc, argv, &opts, NULL, NULL, NULL, NULL);
@@ -63,10 +84,13 @@ main(int argc, char **argv)
 	umask(0077);
 	/* A write past a limit on the size of files then fails like one to a full disk. */
 	signal(SIGXFSZ, SIG_IGN);
-	tgt_shrink_buffer_pools();
+	tgt_shrink_pools(&opts);
 
 	int rc = spdk_app_start(&opts, tgt_started, NULL);
 
+	/* SPDK's handlers would send a message to a thread that is gone. */
+	signal(SIGINT, SIG_IGN);
+	signal(SIGTERM, SIG_IGN);
 	spdk_app_fini();
 	return rc == 0 ? 0 : 1;
 }

@@ -12,6 +12,8 @@
 #include "spdk/string.h"
 #include "spdk/thread.h"
 
+#include "rpc/activity.h"
+
 #define SERVER_CONNS_MAX 256U
 #define SERVER_BACKLOG 512
 /* For each poll. */
@@ -22,6 +24,14 @@
 #define SERVER_PAUSE_US 10000U
 /* When others need the room, a connection is dropped after it has been idle or behind this long. */
 #define SERVER_PATIENCE_US 1000000U
+
+static struct rpc_activity g_activity = {.fd = -1};
+
+struct rpc_activity
+rpc_activity(void)
+{
+	return g_activity;
+}
 
 static bool
 server_has_passed(uint64_t since_ticks, uint64_t us)
@@ -160,6 +170,7 @@ server_serve(struct spdk_jsonrpc_server *server)
 	uint32_t turns = 0;
 
 	TAILQ_FOREACH_SAFE(conn, &server->conns, link, next) {
+		g_activity.count += conn->running > 0;
 		if (conn->fd < 0 && conn->running == 0) {
 			TAILQ_REMOVE(&server->conns, conn, link);
 			free(conn);
@@ -203,6 +214,8 @@ server_poll(struct spdk_jsonrpc_server *server)
 	busy |= server->acceptable && server_accept(server);
 	busy |= server->starved && server->unread_bytes > RPC_CHARGE_SERVER_BYTES / 2 &&
 		server_shed(server);
+	g_activity.count += busy || server->starved;
+	g_activity.fd = server->epoll_fd;
 	if (busy) {
 		rpc_server_wake(server);
 	}
@@ -268,6 +281,7 @@ rpc_server_is_ours(void)
 static void
 server_free(struct spdk_jsonrpc_server *server)
 {
+	g_activity.fd = g_activity.fd == server->epoll_fd ? -1 : g_activity.fd;
 	close(server->listen_fd);
 	close(server->epoll_fd);
 	close(server->wake_fd);
