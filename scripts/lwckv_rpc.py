@@ -54,22 +54,25 @@ JOB = [NAME, *RANGE, ENCODING, _switch("--background", "return the job's number 
 DEVICES = [
     _arg("-b", "--bdev-name", help="without one, the store lives in PM alone"),
     _arg("--memory-mb", type=int, help="a ceiling on the store's DRAM"),
-    _arg("-p", "--pm-path", required=True, type=os.path.abspath),
+    _arg("-p", "--pm-path", type=os.path.abspath, help="without one, the store has no PM"),
+    _arg("--buffer-mb", type=int, help="without PM: the DRAM for the buffer and the cache"),
+    _arg("-l", "--log-bdev-name", help="another bdev, for the log"),
+    _switch("--emulate-pm", "for benchmarks: trust volatile memory like PM, and keep no log"),
     _arg("-c", "--capacity-bdev-name", help="a second bdev, for the last level"),
     _arg("-m", "--core-mask", help="the reactors that the store may use (all)"),
 ]
 WRITE = [
-    _switch("--nosync", "do not wait for an ordinary PM file's sync"),
+    _switch("--nosync", "do not wait for the sync of a log or a PM file"),
     _switch("--use-reserve", "let a small write that frees space pass a full store"),
 ]
 
 METHODS: dict[str, tuple[str, list[Argument]]] = {
     "lwckv_create_store": (
-        "Format a bdev and a PM file, and open the store",
+        "Format a bdev, a PM file or both, and open the store",
         [
             NAME,
             *DEVICES,
-            _arg("-s", "--pm-size-mb", required=True, type=int),
+            _arg("-s", "--pm-size-mb", type=int, help="with --pm-path"),
             _arg("-z", "--zone-size-mb", type=int, help="for a bdev that is not zoned"),
             _arg("--compression", choices=("none", "lz4", "zstd"), help="on the device (none)"),
             _switch("--force", "erase what the bdev and the PM file hold"),
@@ -91,13 +94,13 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
             _off("--no-wait", "wait", "return at once; the store waits for its bdev"),
             _switch("--read-only", "write nothing to the bdev or the PM file"),
             _switch("--rebuild-pm", "make a new PM file, and open from the bdev alone"),
-            _switch("--accept-data-loss", "go on without the writes that PM had and has lost"),
-            _arg("-s", "--pm-size-mb", type=int, help="of the rebuilt file (as the first)"),
+            _switch("--accept-data-loss", "go on without the writes that PM or the log has lost"),
+            _arg("-s", "--pm-size-mb", type=int, help="of a file that is made anew (as before)"),
         ],
     ),
     "lwckv_close_store": (
         "Close a store",
-        [NAME, _off("--no-flush", "flush", "leave the newest writes in PM")],
+        [NAME, _off("--no-flush", "flush", "leave the newest writes in PM or the log")],
     ),
     "lwckv_delete_store": ("Wipe an open store, with all its data", [NAME]),
     "lwckv_probe": ("Say what a bdev holds", [_arg("bdev_name")]),
@@ -127,7 +130,7 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
             _arg(
                 "--durable-on-device",
                 action=argparse.BooleanOptionalAction,
-                help="complete a write only once it is on the device",
+                help="do not trust PM, and keep a log on a bdev",
             ),
             _arg("--large-value-bytes", type=int, help="keep such values apart from their keys"),
             _arg("--value-path", choices=("auto", "direct", "staged"), help="of large values"),

@@ -7,7 +7,7 @@ set -euo pipefail
 top=$(cd "$(dirname "$0")/.." && pwd)
 data=${LWCKV_DATA:-$top/data}
 export LWCKV_SOCKET=${LWCKV_SOCKET:-/var/tmp/spdk.sock}
-readonly device_mb=2048 pm_mb=128 memory_mb=512
+readonly device_mb=2048 buffer_mb=128 memory_mb=512
 
 fail() {
 	echo "make run: $1" >&2
@@ -38,7 +38,7 @@ fi
 if [[ -e $data/creating ]]; then
 	rm -f "$data/device" "$data/pm"
 	(umask 077 && fallocate -l "${device_mb}M" "$data/device") ||
-		fail "$data needs $((device_mb + pm_mb)) MiB of free space"
+		fail "$data needs $device_mb MiB of free space"
 fi
 
 [[ -S $LWCKV_SOCKET || ! -e $LWCKV_SOCKET ]] || fail "$LWCKV_SOCKET exists, and is not a socket"
@@ -56,11 +56,13 @@ done
 rpc framework_wait_init
 rpc bdev_aio_create "$data/device" default 4096
 if [[ -e $data/creating ]]; then
-	rpc lwckv_create_store default -b default -p "$data/pm" -s $pm_mb
+	rpc lwckv_create_store default -b default --buffer-mb $buffer_mb
 	rm "$data/creating"
 	sync "$data"
-else
+elif [[ -e $data/pm ]]; then
 	rpc lwckv_open_store default -b default -p "$data/pm"
+else
+	rpc lwckv_open_store default -b default
 fi
 
 cat <<END

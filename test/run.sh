@@ -18,7 +18,7 @@ part() {
 }
 
 part unit "$bin/unit_test"
-part sim "$bin/sim" 1 24 "$(nproc)"
+part sim "$bin/sim" 1 32 "$(nproc)"
 part sim_large "$bin/sim_large" 1 2 "$(nproc)"
 
 # Each of these keeps about one core busy.

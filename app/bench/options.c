@@ -165,7 +165,7 @@ options_check(struct options *options)
 	bool has_bdev = options->bdev != NULL;
 
 	if ((options->spdk_json_conf != NULL) != has_bdev ||
-	    (options->capacity_bdev != NULL && !has_bdev)) {
+	    ((options->capacity_bdev != NULL || options->log_bdev != NULL) && !has_bdev)) {
 		options_fail(origin, "a bdev needs both --spdk-json-conf and --bdev");
 	}
 	if (has_bdev && options->engine != ENGINE_LWCKV) {
@@ -175,13 +175,16 @@ options_check(struct options *options)
 	    (options->engine == ENGINE_LWCKV || options->engine == ENGINE_LEVELDB)) {
 		options_fail(origin, "--engine-options is for RocksDB");
 	}
-	if (options->dir == NULL && !(has_bdev && options->pm_dir != NULL)) {
+	if (options->dir == NULL && !(has_bdev && (options->pm_dir != NULL || options->no_pm))) {
 		options_fail(origin, "%s is missing", has_bdev ? "--pm-dir" : "--dir");
 	}
 	if (options->device_size > 0 && options->device_size < 1 << 20) {
 		options_fail(origin, "--device-size takes a number from 1m up, or 0");
 	}
-	if (options->pm_dir == NULL) {
+	if (options->no_pm && options->device_size == 0 && !has_bdev) {
+		options_fail(origin, "--no-pm needs a device: --device-size cannot be 0");
+	}
+	if (options->pm_dir == NULL || options->no_pm) {
 		options->pm_dir = options->dir;
 	}
 }

@@ -52,6 +52,7 @@ struct options {
 	const char *spdk_json_conf;
 	const char *bdev;
 	const char *capacity_bdev;
+	const char *log_bdev;
 	const char *engine_library;
 	const char *engine_options;
 	/* An enum engine. Like all numbers, choices and switches it is a word, for one parser. */
@@ -65,6 +66,7 @@ struct options {
 	uint64_t value_min;
 	uint64_t value_max;
 	uint64_t seed;
+	uint64_t no_pm;
 	uint64_t nosync;
 	uint64_t force;
 	uint64_t hugepages;

@@ -187,11 +187,13 @@ report_print(const struct bench *bench)
 {
 	const struct options *options = &bench->options;
 	const char *engine = g_engine_names[options->engine];
-	const char *survives = bench->durable ? "power loss" : "process crash";
+	bool in_dram = options->no_pm && options->engine == ENGINE_LWCKV;
+	const char *survives = bench->durable ? "power loss" : in_dram ? "close" : "process crash";
 
 	if (!options->json) {
 		if (options->engine == ENGINE_LWCKV) {
-			printf("PM is %s; ", bench->pm_kind);
+			printf("PM is %s%s; ", bench->pm_kind,
+			       strcmp(bench->pm_kind, "volatile") == 0 ? " and emulated" : "");
 		} else {
 			printf("The engine is %s; ", engine);
 		}

@@ -18,7 +18,9 @@ const char g_usage[] =
 	"\n"
 	"For the whole run:\n"
 	"  --dir=FOLDER          for the device's file; its file system must allow direct I/O\n"
-	"  --pm-dir=FOLDER       for the PM file (--dir); tmpfs runs the code path of DAX\n"
+	"  --pm-dir=FOLDER       for the PM file (--dir); on tmpfs it emulates PM, with no log\n"
+	"  --no-pm=0|1           0; with 1 the buffer is DRAM, and the log is on the device.\n"
+	"                        A peer then has its log in --dir\n"
 	"  --pm-size=SIZE        512m; all numbers take k, m, g and t, as powers of 1024\n"
 	"  --device-size=SIZE    16g; with 0 the store is in PM alone\n"
 	"  --memory=SIZE         the most DRAM that the store may take; no limit. A peer gets\n"
@@ -28,11 +30,12 @@ const char g_usage[] =
 	"  --zone-size=SIZE      chosen by the store\n"
 	"  --records=N           1000000 keys of 16 bytes\n"
 	"  --value-size=SIZE     1024 incompressible bytes, or a range such as 100-4k\n"
-	"  --nosync=0|1          0; with 1, writes do not wait for an ordinary PM file's sync\n"
+	"  --nosync=0|1          0; with 1, writes do not wait for the sync of a log or a file\n"
 	"  --seed=N              1; it fixes the keys, the values and the operations\n"
 	"  --spdk-json-conf=FILE an SPDK configuration that makes the bdevs, in place of a file\n"
 	"  --bdev=NAME           the one of them to use; it must be blank, and is erased after\n"
 	"  --capacity-bdev=NAME  another of them, for the last level\n"
+	"  --log-bdev=NAME       another of them, for the log of --no-pm\n"
 	"  --force=0|1           0; with 1, whatever those bdevs hold is overwritten\n"
 	"  --hugepages=0|1       0; with 1, SPDK uses hugepages and PCI devices\n"
 	"  --spdk-memory=SIZE    512m, for SPDK's own buffers and malloc bdevs\n"
@@ -93,6 +96,7 @@ static const struct setting {
 } g_settings[] = {
 	{"dir", SETTING_TEXT, RUN(dir)},
 	{"pm-dir", SETTING_TEXT, RUN(pm_dir)},
+	{"no-pm", SETTING_SWITCH, RUN(no_pm), 0, 1},
 	{"pm-size", SETTING_NUMBER, RUN(pm_size), 1, INT64_MAX},
 	{"device-size", SETTING_NUMBER, RUN(device_size), 0, INT64_MAX},
 	{"memory", SETTING_NUMBER, RUN(memory), 1, INT64_MAX},
@@ -105,6 +109,7 @@ static const struct setting {
 	{"spdk-json-conf", SETTING_TEXT, RUN(spdk_json_conf)},
 	{"bdev", SETTING_TEXT, RUN(bdev)},
 	{"capacity-bdev", SETTING_TEXT, RUN(capacity_bdev)},
+	{"log-bdev", SETTING_TEXT, RUN(log_bdev)},
 	{"force", SETTING_SWITCH, RUN(force), 0, 1},
 	{"hugepages", SETTING_SWITCH, RUN(hugepages), 0, 1},
 	{"spdk-memory", SETTING_NUMBER, RUN(spdk_memory), 1 << 20, 1ULL << 40},

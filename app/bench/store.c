@@ -64,7 +64,7 @@ store_created(void *arg, struct lwckv_store *store, int rc)
 	bench->pm_kind = lwckv_pm_kind_name(info.pm_kind);
 	bench->memory_bytes = info.memory_bytes;
 	bench->durable = info.pm_kind == LWCKV_PM_DAX ||
-			 (info.pm_kind == LWCKV_PM_FILE && !bench->options.nosync);
+			 (info.pm_kind != LWCKV_PM_VOLATILE && !bench->options.nosync);
 	store_next_job();
 }
 
@@ -81,7 +81,9 @@ store_start(void *arg)
 	opts.core_mask = options->core_mask;
 	opts.memory_bytes = options->memory;
 	opts.pm_path = g_store.pm_path;
-	opts.pm_size_bytes = options->pm_size;
+	*(options->no_pm ? &opts.buffer_bytes : &opts.pm_size_bytes) = options->pm_size;
+	opts.emulate_pm = !options->no_pm;
+	opts.log_bdev_name = options->log_bdev;
 	opts.zone_size_bytes = options->zone_size;
 	opts.force = options->force;
 
@@ -186,6 +188,9 @@ store_run_app(const struct options *options)
 		if (spdk_app_start(&opts, store_start, NULL) != 0) {
 			bench_fail(g_store.bench, "SPDK did not start");
 		}
+		/* SPDK's handlers would send a message to a thread that is gone. */
+		signal(SIGINT, SIG_IGN);
+		signal(SIGTERM, SIG_IGN);
 		spdk_app_fini();
 	}
 	free(opts.json_data);
@@ -200,7 +205,7 @@ store_run(struct bench *bench)
 	g_store.bench = bench;
 	if ((!needs_file ||
 	     store_make_file(g_store.device_path, options->dir, "device", options->device_size)) &&
-	    store_make_file(g_store.pm_path, options->pm_dir, "pm", 0)) {
+	    (options->no_pm || store_make_file(g_store.pm_path, options->pm_dir, "pm", 0))) {
 		store_run_app(options);
 	}
 	unlink(g_store.device_path);

@@ -19,7 +19,6 @@ static const char g_key[] = "greeting";
 static char g_greeting[] = "Hello, lwckv";
 
 struct hello {
-	char pm_path[64];
 	struct lwckv_store *store;
 	struct lwckv_channel *channel;
 	/* Like the keys and the values, it must outlive the call that it is passed to. */
@@ -109,8 +108,6 @@ hello_start(void *arg)
 	lwckv_store_opts_init(&opts, sizeof(opts));
 	opts.name = "hello";
 	opts.bdev_name = "disk";
-	opts.pm_path = hello->pm_path;
-	opts.pm_size_bytes = 16 << 20;
 
 	int rc = lwckv_create_store(&opts, hello_created, hello);
 
@@ -128,15 +125,8 @@ hello_signalled(void)
 int
 main(void)
 {
-	char folder[] = "/dev/shm/lwckv-hello-XXXXXX";
 	struct hello hello = {0};
 	struct spdk_app_opts opts;
-
-	if (mkdtemp(folder) == NULL) {
-		perror("hello: /dev/shm");
-		return 1;
-	}
-	snprintf(hello.pm_path, sizeof(hello.pm_path), "%s/pm", folder);
 
 	spdk_app_opts_init(&opts, sizeof(opts));
 	opts.name = "hello";
@@ -153,7 +143,5 @@ main(void)
 	int rc = spdk_app_start(&opts, hello_start, &hello);
 
 	spdk_app_fini();
-	unlink(hello.pm_path);
-	rmdir(folder);
 	return rc == 0 ? 0 : 1;
 }

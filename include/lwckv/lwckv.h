@@ -102,8 +102,10 @@ enum lwckv_pm_kind {
 	LWCKV_PM_DAX,
 	/** An ordinary file. Writes wait for a shared msync(). */
 	LWCKV_PM_FILE,
-	/** tmpfs. Its contents survive the process but not the machine. */
+	/** tmpfs, hugetlbfs, or DAX in ordinary memory. Writes wait for a log on a bdev. */
 	LWCKV_PM_VOLATILE,
+	/** There is no PM file. The buffer is DRAM, and writes wait for a log on a bdev. */
+	LWCKV_PM_NONE,
 };
 
 /** Of the blocks that hold the keys, and the values that lie with them. */
@@ -130,7 +132,10 @@ struct lwckv_store_opts {
 	const char *bdev_name;
 	/** If not NULL, it takes the last level, and gives the store its capacity. */
 	const char *capacity_bdev_name;
-	/** A file, or a DAX device. */
+	/**
+	 * A file, or a DAX device; or NULL for a store without PM. It may differ at each open, if
+	 * the store has a log or was closed with a flush.
+	 */
 	const char *pm_path;
 	/**
 	 * The reactors that the store may use, such as "0x6" or "[1-2]". Those that it does not run
@@ -141,7 +146,10 @@ struct lwckv_store_opts {
 	const char *uuid;
 	lwckv_event_fn event_fn;
 	void *event_arg;
-	/** For create and rebuild_pm: at least 16 MiB. A rebuild defaults to the first size. */
+	/**
+	 * With pm_path: at least 16 MiB. An open uses it only if it makes the file anew, and
+	 * defaults to the size before.
+	 */
 	uint64_t pm_size_bytes;
 	/** Create only, on a bdev that is not zoned: a power of two. Default: from the sizes. */
 	uint64_t zone_size_bytes;
@@ -165,8 +173,8 @@ struct lwckv_store_opts {
 	 */
 	bool rebuild_pm;
 	/**
-	 * Without rebuild_pm: go on with what is left of a PM file that has lost records, or whose
-	 * NVDIMM had an unsafe shutdown.
+	 * Without rebuild_pm: go on with what is left of a log or a PM file that has lost records,
+	 * or whose NVDIMM had an unsafe shutdown.
 	 */
 	bool accept_data_loss;
 	/**
@@ -174,9 +182,26 @@ struct lwckv_store_opts {
 	 * calling thread, whose operations then cost no message.
 	 */
 	bool spread;
-	uint8_t reserved[6];
+	/**
+	 * Trust volatile memory at pm_path like PM, and keep no log. A reboot then loses
+	 * acknowledged writes, so this is for benchmarks. Without a bdev, a create in such memory
+	 * needs it.
+	 */
+	bool emulate_pm;
+	uint8_t reserved[5];
 	/** Create only, with a bdev. Default: none. */
 	enum lwckv_compression compression;
+	/**
+	 * Without pm_path: the DRAM for the buffer and the cache, at least 16 MiB. A create
+	 * defaults to a sixteenth of the bdev, up to 512 MiB and half of memory_bytes; an open to
+	 * the size before.
+	 */
+	uint64_t buffer_bytes;
+	/**
+	 * If not NULL, the log is on this bdev and not on the first. It may differ at each open, if
+	 * the store was closed with a flush. A new one must be blank.
+	 */
+	const char *log_bdev_name;
 };
 
 /** \param opts_size sizeof(*opts). */
@@ -218,7 +243,7 @@ int lwckv_open_store(const struct lwckv_store_opts *opts, lwckv_open_fn cb_fn, v
 
 struct lwckv_close_opts {
 	size_t opts_size;
-	/** Default true: move everything from PM to the bdev. Without it, all is durable in PM. */
+	/** Default true: empty the buffer. Without it, all is durable in PM or in the log. */
 	bool flush;
 	uint8_t reserved[7];
 };
@@ -250,6 +275,8 @@ enum lwckv_contents {
 	LWCKV_CONTENTS_STORE,
 	LWCKV_CONTENTS_CAPACITY,
 	LWCKV_CONTENTS_OTHER,
+	/** The bdev of a store's log. */
+	LWCKV_CONTENTS_LOG,
 };
 
 /** The library's, and valid during the callback. Later releases may add fields. */
@@ -272,7 +299,9 @@ typedef void (*lwckv_probe_fn)(void *cb_arg, const struct lwckv_probe *probe, in
 int lwckv_probe(const char *bdev_name, lwckv_probe_fn cb_fn, void *cb_arg);
 
 enum lwckv_value_path {
-	/** Staged if a write to the bdev is durable only after a cache flush, and otherwise direct.
+	/**
+	 * Staged if a write to the bdev is durable only after a cache flush, and otherwise direct.
+	 * With a log, values from 32 KiB on are always direct.
 	 */
 	LWCKV_VALUE_PATH_AUTO,
 	/** Large values go to the bdev before their write completes, and PM gets only their keys.
@@ -282,7 +311,7 @@ enum lwckv_value_path {
 	LWCKV_VALUE_PATH_STAGED,
 };
 
-/** What can change while a store is open. It is not stored. */
+/** What can change while a store is open. It is kept with the store. */
 struct lwckv_options {
 	size_t opts_size;
 	/**
@@ -297,7 +326,7 @@ struct lwckv_options {
 	 */
 	uint32_t large_value_bytes;
 	enum lwckv_value_path value_path;
-	/** For when PM's battery has failed: a write completes only once it is on the bdev. */
+	/** For when PM's battery has failed: the store keeps a log, as if its PM were volatile. */
 	bool durable_on_device;
 	uint8_t reserved[7];
 };
@@ -305,7 +334,11 @@ struct lwckv_options {
 /** Gives them as they were set, for the caller to change some. */
 void lwckv_get_options(struct lwckv_store *store, struct lwckv_options *options, size_t opts_size);
 
-/** In any state. They hold for the calls that are made afterwards. */
+/**
+ * In any state. They hold for the calls that are made afterwards, and are stored by the time that a
+ * later lwckv_sync() completes. Of those set before the store has recovered, a field that has its
+ * default takes the stored value.
+ */
 int lwckv_set_options(struct lwckv_store *store, const struct lwckv_options *options);
 
 /** \return NULL if the calling thread has opened no such store. */
@@ -319,7 +352,7 @@ struct lwckv_store_info {
 	const char *name;
 	/** Empty until it is known. */
 	const char *uuid;
-	/** These three are empty if they were not given. */
+	/** These four are empty if they were not given. */
 	const char *bdev_name;
 	const char *capacity_bdev_name;
 	const char *core_mask;
@@ -351,6 +384,12 @@ struct lwckv_store_info {
 	uint32_t snapshots;
 	/** An upper estimate of what only they keep. It is part of used_bytes. */
 	uint64_t pinned_bytes;
+	/** Empty if it was not given. */
+	const char *log_bdev_name;
+	/** Writes are made durable by a log on a bdev, and not by PM. */
+	bool logged;
+	/** It was opened so. */
+	bool emulate_pm;
 };
 
 /** \param info_size sizeof(*info). */
@@ -492,6 +531,10 @@ struct lwckv_stats {
 	struct lwckv_latency get_latency;
 	struct lwckv_latency write_latency;
 	struct lwckv_latency scan_latency;
+	/** What went to the log, of device_write_bytes; its flushes; the zones that it has now. */
+	uint64_t log_write_bytes;
+	uint64_t log_syncs;
+	uint64_t log_zones;
 };
 
 /** \param stats_size sizeof(*stats). \return 0, or the error that a get would have. */
@@ -530,8 +573,10 @@ typedef void (*lwckv_op_fn)(void *cb_arg, int rc, const struct lwckv_result *res
 
 struct lwckv_write_opts {
 	size_t opts_size;
-	/** Do not wait for an ordinary PM file's sync. The write then survives only a process
-	 * crash. */
+	/**
+	 * Do not wait for the sync of a log or of an ordinary PM file. Until the next, the write
+	 * then survives a crash of the process, and without a PM file not even that.
+	 */
 	bool nosync;
 	/** Let a write of up to 64 KiB that frees space pass a store that is just full. */
 	bool use_reserve;
@@ -809,6 +854,7 @@ enum lwckv_zone_state {
 	LWCKV_ZONE_RESETTING,
 	/** The drive has made it read-only or taken it offline. */
 	LWCKV_ZONE_BROKEN,
+	LWCKV_ZONE_LOG,
 };
 
 struct lwckv_zone {
@@ -840,8 +886,7 @@ int lwckv_get_zones(struct lwckv_channel *channel, uint64_t first, struct lwckv_
 int lwckv_give_up_zone(struct lwckv_channel *channel, uint32_t device, uint32_t index,
 		       lwckv_op_fn cb_fn, void *cb_arg);
 
-/** Completes when all writes that completed before the call are durable, `nosync` ones too. With
- * durable_on_device, that is on the bdev. */
+/** Completes when all writes that completed before the call are durable, `nosync` ones too. */
 int lwckv_sync(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg);
 
 /** Completes when all writes that completed before the call are on the bdev, or durable if there is

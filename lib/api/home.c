@@ -7,11 +7,14 @@
 
 #include "spdk/log.h"
 
+#include "util/reactor.h"
+
 static void
 store_start(void *arg)
 {
 	struct lwckv_store *store = arg;
 
+	reactor_set_polling(true);
 	store->poller = spdk_poller_register_named(store_poll, store, 0, "lwckv");
 	open_begin(store);
 }
@@ -25,6 +28,7 @@ store_launch(struct lwckv_store *store)
 		store_start(store);
 		return;
 	}
+	reactor_set_polling(true);
 	store_publish(store);
 	home->poller = spdk_poller_register_named(store_announce, store, 0, "lwckv_home");
 	/* Kept, so that getting a channel for each call is cheap here. */
@@ -44,8 +48,9 @@ store_close_result(const struct lwckv_store *store)
 	}
 	if (store->close_request == CLOSE_WITH_FLUSH && store->life.unflushed) {
 		return fail(-EIO,
-			    "the store is closed, but it had failed and could not flush: keep "
-			    "its PM file, which has its last writes");
+			    "the store is closed, but it had failed and could not flush: its "
+			    "last writes are in its %s",
+			    store->wal.medium == LOG_IN_PM ? "PM file, so keep that" : "log");
 	}
 	return 0;
 }

@@ -16,7 +16,7 @@ lwckv_state_name(enum lwckv_state state)
 const char *
 lwckv_pm_kind_name(enum lwckv_pm_kind kind)
 {
-	static const char *const names[] = {"unknown", "dax", "file", "volatile"};
+	static const char *const names[] = {"unknown", "dax", "file", "volatile", "none"};
 
 	return names[kind < SPDK_COUNTOF(names) ? kind : LWCKV_PM_UNKNOWN];
 }

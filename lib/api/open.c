@@ -6,9 +6,52 @@
 #include "lifecycle/lifecycle.h"
 
 static bool
+open_has(const char *name)
+{
+	return name != NULL && name[0] != '\0';
+}
+
+static bool
 open_has_bdev(const struct lwckv_store_opts *opts)
 {
-	return opts->bdev_name != NULL && opts->bdev_name[0] != '\0';
+	return open_has(opts->bdev_name);
+}
+
+static bool
+open_is_same(const char *a, const char *b)
+{
+	return open_has(a) && open_has(b) && strcmp(a, b) == 0;
+}
+
+static int
+open_check_media(const struct lwckv_store_opts *opts)
+{
+	if (!open_has_bdev(opts) &&
+	    (open_has(opts->capacity_bdev_name) || open_has(opts->log_bdev_name) ||
+	     opts->rebuild_pm || opts->zone_size_bytes != 0)) {
+		return fail(-EINVAL, "capacity_bdev_name, log_bdev_name, rebuild_pm and a zone "
+				     "size need a bdev_name");
+	}
+	if (open_is_same(opts->capacity_bdev_name, opts->bdev_name)) {
+		return fail(-EINVAL, "capacity_bdev_name must be another bdev than bdev_name");
+	}
+	if (open_is_same(opts->log_bdev_name, opts->bdev_name) ||
+	    open_is_same(opts->log_bdev_name, opts->capacity_bdev_name)) {
+		return fail(-EINVAL, "log_bdev_name must be a bdev of its own: without it, the log "
+				     "is on bdev_name");
+	}
+	if (!open_has(opts->pm_path) && !open_has_bdev(opts)) {
+		return fail(-EINVAL, "a store needs a bdev_name, a pm_path or both");
+	}
+	if (!open_has(opts->pm_path) && (opts->pm_size_bytes != 0 || opts->emulate_pm)) {
+		return fail(-EINVAL, "a PM size and emulate_pm need a pm_path: a store without PM "
+				     "takes the size of its buffer");
+	}
+	if (open_has(opts->pm_path) && opts->buffer_bytes != 0) {
+		return fail(-EINVAL, "the size of a buffer is for a store without pm_path: with "
+				     "one, give the PM size");
+	}
+	return opts->buffer_bytes != 0 ? create_check_size(opts->buffer_bytes, false) : 0;
 }
 
 static int
@@ -27,23 +70,10 @@ open_check_opts(const struct lwckv_store_opts *opts, bool has_callback)
 		return fail(-EINVAL, "name must be 1 to %u letters, digits, '.', '_' or '-'",
 			    LWCKV_NAME_BYTES_MAX);
 	}
-	if (!open_has_bdev(opts) &&
-	    ((opts->capacity_bdev_name != NULL && opts->capacity_bdev_name[0] != '\0') ||
-	     opts->rebuild_pm || opts->zone_size_bytes != 0)) {
-		return fail(-EINVAL,
-			    "capacity_bdev_name, rebuild_pm and a zone size need a bdev_name");
-	}
-	if (open_has_bdev(opts) && opts->capacity_bdev_name != NULL &&
-	    strcmp(opts->capacity_bdev_name, opts->bdev_name) == 0) {
-		return fail(-EINVAL, "capacity_bdev_name must be another bdev than bdev_name");
-	}
-	if (opts->pm_path == NULL || opts->pm_path[0] == '\0') {
-		return fail(-EINVAL, "pm_path is missing");
-	}
 	if (opts->uuid != NULL && spdk_uuid_parse(&uuid, opts->uuid) != 0) {
 		return fail(-EINVAL, "uuid is not a UUID");
 	}
-	return 0;
+	return open_check_media(opts);
 }
 
 /* Runs the steps as the store's lifecycle. One of the callbacks is given. */
@@ -90,7 +120,7 @@ create_check_opts(const struct lwckv_store_opts *opts)
 	     zone_bytes > 1ULL << PROBE_ZONE_SHIFT_MAX)) {
 		return fail(-EINVAL, "the zone size must be a power of two, from 256 KiB to 8 GiB");
 	}
-	return create_check_pm_size(opts->pm_size_bytes);
+	return open_has(opts->pm_path) ? create_check_size(opts->pm_size_bytes, true) : 0;
 }
 
 static int
@@ -135,7 +165,7 @@ lwckv_open_store(const struct lwckv_store_opts *their_opts, lwckv_open_fn cb_fn,
 		rc = fail(-EINVAL, "rebuild_pm writes, so it cannot go with read_only");
 	}
 	if (rc == 0 && opts.rebuild_pm && opts.pm_size_bytes != 0) {
-		rc = create_check_pm_size(opts.pm_size_bytes);
+		rc = create_check_size(opts.pm_size_bytes, true);
 	}
 	return rc != 0 ? rc
 		       : open_start(&opts, open_has_bdev(&opts) ? g_open_steps : g_open_alone_steps,

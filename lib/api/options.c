@@ -9,9 +9,11 @@
 void
 lwckv_get_options(struct lwckv_store *store, struct lwckv_options *result, size_t opts_size)
 {
-	/* Only this thread changes them. */
+	pthread_mutex_lock(&store->lock);
+
 	struct lwckv_options options = store->wanted_options;
 
+	pthread_mutex_unlock(&store->lock);
 	options.opts_size = opts_size;
 	struct_export(result, opts_size, &options, sizeof(options));
 }
@@ -19,7 +21,10 @@ lwckv_get_options(struct lwckv_store *store, struct lwckv_options *result, size_
 int
 lwckv_set_options(struct lwckv_store *store, const struct lwckv_options *theirs)
 {
-	struct lwckv_options options = store->wanted_options;
+	struct lwckv_options options;
+
+	lwckv_get_options(store, &options, sizeof(options));
+
 	int rc = OPTS_COPY(&options, theirs);
 
 	if (rc != 0) {

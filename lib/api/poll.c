@@ -34,7 +34,7 @@ store_watch(struct lwckv_store *store)
 	if (store->state != LWCKV_STATE_ONLINE && store->state != LWCKV_STATE_READ_ONLY) {
 		return;
 	}
-	if (shape_check_devices(&store->manifest.shape) != 0) {
+	if (store_check_bdevs(store) != 0) {
 		store_fail(store, -EIO);
 	} else if (pm_check(&store->pm) != 0) {
 		store->torn = true;
@@ -68,6 +68,8 @@ store_serve(struct lwckv_store *store, bool busy)
 	if (spdk_unlikely(atomic_load_explicit(&store->options_changed, memory_order_relaxed))) {
 		store_take_options(store);
 	}
+	warm_poll(store);
+	admit_watch_log(store);
 	pace_poll(store);
 	snapshot_poll(&store->mvcc, store->writers.pace.ticks);
 	write_admit_waiting(store);
@@ -95,7 +97,7 @@ store_poll(void *arg)
 		store_take_close(store);
 	}
 	busy |= pm_poll(&store->pm);
-	for (uint32_t i = 0; i < store_device_count(store); i++) {
+	STORE_FOREACH_BDEV(i, store) {
 		busy |= device_poll(&store->devices[i]);
 		if (store->life.zones_started && store->health.rc == 0) {
 			busy |= zones_poll(&store->zones[i]);

@@ -64,6 +64,8 @@ identify_read(struct flow *flow)
 static int
 identify_judge(struct flow *flow)
 {
+	static const enum lwckv_contents contents[BDEVS_MAX] = {
+		LWCKV_CONTENTS_STORE, LWCKV_CONTENTS_CAPACITY, LWCKV_CONTENTS_LOG};
 	struct identify *identify = identify_of(flow);
 	int rc = probe_finish(&identify->probe);
 
@@ -75,12 +77,11 @@ identify_judge(struct flow *flow)
 
 	spdk_uuid_fmt_lower(identify->uuid, sizeof(identify->uuid), &superblock->head.uuid);
 	identify->result = (struct lwckv_probe){
-		.contents =
-			superblock->device == 0 ? LWCKV_CONTENTS_STORE : LWCKV_CONTENTS_CAPACITY,
+		.contents = contents[superblock->device],
 		.format_version = superblock->head.version,
 		.uuid = identify->uuid,
 		.capacity_bytes = superblock->geometry.capacity_bytes,
-		.zone_size_bytes = superblock->geometry.devices[superblock->device].zone_bytes,
+		.zone_size_bytes = superblock_zones(superblock)->zone_bytes,
 		.pm_size_bytes = (uint64_t)superblock->pm_kib << 10,
 		.devices = geometry_device_count(&superblock->geometry),
 	};

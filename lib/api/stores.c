@@ -14,7 +14,7 @@ static pthread_mutex_t g_stores_lock = PTHREAD_MUTEX_INITIALIZER;
 #define STORE_STRINGS(opts) \
 	{ \
 		&(opts).name, &(opts).bdev_name, &(opts).capacity_bdev_name, &(opts).pm_path, \
-			&(opts).core_mask \
+			&(opts).core_mask, &(opts).log_bdev_name \
 	}
 
 const char *
@@ -78,6 +78,8 @@ store_copy_opts(struct lwckv_store *store, const struct lwckv_store_opts *opts)
 
 	store->opts = *opts;
 	store->opts.uuid = NULL;
+	/* One size serves, whatever the buffer is made of. */
+	store->opts.pm_size_bytes |= opts->buffer_bytes;
 	for (size_t i = 0; i < SPDK_COUNTOF(strings); i++) {
 		*strings[i] = strdup(*strings[i] != NULL ? *strings[i] : "");
 		rc = *strings[i] == NULL ? fail(-ENOMEM, "the process is out of memory") : rc;

@@ -31,9 +31,10 @@ buffer_init(struct buffer *buffer, struct chunk_pool *chunks, uint64_t run_bytes
 	uint32_t partitions = spdk_min(chunks->count / CHUNKS_PER_PARTITION, BUFFER_PARTITIONS_MAX);
 	uint32_t runs = partitions * BUFFER_RUNS_PER_PARTITION;
 
-	*buffer = (struct buffer){
-		.pm = chunks->pm, .policy = buffer_policy_for(chunks->pm), .chunks = chunks};
-	log_init_in_pm(&buffer->log, chunks->pm);
+	*buffer = (struct buffer){.pm = chunks->pm,
+				  .policy = buffer_policy_for(chunks->pm),
+				  .chunks = chunks,
+				  .log.pm = chunks->pm};
 	TAILQ_INIT(&buffer->runs);
 	run_pool_init(&buffer->pool, chunks, runs, partitions, arena);
 	/* Even of the smallest records, recovery then makes no more PMTables than a run may have.
@@ -81,8 +82,7 @@ buffer_has_room(const struct buffer *buffer, uint32_t records, uint64_t bytes,
 		       spdk_min(records, buffer->radix.count) + buffer_spare_runs(buffer) &&
 	       buffer->pool.pmtables.free >= buffer->partition_pool.count +
 						     records / LEAF_ENTRIES_MIN +
-						     BUFFER_PMTABLES_SPARE &&
-	       log_has_room(&buffer->log, records);
+						     BUFFER_PMTABLES_SPARE;
 }
 
 void
@@ -168,7 +168,9 @@ buffer_append(struct buffer *buffer, struct record *record, const struct iovec *
 	if (spdk_unlikely(run == NULL)) {
 		run = buffer->partitions[index]->active = run_create(&buffer->pool);
 		run_take_leaf(&buffer->pool, run);
-		record_tail_init(&run->tail, buffer->chunks, CHUNK_RECORDS, 0);
+		record_tail_init(&run->tail, buffer->chunks, CHUNK_RECORDS,
+				 buffer_run_horizon(buffer), 0);
+		run->log_page = buffer->log.head_page;
 		run->first_partition = run->last_partition = index;
 		TAILQ_INSERT_TAIL(&buffer->runs, run, link);
 		buffer_list_run(buffer, run);
@@ -185,6 +187,8 @@ buffer_append(struct buffer *buffer, struct record *record, const struct iovec *
 	uint64_t offset = record_append(&run->tail, buffer->chunks, buffer->staging, record, value,
 					value_count);
 
+	log_append(&buffer->log,
+		   &(struct log_entry){record, {value, value_count}, run->tail.run_id});
 	if (!(record->flags & RECORD_BATCH_GOES_ON)) {
 		buffer->batch_end_seq = record->seq;
 	}

@@ -85,7 +85,8 @@ buffer_spare_runs(const struct buffer *buffer)
 
 /*
  * Appends a record under the next sequence number. A batch is appended in one turn, after
- * buffer_has_room(). Readers may still need versions up to `keep_seq`. Fails only on damage to PM.
+ * buffer_has_room() and log_admit(). Readers may still need versions up to `keep_seq`. Fails only
+ * on damage to PM.
  */
 int buffer_append(struct buffer *buffer, struct record *record, const struct iovec *value,
 		  int value_count, uint64_t keep_seq);

@@ -184,7 +184,8 @@ hot_append(struct hot *hot, const struct record *record, const void *value)
 	struct record copy = {record->key, record->seq, record->value_bytes, RECORD_PUT};
 
 	if (hot->chunk_count == 0) {
-		record_tail_init(&hot->tail, hot->chunks, CHUNK_HOT, 0);
+		record_tail_init(&hot->tail, hot->chunks, CHUNK_HOT, hot->chunks->next_generation,
+				 0);
 		hot->head = (struct record_place){hot->tail.first_chunk, 0};
 		hot->chunk_count = 1;
 	}

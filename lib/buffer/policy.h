@@ -14,8 +14,6 @@ struct buffer_policy {
 	 * the buffer's count of live data is the store's.
 	 */
 	bool flushes;
-	/* A batch is at most this part of PM. */
-	uint32_t batch_share;
 	/* Writers leave this part of the chunks: for metadata, recovery's indexes and a copy. */
 	uint32_t spare_share;
 	/* Puts leave so many more, for the deletes that alone can make room. */
@@ -34,8 +32,7 @@ static inline struct buffer_policy
 buffer_policy_for(const struct pm *pm)
 {
 	if (pm_is_alone(pm)) {
-		return (struct buffer_policy){.batch_share = 64,
-					      .spare_share = 10,
+		return (struct buffer_policy){.spare_share = 10,
 					      .delete_percent = 2,
 					      .spare_runs = 1,
 					      .ceiling_percent = ADMIT_FULL_PERCENT + 1,
@@ -43,7 +40,6 @@ buffer_policy_for(const struct pm *pm)
 					      .split_live_percent = 100};
 	}
 	return (struct buffer_policy){.flushes = true,
-				      .batch_share = 16,
 				      .spare_share = 32,
 				      .ceiling_percent = ADMIT_CEILING_PERCENT,
 				      .partition_percent = 50,

@@ -48,10 +48,9 @@ record_tail_grow(struct record_tail *tail, struct chunk_pool *chunks)
 
 void
 record_tail_init(struct record_tail *tail, struct chunk_pool *chunks, enum chunk_kind kind,
-		 uint64_t rank)
+		 uint64_t run_id, uint64_t rank)
 {
-	*tail = (struct record_tail){chunks->next_generation,
-				     rank != 0 ? rank : chunks->next_generation, kind};
+	*tail = (struct record_tail){run_id, rank != 0 ? rank : run_id, kind};
 	record_tail_grow(tail, chunks);
 }
 

@@ -9,14 +9,6 @@
 #include "util/key.h"
 
 #define RECORD_ALIGN_BYTES 8U
-/* A later record belongs to the same batch. */
-#define RECORD_BATCH_GOES_ON 1U
-/* It is the copy of a record whose value was damaged. */
-#define RECORD_DAMAGED 2U
-/* A put whose value goes to a value table when it is flushed. */
-#define RECORD_STAGED 4U
-/* A delete of all keys from its own to below its value. */
-#define RECORD_RANGE 8U
 
 /* Header and key lie in one chunk, with a pointer's size, which their checksum covers. The value
  * follows them, and may go on in later chunks. */
@@ -63,9 +55,10 @@ record_span(uint32_t key_bytes, uint32_t value_bytes)
 				  RECORD_ALIGN_BYTES);
 }
 
-/* Takes the run's first chunk. A rank of 0 stands for the run's id. */
+/* Takes the run's first chunk. A new run's id is the next generation. A rank of 0 stands for the
+ * run's id. */
 void record_tail_init(struct record_tail *tail, struct chunk_pool *chunks, enum chunk_kind kind,
-		      uint64_t rank);
+		      uint64_t run_id, uint64_t rank);
 
 /* Returns the record's offset in PM. The chunks that it needs must be free. */
 uint64_t record_append(struct record_tail *tail, struct chunk_pool *chunks, uint8_t *staging,

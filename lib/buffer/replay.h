@@ -10,6 +10,7 @@
 #define LWCKV_BUFFER_REPLAY_H
 
 #include "buffer/buffer.h"
+#include "manifest/edit.h"
 
 /* The mark on the medium can be one sync behind the one that writers were held to. */
 #define REPLAY_SEQ_WINDOW (2ULL * LOG_SEQ_WINDOW)
@@ -78,6 +79,11 @@ struct replay {
 	/* The last record that is kept. */
 	struct pm_mark end;
 };
+
+struct replay_facts replay_facts_of(struct manifest_state *state, bool accept_loss);
+
+/* Whether such a chunk of that run counts. */
+bool replay_wants_run(const struct replay_facts *facts, uint64_t run_id, enum chunk_kind kind);
 
 /* Finds and claims the chunks of the runs that are not retired. */
 int replay_init(struct replay *replay, struct buffer *buffer, const struct replay_facts *facts,

@@ -21,15 +21,29 @@ replay_order_chunks(const void *left, const void *right)
 	return order != 0 ? order : (a->ordinal > b->ordinal) - (a->ordinal < b->ordinal);
 }
 
-static bool
-replay_wants(const struct replay_facts *facts, const struct chunk_label *label)
+struct replay_facts
+replay_facts_of(struct manifest_state *state, bool accept_loss)
 {
-	if (label->kind != CHUNK_RECORDS && label->kind != CHUNK_COPIES &&
-	    label->kind != CHUNK_INDEX) {
+	qsort(state->runs, state->run_count, sizeof(uint64_t), replay_order_ids);
+	return (struct replay_facts){
+		.mark = {state->durable_seq, state->durable_records},
+		.retired_records = state->retired_records,
+		.committed_seq = state->durable_seq,
+		.run_horizon = state->run_horizon,
+		.runs = state->runs,
+		.run_count = state->run_count,
+		.accept_loss = accept_loss,
+	};
+}
+
+bool
+replay_wants_run(const struct replay_facts *facts, uint64_t run_id, enum chunk_kind kind)
+{
+	if (kind != CHUNK_RECORDS && kind != CHUNK_COPIES && kind != CHUNK_INDEX) {
 		return false;
 	}
-	return (label->run_id >= facts->run_horizon && label->kind != CHUNK_COPIES) ||
-	       bsearch(&label->run_id, facts->runs, facts->run_count, sizeof(uint64_t),
+	return (run_id >= facts->run_horizon && kind != CHUNK_COPIES) ||
+	       bsearch(&run_id, facts->runs, facts->run_count, sizeof(uint64_t),
 		       replay_order_ids) != NULL;
 }
 
@@ -39,7 +53,6 @@ replay_find_chunks(struct replay *replay)
 	const struct chunk_pool *chunks = replay->buffer->chunks;
 	uint32_t count = 0;
 
-	qsort(replay->facts.runs, replay->facts.run_count, sizeof(uint64_t), replay_order_ids);
 	for (uint32_t chunk = 0; chunk < chunks->count; chunk++) {
 		const struct chunk_label *label = chunk_label(chunks, chunk);
 
@@ -47,7 +60,7 @@ replay_find_chunks(struct replay *replay)
 			continue;
 		}
 		replay->newest_generation = spdk_max(replay->newest_generation, label->generation);
-		if (replay_wants(&replay->facts, label)) {
+		if (replay_wants_run(&replay->facts, label->run_id, label->kind)) {
 			replay->found[count++] = (struct replay_chunk){
 				label->run_id,
 				label->kind == CHUNK_INDEX ? REPLAY_INDEX_CHUNK : label->ordinal,

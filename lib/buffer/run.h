@@ -14,6 +14,8 @@
 struct run {
 	struct record_tail tail;
 	struct run_summary summary;
+	/* On a device, the log has none of its records before this page. */
+	uint64_t log_page;
 	/* An estimate of the charge of its records that later ones have replaced. */
 	uint64_t dead;
 	/* It was recovered, so that is too low. */

@@ -14,39 +14,45 @@ committer_of(struct flow *flow)
 	return SPDK_CONTAINEROF(flow, struct committer, flow);
 }
 
-/* The device must never hold a record that PM could lose the predecessors of. */
-static int
-commit_sync_runs(struct flow *flow)
+static uint64_t
+commit_last_seq(const struct change *change)
 {
-	struct committer *committer = committer_of(flow);
-	struct buffer *buffer = committer->buffer;
 	uint64_t last_seq = 0;
-	struct change *change;
-	int rc = health_check(committer->health);
 
-	if (rc != 0 || (rc = pm_check(buffer->pm)) != 0) {
-		return rc;
+	for (uint32_t i = 0; i < change->run_count; i++) {
+		last_seq = spdk_max(last_seq, change->runs[i]->summary.newest_seq);
 	}
-	STAILQ_FOREACH(change, &committer->changes, link) {
-		for (uint32_t i = 0; i < change->run_count; i++) {
-			last_seq = spdk_max(last_seq, change->runs[i]->summary.newest_seq);
-		}
-	}
-	/* Recovery keeps no record across a gap in the numbers, so all must be below the new mark.
-	 */
-	if (committer->advance_seq > buffer->log.written.seq) {
-		last_seq = buffer->log.written.seq;
-	}
-	log_want(&buffer->log, last_seq);
-	return buffer->log.durable.seq >= last_seq ? STEP_NEXT : STEP_BLOCKED;
+	return last_seq;
 }
 
-/* Lists the runs that PM will hold after the commit. */
-static void
+/*
+ * The device must never hold a record that the log could lose the predecessors of. A change waits
+ * for that outside any commit, since the log may need one to go on. After a failure it goes in, to
+ * fail.
+ */
+static bool
+commit_is_ready(const struct committer *committer, const struct change *change)
+{
+	return committer->buffer->log.durable.seq >= commit_last_seq(change) ||
+	       committer->health->rc != 0;
+}
+
+static int
+commit_check(struct flow *flow)
+{
+	const struct committer *committer = committer_of(flow);
+
+	return committer->refusal != 0 ? fail(committer->refusal, "%s", committer->health->cause)
+				       : health_check(committer->health) ?: pm_check(committer->buffer->pm);
+}
+
+/* Lists the runs that the buffer will hold after the commit. Returns where the log must start. */
+static uint64_t
 commit_list_runs(struct committer *committer, struct manifest_state *state)
 {
 	const struct change *change;
 	const struct run *run;
+	uint64_t oldest_page = UINT64_MAX;
 
 	state->run_count = 0;
 	STAILQ_FOREACH(change, &committer->changes, link) {
@@ -60,14 +66,17 @@ commit_list_runs(struct committer *committer, struct manifest_state *state)
 			state->retired_records += run->summary.records;
 		} else {
 			state->runs[state->run_count++] = run->tail.run_id;
+			oldest_page = spdk_min(oldest_page, run->log_page);
 		}
 	}
 	STAILQ_FOREACH(change, &committer->changes, link) {
 		TAILQ_FOREACH(run, &change->copies, link) {
 			state->retired_records -= run->summary.records;
 			state->runs[state->run_count++] = run->tail.run_id;
+			oldest_page = spdk_min(oldest_page, run->log_page);
 		}
 	}
+	return oldest_page;
 }
 
 static int
@@ -78,13 +87,16 @@ commit_compose(struct flow *flow)
 	struct buffer *buffer = committer->buffer;
 	const struct change *change;
 
-	if (committer->advance_seq > buffer->log.written.seq) {
-		assert(buffer->log.durable.seq == buffer->log.written.seq);
-		buffer->log.written.seq = buffer->log.durable.seq = committer->advance_seq;
+	/* Recovery keeps no record across a gap in the numbers, so all must be below the new mark.
+	 */
+	if (committer->advance_seq > buffer->log.written.seq && log_is_durable(&buffer->log)) {
+		log_restart(&buffer->log,
+			    (struct pm_mark){committer->advance_seq, buffer->log.written.records});
 	}
 	/* A journal has no earlier commits. */
 	edit_erasures(&committer->edit, committer->manifest->shape.erasures,
-		      pm_is_alone(buffer->pm) ? 0 : state->durable_seq, buffer->log.durable.seq);
+		      committer->manifest->journal.pm != NULL ? 0 : state->durable_seq,
+		      buffer->log.durable.seq);
 	state->commit++;
 	state->flags = 0;
 	state->durable_seq = buffer->log.durable.seq;
@@ -94,7 +106,9 @@ commit_compose(struct flow *flow)
 		state->flags |= change->flags;
 		state->purged_seq = spdk_max(state->purged_seq, change->purged_seq);
 	}
-	commit_list_runs(committer, state);
+	state->options = committer->options;
+	wal_compose(buffer->log.wal, commit_list_runs(committer, state),
+		    TAILQ_EMPTY(&buffer->runs));
 	edit_state(&committer->edit, state);
 	committer->composed = true;
 	return STEP_NEXT;
@@ -113,8 +127,10 @@ commit_note_in_pm(struct flow *flow)
 {
 	struct committer *committer = committer_of(flow);
 	struct pm *pm = committer->buffer->pm;
+	const struct manifest_state *state = &committer->manifest->state;
 
-	pm->state.commit = committer->manifest->state.commit;
+	pm->state.commit = state->commit;
+	pm->state.spare = state->log.medium != LOG_IN_PM || state->flags & MANIFEST_WHOLE;
 	pm_save_state_twice(pm);
 	committer->sync_ticket = pm_sync(pm);
 	return STEP_NEXT;
@@ -167,6 +183,8 @@ commit_apply(struct flow *flow)
 	STAILQ_FOREACH(change, &committer->changes, link) {
 		rc = commit_replace_runs(committer->buffer, change) != 0 ? -EBADMSG : rc;
 	}
+	wal_apply(committer->buffer->log.wal);
+	committer->stored_options = manifest->state.options;
 	committer->applied++;
 	if (committer->advance_seq <= manifest->state.durable_seq) {
 		committer->advance_seq = 0;
@@ -177,7 +195,7 @@ commit_apply(struct flow *flow)
 #define COMMIT_WRITE_STEP 2
 
 static const struct step g_commit_steps[] = {
-	{"make the runs durable in PM", commit_sync_runs},
+	{"check that the store may write", commit_check},
 	{"add the state to the edit", commit_compose},
 	[COMMIT_WRITE_STEP] = {"flush, write the manifest, flush", commit_write},
 	{"note the manifest's position in PM", commit_note_in_pm},
@@ -257,14 +275,18 @@ static void
 commit_start(struct committer *committer)
 {
 	size_t room = committer->edit.capacity - COMMIT_OWN_BYTES;
-	struct change *change;
+	struct change *change, *next;
 
 	assert(!committer->running);
 	committer->running = true;
+	committer->refusal = committer->health->rc;
 	committer->edit.len = 0;
-	while ((change = STAILQ_FIRST(&committer->waiting)) != NULL &&
-	       committer->edit.len + change->edit.len <= room) {
-		STAILQ_REMOVE_HEAD(&committer->waiting, link);
+	STAILQ_FOREACH_SAFE(change, &committer->waiting, link, next) {
+		if (!commit_is_ready(committer, change) ||
+		    committer->edit.len + change->edit.len > room) {
+			continue;
+		}
+		STAILQ_REMOVE(&committer->waiting, change, change, link);
 		STAILQ_INSERT_TAIL(&committer->changes, change, link);
 		if (change->edit.len > 0) {
 			edit_append(&committer->edit, change->edit.bytes, change->edit.len);
@@ -300,11 +322,27 @@ commit_state(struct committer *committer, struct change *change, uint32_t flags,
 	return rc;
 }
 
-void
-commit_poll(struct committer *committer, uint32_t expected)
+/* Whether a commit is due even with no change. */
+static bool
+commit_is_due(struct committer *committer, bool running)
 {
-	bool urgent =
-		committer->advance_seq != 0 && committer->health->rc == 0 && !committer->stopped;
+	struct log *log = &committer->buffer->log;
+
+	if (committer->health->rc != 0 || (committer->stopped && !running)) {
+		return false;
+	}
+	if (committer->advance_seq != 0) {
+		log_want(log, log->written.seq);
+	}
+	return log->wal->wants_commit || (committer->advance_seq != 0 && log_is_durable(log)) ||
+	       memcmp(&committer->options, &committer->stored_options,
+		      sizeof(committer->options)) != 0;
+}
+
+void
+commit_poll(struct committer *committer, uint32_t expected, bool running)
+{
+	bool urgent = commit_is_due(committer, running);
 	const struct change *change;
 	uint32_t waiting = 0;
 
@@ -315,8 +353,12 @@ commit_poll(struct committer *committer, uint32_t expected)
 		return;
 	}
 	STAILQ_FOREACH(change, &committer->waiting, link) {
-		waiting++;
-		urgent |= change->urgent;
+		if (commit_is_ready(committer, change)) {
+			waiting++;
+			urgent |= change->urgent;
+		} else {
+			log_want(&committer->buffer->log, commit_last_seq(change));
+		}
 	}
 	if (urgent || (waiting > 0 && 2 * waiting >= expected)) {
 		commit_start(committer);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The only way in which the shape changes. A change becomes durable in this order: its runs in PM,
- * its data, a device flush, the manifest's record, a device flush, the manifest's position in PM.
- * Only then is it applied, in one turn, and only then may what it has dropped be reused.
+ * The only way in which the shape changes. A change becomes durable in this order: its runs in the
+ * log, its data, a device flush, the manifest's record, a device flush, the manifest's position in
+ * PM. Only then is it applied, in one turn, and only then may what it has dropped be reused.
  *
  * One commit is in progress at a time, and takes all the changes that were waiting for it.
  */
@@ -12,8 +12,7 @@
 #define LWCKV_COMMIT_COMMIT_H
 
 #include "buffer/buffer.h"
-#include "manifest/log.h"
-#include "zone/health.h"
+#include "log/wal.h"
 
 struct change {
 	STAILQ_ENTRY(change) link;
@@ -47,6 +46,9 @@ struct committer {
 	struct change_list waiting;
 	/* Not 0: the next commit moves the sequence number on to this, and writes wait for that. */
 	uint64_t advance_seq;
+	/* What the next commit is to store, and what the last has. */
+	struct stored_options options;
+	struct stored_options stored_options;
 	/* Those that have ended, well or not; those that were applied. */
 	uint64_t ended;
 	uint64_t applied;
@@ -56,6 +58,8 @@ struct committer {
 	/* The commit in progress. */
 	struct flow flow;
 	bool running;
+	/* The failure during which it began, or 0. */
+	int refusal;
 	/* Its edit is whole, and may be on the device. Its write has failed, and is to be repeated.
 	 */
 	bool composed;
@@ -76,8 +80,21 @@ int commit_submit(struct committer *committer, struct change *change, struct flo
 int commit_state(struct committer *committer, struct change *change, uint32_t flags,
 		 struct flow *flow);
 
-/* Starts a commit once half of the `expected` changes wait for it, or an urgent one. */
-void commit_poll(struct committer *committer, uint32_t expected);
+/*
+ * Starts a commit once half of the `expected` changes are ready, or an urgent one; or for the sake
+ * of the log, the version or the options. While it is stopped, that is only for jobs that are
+ * `running`.
+ */
+void commit_poll(struct committer *committer, uint32_t expected, bool running);
+
+/* Whether the options are stored as they were set, and the log is where they want it. */
+static inline bool
+commit_is_settled(const struct committer *committer)
+{
+	return memcmp(&committer->options, &committer->stored_options,
+		      sizeof(committer->options)) == 0 &&
+	       !wal_is_moving(committer->buffer->log.wal);
+}
 
 /* Writes a stalled commit again. */
 void commit_resume(struct committer *committer);

@@ -20,9 +20,9 @@ index_init(struct index_builder *index, uint64_t table_bytes, struct arena *aren
 			(filter_lines(index->keys_max) + sample_lines(index->keys_max) + 1UL) *
 				FILTER_LINE_BYTES,
 		1);
-	ARENA_ARRAY(arena, index->hashes, index->keys_max);
+	index->hashes = arena_take_sparse(arena, index->keys_max, sizeof(*index->hashes));
 	index->sample_unit = sample_unit(table_bytes);
-	ARENA_ARRAY(arena, index->charges, index->keys_max);
+	index->charges = arena_take_sparse(arena, index->keys_max, sizeof(*index->charges));
 }
 
 void

@@ -38,7 +38,7 @@ lazy_copy_open(struct flow *flow)
 static int
 lazy_copy_no_room(void)
 {
-	return fail(-ENOSPC, "the PM file has no room to copy its live records");
+	return fail(-ENOSPC, "the buffer has no room to copy its live records");
 }
 
 /* Returns 0 once the entries so far are a PMTable of the copy, STEP_YIELD, or an error. */
@@ -100,10 +100,18 @@ lazy_copy_record(void *arg, struct source *source)
 	    buffer->pool.pmtables.free <= buffer->partition_pool.count) {
 		return lazy_copy_no_room();
 	}
+
+	int rc = log_admit(&buffer->log, 0, record->key.len + value.iov_len);
+
+	if (rc != 0) {
+		return rc == -ENOSPC ? lazy_copy_no_room() : log_check(&buffer->log) ?: rc;
+	}
 	if (state->run == NULL) {
 		state->run = run_create(&buffer->pool);
 		record_tail_init(&state->run->tail, buffer->chunks, CHUNK_COPIES,
+				 buffer_run_horizon(buffer),
 				 job->plan.runs[job->plan.run_count - 1]->tail.rank);
+		state->run->log_page = buffer->log.head_page;
 		state->run->erased_seq = job->loop.retention.erased_seq;
 		TAILQ_INSERT_TAIL(&job->change.copies, state->run, link);
 	}
@@ -121,6 +129,9 @@ lazy_copy_record(void *arg, struct source *source)
 	uint64_t offset = record_append(&state->run->tail, buffer->chunks, buffer->staging, record,
 					&value, 1);
 
+	log_append(&buffer->log,
+		   &(struct log_entry){
+			   record, {&value, 1}, state->run->tail.run_id, state->run->tail.rank});
 	if (job->loop.retention.views.count > 0 &&
 	    (!job->loop.inputs.first_of_key || record->kind == RECORD_DELETE ||
 	     job->loop.retention.erasures->count > 0)) {
@@ -155,7 +166,7 @@ lazy_copy_sync(struct flow *flow)
 	struct job *job = job_of(flow);
 	struct lazy_copy *state = job->state;
 
-	return pm_await_sync(job->shop->buffer->pm, &state->sync_ticket);
+	return log_await(&job->shop->buffer->log, &state->sync_ticket);
 }
 
 /* Gives the copies their shares of what is dead. */

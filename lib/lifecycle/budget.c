@@ -60,6 +60,7 @@ budget_take(struct lwckv_store *store, uint32_t thrift, struct arena *arena)
 		    has_device * (uint32_t)spdk_min(pm_bytes / BUDGET_HOT_PM_BYTES >> thrift,
 						    UINT32_MAX / 2),
 		    arena);
+	wal_init(&store->wal, &store->buffer.log, &store->manifest, &store->health, arena);
 	dtables->zones = store->zones;
 	metadata_init(&dtables->metadata, &store->chunks,
 		      has_device * (store->chunks.count >> thrift / 2),

@@ -13,22 +13,27 @@ close_await_ops(struct flow *flow)
 }
 
 static int
+close_retry(struct flow *flow)
+{
+	sched_retry_now(&store_of(flow)->sched);
+	return STEP_NEXT;
+}
+
+static int
 close_sync(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
-	struct buffer *buffer = &store->buffer;
+	struct log *log = &store->buffer.log;
+	bool flushes = store->close_request == CLOSE_WITH_FLUSH || store->life.resizing;
 
-	if (buffer->log.durable.seq == buffer->log.written.seq) {
-		sched_retry_now(&store->sched);
-		store->life.close_horizon = store->close_request == CLOSE_WITH_FLUSH
-						    ? sched_drain(&store->sched, true)
-						    : 0;
+	if (log_is_durable(log)) {
+		store->life.close_horizon = flushes ? sched_drain(&store->sched, true) : 0;
 		return STEP_NEXT;
 	}
-	if (store->torn || store->pm.sync_rc != 0 || store->pm.file.faulted) {
+	if (store->torn || log_check(log) != 0) {
 		return fail(-EIO, "the last writes are not durable: %s", store->health.cause);
 	}
-	log_want(&buffer->log, buffer->log.written.seq);
+	log_want(log, log->written.seq);
 	return STEP_BLOCKED;
 }
 
@@ -52,20 +57,24 @@ static int
 close_mark_whole(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
+	struct committer *committer = &store->sched.shop.committer;
+	bool whole = TAILQ_EMPTY(&store->buffer.runs);
 
-	if (TAILQ_EMPTY(&store->buffer.runs) && store->health.rc == 0) {
-		return commit_state(&store->sched.shop.committer, &store->life.change,
-				    MANIFEST_WHOLE, flow);
+	if ((whole || store->wal.medium != LOG_IN_PM || !commit_is_settled(committer)) &&
+	    store->health.rc == 0) {
+		return commit_state(committer, &store->life.change, whole ? MANIFEST_WHOLE : 0,
+				    flow);
 	}
 	return STEP_NEXT;
 }
 
 static const struct step g_close_steps[] = {
 	{"wait for the operations in flight", close_await_ops},
+	{"end a pause after a failure", close_retry},
 	{"make every write durable", close_sync},
 	{"flush the buffer", close_drain},
 	{"let the jobs end", close_stop_jobs},
-	{"note that the device holds everything", close_mark_whole},
+	{"note that the tree holds everything, or where the log ends", close_mark_whole},
 	{},
 };
 
@@ -76,7 +85,8 @@ close_await_resets(struct flow *flow)
 
 	store->serving = store->life.zones_started = false;
 	return store->life.warming.running || !zones_quiet(&store->zones[0]) ||
-			       !zones_quiet(&store->zones[1])
+			       !zones_quiet(&store->zones[1]) ||
+			       !zones_quiet(&store->zones[LOG_DEVICE]) || !wal_is_quiet(&store->wal)
 		       ? STEP_BLOCKED
 		       : STEP_NEXT;
 }
@@ -116,7 +126,7 @@ release_done(struct flow *flow, int rc)
 	workers_destroy(store->sched.shop.workers);
 	store->sched.shop.workers = NULL;
 	pm_fini(&store->pm);
-	for (uint32_t i = 0; i < DEVICES_MAX; i++) {
+	for (uint32_t i = 0; i < BDEVS_MAX; i++) {
 		store->life.bdev_was_gone |= store->devices[i].removed;
 		device_close(&store->devices[i]);
 	}
@@ -147,6 +157,21 @@ close_done(struct flow *flow, int rc)
 			 cause_get());
 	}
 	store_release(store);
+}
+
+/* If the flush has failed, the next open keeps the buffer as it was. */
+static void
+close_reopen(struct flow *flow, int rc)
+{
+	store_release(store_of(flow));
+}
+
+void
+store_flush_and_reopen(struct lwckv_store *store)
+{
+	store->life.resized = true;
+	sched_set_stopped(&store->sched, false);
+	flow_start(&store->life.flow, &store->queue, g_close_steps, close_reopen);
 }
 
 void

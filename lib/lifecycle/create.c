@@ -21,6 +21,11 @@ SPDK_STATIC_ASSERT((int)LWCKV_COMPRESSION_LZ4 == CODEC_LZ4 &&
 /* What is left of a large PM is warmed while the store serves. */
 #define CREATE_WARM_SECONDS 10U
 
+/* A store without PM has a buffer of this part of its bdev, which gives it one level, or this size.
+ */
+#define CREATE_BUFFER_SHARE 16U
+#define CREATE_BUFFER_BYTES_MAX (512 * MIB)
+
 /* A full store's indexes and filters, for each 1 KiB record that it has room for. */
 #define CREATE_METADATA_BYTES_PER_KIB 7U
 
@@ -41,8 +46,11 @@ create_check_device(struct lwckv_store *store, uint32_t index)
 		return store->opts.force ? 0 : rc;
 	}
 	if (probe->found > 0) {
-		return fail(-EEXIST, "bdev '%s' holds a store: open it, or pass force to erase it",
-			    device->name);
+		return fail(-EEXIST, "bdev '%s' holds a store%s, or pass force to erase it",
+			    device->name,
+			    probe->superblocks[0]->device == LOG_DEVICE
+				    ? "'s log: open that store with it"
+				    : ": open it");
 	}
 	return 0;
 }
@@ -53,8 +61,8 @@ create_check_devices(struct flow *flow)
 	struct lwckv_store *store = store_of(flow);
 	int rc = 0;
 
-	for (uint32_t i = 0; i < store_device_count(store) && rc == 0; i++) {
-		rc = create_check_device(store, i);
+	STORE_FOREACH_BDEV(i, store) {
+		rc = rc ?: create_check_device(store, i);
 	}
 	return rc;
 }
@@ -64,25 +72,26 @@ create_check_blank(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
 	struct opener *opener = store->life.opener;
-	uint32_t index = opener->blank_devices;
 
-	if (store->opts.force || index == store_device_count(store)) {
+	if (store->opts.force || opener->blank_devices == BDEVS_MAX) {
 		return STEP_NEXT;
 	}
 
-	int rc = blank_check(&opener->blank, &opener->probes[index], &store->zones[index], flow);
+	int rc = store->devices[opener->blank_devices].desc != NULL
+			 ? open_check_blank(flow, "pass force to erase it")
+			 : STEP_NEXT;
 
-	if (rc != STEP_NEXT) {
-		return rc;
-	}
-	if (opener->blank.has_data) {
-		return fail(-EEXIST,
-			    "bdev '%s' holds data, near byte %" PRIu64 ": pass force to erase it",
-			    store->devices[index].name, opener->blank.data_offset);
-	}
-	opener->blank = (struct blank_check){};
-	opener->blank_devices++;
-	return STEP_AGAIN;
+	opener->blank_devices += rc == STEP_NEXT;
+	return rc == STEP_NEXT ? STEP_AGAIN : rc;
+}
+
+static uint64_t
+create_default_buffer_bytes(const struct lwckv_store *store)
+{
+	uint64_t bytes = store->devices[store_device_count(store) - 1].bytes / CREATE_BUFFER_SHARE;
+
+	bytes = spdk_min(bytes, store->opts.memory_bytes / 2 ?: bytes);
+	return clamp(round_down(bytes, MIB), CREATE_PM_BYTES_MIN, CREATE_BUFFER_BYTES_MAX);
 }
 
 static int
@@ -90,6 +99,12 @@ create_check_pm(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
 
+	store->life.opener->new_bytes =
+		store->opts.pm_size_bytes ?: create_default_buffer_bytes(store);
+	if (!store_has_pm(store)) {
+		return pm_create_in_memory(&store->pm, store->life.opener->new_bytes,
+					   &store->arena);
+	}
 	if (!store->opts.force && !pm_is_blank(&store->pm)) {
 		return fail(-EEXIST,
 			    "the PM file '%s' holds data, perhaps another store's: give another "
@@ -107,7 +122,7 @@ create_natural_zone_bytes(const struct lwckv_store *store, uint32_t index)
 
 	return device->zone_bytes != 0
 		       ? device->zone_bytes
-		       : geometry_default_zone_bytes(store->opts.pm_size_bytes, device->bytes);
+		       : geometry_default_zone_bytes(store->life.opener->new_bytes, device->bytes);
 }
 
 /* For an ordinary bdev. A table fits the zones of both devices, so the smaller ones are raised. */
@@ -146,8 +161,9 @@ create_plan_devices(struct lwckv_store *store, const struct spdk_uuid *uuid)
 	}
 	store->life.plan.raw_bytes = zones_raw_bytes(&store->zones[last]);
 
-	int rc = geometry_plan(&superblock->geometry, store->opts.pm_size_bytes,
-			       store->life.plan.raw_bytes);
+	int rc = geometry_plan(&superblock->geometry, store->life.opener->new_bytes,
+			       store->life.plan.raw_bytes,
+			       store_wanted_medium(store) == LOG_ON_FIRST_BDEV);
 
 	if (rc != 0) {
 		return rc;
@@ -156,8 +172,9 @@ create_plan_devices(struct lwckv_store *store, const struct spdk_uuid *uuid)
 	format_head_init(&superblock->head, SUPERBLOCK_MAGIC, uuid);
 	/* The first commit changes sides, to the one at the start of the device. */
 	superblock->generation = 1;
-	superblock->pm_kib = (uint32_t)(store->opts.pm_size_bytes >> 10);
-	return open_init_manifest(store);
+	superblock->pm_kib = (uint32_t)(store->life.opener->new_bytes >> 10);
+	rc = store->devices[LOG_DEVICE].desc != NULL ? medium_lay_out_log_bdev(store) : 0;
+	return rc ?: medium_check_log_bdev(store, store->life.opener->new_bytes) ?: open_init_manifest(store);
 }
 
 static int
@@ -166,10 +183,18 @@ create_plan(struct flow *flow)
 	struct lwckv_store *store = store_of(flow);
 	struct spdk_uuid uuid;
 
+	if (store_device_count(store) == 0 && store->pm.file.kind == PM_VOLATILE &&
+	    !store->opts.emulate_pm) {
+		return fail(-EINVAL,
+			    "pm_path '%s' is in memory that a reboot erases, and the store with "
+			    "it: give a "
+			    "bdev_name for a log, or pass emulate_pm if its data may be lost",
+			    store->pm.path);
+	}
 	spdk_uuid_generate(&uuid);
 	return store_device_count(store) > 0
 		       ? create_plan_devices(store, &uuid)
-		       : open_init_alone(store, &uuid, store->opts.pm_size_bytes);
+		       : open_init_alone(store, &uuid, store->life.opener->new_bytes);
 }
 
 /* Before anything is erased, since the memory may not do. */
@@ -181,7 +206,7 @@ create_measure(struct flow *flow)
 	const struct device_geometry *last = &geometry->devices[store_device_count(store) > 1];
 	struct lwckv_plan *plan = &store->life.plan;
 
-	pm_layout_for(store->opts.pm_size_bytes, store_device_count(store) == 0,
+	pm_layout_for(store->life.opener->new_bytes, store_device_count(store) == 0,
 		      &store->pm.superblock.layout);
 	plan->capacity_bytes = geometry->capacity_bytes;
 	plan->zone_size_bytes = last->zone_bytes;
@@ -199,22 +224,31 @@ create_measure(struct flow *flow)
 }
 
 static int
-create_pm_file(struct flow *flow)
+create_wipe(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
 
-	pm_create(&store->pm, store->opts.pm_size_bytes, store_device_count(store) == 0, flow);
+	STORE_FOREACH_BDEV(i, store) {
+		probe_wipe(&store->life.opener->probes[i], &store->zones[i], flow);
+	}
 	return STEP_NEXT;
 }
 
+/* An ordinary bdev gives the log its last zones first, and then the same ones again. */
 static int
-create_format(struct flow *flow)
+create_prepare_log(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
+	struct zones *zones = store->wal.zones;
 
-	open_format_pm(store);
-	for (uint32_t i = 0; i < store_device_count(store); i++) {
-		probe_wipe(&store->life.opener->probes[i], &store->zones[i], flow);
+	if (zones != NULL) {
+		uint64_t count =
+			spdk_min(wal_zones_useful(&store->wal),
+				 (zones->count - zones->first_data) / (zones->index == 0 ? 2 : 1));
+
+		device_flow_io(zones->device, &store->life.opener->ios[0], flow, DEVICE_PREPARE,
+			       NULL, (zones->count - count) * zones->zone_bytes,
+			       count * zones->zone_bytes);
 	}
 	return STEP_NEXT;
 }
@@ -226,7 +260,6 @@ create_warm(struct flow *flow)
 
 	store->life.opener->warm_ticks =
 		spdk_get_ticks() + CREATE_WARM_SECONDS * spdk_get_ticks_hz();
-	warm_start(store);
 	return STEP_NEXT;
 }
 
@@ -234,8 +267,9 @@ create_warm(struct flow *flow)
 static int
 create_await_warmth(struct flow *flow)
 {
-	const struct lwckv_store *store = store_of(flow);
+	struct lwckv_store *store = store_of(flow);
 
+	warm_poll(store);
 	return store->life.warming.running && spdk_get_ticks() < store->life.opener->warm_ticks
 		       ? STEP_BLOCKED
 		       : STEP_NEXT;
@@ -251,20 +285,33 @@ const struct step g_create_steps[] = {
 	{"check that the PM file is blank, and has room", create_check_pm},
 	{"choose the geometry", create_plan},
 	{"take all memory, or end a dry run with what that would be", create_measure},
-	{"allocate the PM file", create_pm_file},
-	{"format PM, and erase old superblocks", create_format},
+	{"allocate the PM file", medium_allocate_buffer},
+	{"format it", medium_format_buffer},
+	{"erase old superblocks", create_wipe},
 	{"recover the empty store", open_recover},
-	{"take the page faults of PM and DRAM", create_warm},
-	{"wait for that", create_await_warmth},
+	{"have a file's blocks ready for the log", create_prepare_log},
+	{"set a time for the page faults of a PM file", create_warm},
+	{"take them", create_await_warmth},
 	{},
 };
 
-int
-create_check_pm_size(uint64_t bytes)
+uint64_t
+create_machine_bytes(void)
 {
+	return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+int
+create_check_size(uint64_t bytes, bool pm)
+{
+	if (!pm && bytes > create_machine_bytes()) {
+		return fail(-EINVAL,
+			    "the buffer is larger than the machine's %" PRIu64 " MiB of memory",
+			    create_machine_bytes() >> 20);
+	}
 	if (bytes < CREATE_PM_BYTES_MIN || bytes > PM_BYTES_MAX) {
-		return fail(-EINVAL, "the PM size must be from %llu to %llu MiB",
-			    CREATE_PM_BYTES_MIN / MIB, PM_BYTES_MAX / MIB);
+		return fail(-EINVAL, "the %s size must be from %llu to %llu MiB",
+			    pm ? "PM" : "buffer's", CREATE_PM_BYTES_MIN / MIB, PM_BYTES_MAX / MIB);
 	}
 	return 0;
 }

@@ -49,13 +49,13 @@ static int
 erase_zones(struct flow *flow)
 {
 	struct lwckv_store *store = erasing(flow);
-	uint32_t device = store->life.erased_zones >= store->zones[0].count;
-	uint32_t place = store->life.erased_zones - device * store->zones[0].count;
+	uint32_t device = store->life.erased_device, place = store->life.erased_zones;
 	struct zones *zones = &store->zones[device];
 	struct device_io *io = &store->manifest.ios[0];
 
 	if (place == zones->count) {
-		return STEP_NEXT;
+		store->life.erased_zones = 0;
+		return ++store->life.erased_device < BDEVS_MAX ? STEP_AGAIN : STEP_NEXT;
 	}
 	if (store->life.erased_bytes == 0 && zones->device->dirty && place <= zones->first_data) {
 		device_flow_io(zones->device, io, flow, DEVICE_FLUSH, NULL, 0, 0);
@@ -86,10 +86,11 @@ erase_traces(struct flow *flow)
 	struct lwckv_store *store = erasing(flow);
 	int rc = STEP_NEXT;
 
-	for (uint32_t i = 0; i < store_device_count(store) && rc == STEP_NEXT; i++) {
+	STORE_FOREACH_BDEV(i, store) {
 		memset(store->manifest.pages, 0, PAGE_BYTES);
-		rc = blank_restore(&store->zones[i], &store->life.erased_places[i],
-				   &store->manifest.ios[0], store->manifest.pages, flow);
+		rc = rc
+			     ?: blank_restore(&store->zones[i], &store->life.erased_places[i],
+					      &store->manifest.ios[0], store->manifest.pages, flow);
 	}
 	return rc;
 }
@@ -121,7 +122,7 @@ store_erase(struct flow *lifecycle)
 	struct lwckv_store *store = store_of(lifecycle);
 
 	/* A file is kept allocated for the sake of later writes, and none are to come. */
-	for (uint32_t i = 0; i < store_device_count(store); i++) {
+	STORE_FOREACH_BDEV(i, store) {
 		store->devices[i].unmaps |= store->devices[i].backing_fd >= 0;
 	}
 	flow_io_begin(lifecycle);

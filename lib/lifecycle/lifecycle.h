@@ -5,7 +5,8 @@
 #ifndef LWCKV_LIFECYCLE_LIFECYCLE_H
 #define LWCKV_LIFECYCLE_LIFECYCLE_H
 
-#include "buffer/replay.h"
+#include "buffer/refill.h"
+#include "log/reader.h"
 #include "manifest/blank.h"
 #include "manifest/label.h"
 #include "manifest/load.h"
@@ -18,16 +19,23 @@ struct opener {
 	struct flow flow;
 	struct arena arena;
 	const struct step *steps;
-	struct probe probes[DEVICES_MAX];
-	/* A create's, and the devices that it has passed. */
+	struct probe probes[BDEVS_MAX];
+	/* Of the bdevs that are new to the store; how many it has passed. */
 	struct blank_check blank;
 	uint32_t blank_devices;
 	struct loader loader;
+	struct log_reader log_reader;
+	struct refill refill;
 	struct replay replay;
+	/* Of each bdev but the first: the label that was found, or NULL. */
+	const struct superblock *labels[BDEVS_MAX];
 	struct labeller labeller;
-	uint64_t label_epoch;
-	uint32_t label_copy;
-	struct device_io ios[DEVICES_MAX];
+	uint32_t labelled;
+	struct device_io ios[BDEVS_MAX];
+	/* Not 0: the buffer is made anew, with this size. */
+	uint64_t new_bytes;
+	/* The writes that are not in the tree are done without. */
+	bool salvaging;
 	uint64_t sync_ticket;
 	/* A rebuild first tries a plain recovery. This is the consent that it was given. */
 	bool trying_plainly;
@@ -51,6 +59,9 @@ void store_await_bdevs(struct lwckv_store *store);
 void store_release(struct lwckv_store *store);
 void store_open_again(struct lwckv_store *store);
 
+/* As the lifecycle, with an opener: flushes and closes it, and then opens it again. */
+void store_flush_and_reopen(struct lwckv_store *store);
+
 /* Starts the closing, or the letting go, that the state calls for. */
 void store_wind_down(struct lwckv_store *store);
 
@@ -59,8 +70,6 @@ store_of(struct flow *lifecycle)
 {
 	return SPDK_CONTAINEROF(lifecycle, struct lwckv_store, life.flow);
 }
-
-bool open_bdevs_exist(const struct lwckv_store *store);
 
 /* On the store's thread: starts the opener's steps. */
 void open_begin(struct lwckv_store *store);
@@ -77,8 +86,24 @@ int open_lay_out_zones(struct lwckv_store *store, uint32_t device, uint64_t zone
 /* Once the manifest's superblock is set. */
 int open_init_manifest(struct lwckv_store *store);
 
-/* Formats a created PM file as the store's one. */
-void open_format_pm(struct lwckv_store *store);
+/* A step, for the bdev that `blank_devices` names. Fails with -EEXIST and this advice if it has
+ * data. */
+int open_check_blank(struct flow *flow, const char *advice);
+
+/* Fills in the opener's `labels` from that device's probe. */
+int open_find_label(struct lwckv_store *store, uint32_t device);
+
+/* Steps. Those of medium.c choose and make the buffer, and match the log's bdev to the store. */
+int medium_match_log_bdev(struct flow *flow);
+int medium_choose_buffer(struct flow *flow);
+int medium_allocate_buffer(struct flow *flow);
+int medium_format_buffer(struct flow *flow);
+int open_sync_pm(struct flow *flow);
+
+/* Lays zones out on the log's bdev; checks that they do for a buffer of this size, if there is one.
+ */
+int medium_lay_out_log_bdev(struct lwckv_store *store);
+int medium_check_log_bdev(const struct lwckv_store *store, uint64_t buffer_bytes);
 
 /* Sets up the manifest of a store without a device, from its PM. */
 int open_init_alone(struct lwckv_store *store, const struct spdk_uuid *uuid, uint64_t pm_bytes);
@@ -86,12 +111,17 @@ int open_init_alone(struct lwckv_store *store, const struct spdk_uuid *uuid, uin
 /* Loads the PM file's state, and checks that it goes with the loaded manifest. */
 int open_match_pm(struct lwckv_store *store);
 
-int create_check_pm_size(uint64_t bytes);
+/* Of a PM file, or else of a buffer. */
+int create_check_size(uint64_t bytes, bool pm);
+uint64_t create_machine_bytes(void);
 
-/* Two steps, and what follows them. All need the manifest loaded. */
+/* These need the manifest loaded. Whether its newest side may be one that could not be read. */
+int salvage_check_reads(const struct lwckv_store *store);
+/* Whether the store may go on without its PM file or its log. The flow is the lifecycle. */
 int salvage_check(struct flow *flow);
-int salvage_allocate_pm(struct flow *flow);
-void salvage_format_pm(struct lwckv_store *store);
+/* Whether the file at pm_path, which is not blank, may make way for a new one. */
+int salvage_check_owner(struct lwckv_store *store);
+void salvage_skip_versions(struct lwckv_store *store);
 
 /* When a rebuild's plain recovery has worked: the error that ends it. */
 int salvage_refuse(const struct lwckv_store *store);
@@ -102,9 +132,9 @@ bool salvage_goes_on(struct lwckv_store *store, int rc);
 /* Adds to the cause of a PM file's refusal what would be lost without it, and how to go on. */
 int salvage_advise(const struct lwckv_store *store, int rc);
 
-/* Takes all the memory that serving needs, and later has it made resident. */
+/* Takes all the memory that serving needs, and in later polls has it made resident. */
 int budget_allocate(struct lwckv_store *store);
-void warm_start(struct lwckv_store *store);
+void warm_poll(struct lwckv_store *store);
 
 /* Fills in what that would take. */
 int budget_plan(struct lwckv_store *store, struct lwckv_plan *plan);

@@ -26,12 +26,13 @@ open_check_superblock(const struct lwckv_store *store, const struct superblock *
 			    "the configuration again",
 			    name, store->uuid);
 	}
+	if (superblock->device != 0) {
+		return fail(-EINVAL, "bdev '%s' is a store's %s", name,
+			    superblock->device == 1 ? "second: give it as capacity_bdev_name"
+						    : "log: give it as log_bdev_name");
+	}
 	if (!geometry_is_sane(&superblock->geometry)) {
 		return fail(-EBADMSG, "the superblock on bdev '%s' is damaged", name);
-	}
-	if (superblock->device != 0) {
-		return fail(-EINVAL, "bdev '%s' is a store's second: give it as capacity_bdev_name",
-			    name);
 	}
 	if (geometry_device_count(&superblock->geometry) != store_device_count(store)) {
 		return fail(-EINVAL, "the store on bdev '%s' has %s", name,
@@ -45,24 +46,10 @@ open_check_superblock(const struct lwckv_store *store, const struct superblock *
 static int
 open_read_label(struct lwckv_store *store)
 {
-	struct probe *probe = &store->life.opener->probes[1];
-	int rc = probe_finish(probe);
+	int rc = open_find_label(store, 1);
 
-	if (rc != 0) {
+	if (rc != 0 || store->life.opener->labels[1] != NULL) {
 		return rc;
-	}
-	/* A misdirected write may have put another superblock in the place of one copy. */
-	for (uint32_t i = 0; i < probe->found; i++) {
-		const struct superblock *label = probe->superblocks[i];
-
-		if (label->device == 1 &&
-		    spdk_uuid_compare(&label->head.uuid, &store->manifest.superblock.head.uuid) ==
-			    0) {
-			store->life.opener->label_epoch = label->epoch;
-			store->life.opener->label_copy = label->anchor;
-			return format_check(&label->head, "the capacity bdev",
-					    !store->opts.read_only);
-		}
 	}
 	return fail(-ESTALE, "bdev '%s' is not the capacity bdev of the store on '%s'",
 		    store->opts.capacity_bdev_name, store->opts.bdev_name);
@@ -127,7 +114,10 @@ open_flush_device(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
 
-	for (uint32_t i = 0; i < store_device_count(store) && !store->opts.read_only; i++) {
+	if (store->opts.read_only) {
+		return STEP_NEXT;
+	}
+	STORE_FOREACH_BDEV(i, store) {
 		device_flow_io(&store->devices[i], &store->life.opener->ios[i], flow, DEVICE_FLUSH,
 			       NULL, 0, 0);
 	}
@@ -140,9 +130,21 @@ open_match_label(struct flow *flow)
 	const struct lwckv_store *store = store_of(flow);
 
 	if (store_device_count(store) > 1 && label_is_stamped(&store->zones[1]) &&
-	    store->life.opener->label_epoch < store->manifest.state.epoch) {
+	    store->life.opener->labels[1]->epoch < store->manifest.state.epoch) {
 		return fail(-ESTALE, "the capacity bdev '%s' is older than the store on bdev '%s'",
 			    store->opts.capacity_bdev_name, store->opts.bdev_name);
+	}
+	for (uint32_t i = 1; i < BDEVS_MAX && !store->opts.accept_data_loss; i++) {
+		const struct superblock *label = store->life.opener->labels[i];
+
+		if (label != NULL && label->generation > store->manifest.state.commit) {
+			return fail(-ESTALE,
+				    "bdev '%s' is older than '%s', which has been opened with a "
+				    "later state of it. "
+				    "With accept_data_loss, what '%s' has of that is lost",
+				    store->opts.bdev_name, store_bdev_name(store, i),
+				    store_bdev_name(store, i));
+		}
 	}
 	return STEP_NEXT;
 }
@@ -192,9 +194,8 @@ open_load_pm(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
 
-	if (store->opts.rebuild_pm) {
-		salvage_format_pm(store);
-		return STEP_NEXT;
+	if (store->life.opener->new_bytes != 0) {
+		return open_sync_pm(flow);
 	}
 
 	int rc = open_match_pm(store);
@@ -205,7 +206,9 @@ open_load_pm(struct flow *flow)
 static int
 open_prepare_pm(struct flow *flow)
 {
-	pm_prepare(&store_of(flow)->pm, flow);
+	if (store_has_pm(store_of(flow))) {
+		pm_prepare(&store_of(flow)->pm, flow);
+	}
 	return STEP_NEXT;
 }
 
@@ -217,11 +220,14 @@ const struct step g_open_steps[] = {
 	{"look for superblocks", open_probe},
 	{"check the newest", open_read_superblock},
 	{"load the manifest", open_load_manifest},
-	{"match the capacity device to it", open_match_label},
-	{"make it durable, before anything builds on it", open_flush_device},
-	{"if asked to rebuild, set the old PM file aside", salvage_check},
-	{"allocate a new one", salvage_allocate_pm},
-	{"format that, or match the old one to the manifest", open_load_pm},
+	{"find the label of the log's bdev, or check that it is blank", medium_match_log_bdev},
+	{"match the labels to the manifest", open_match_label},
+	{"make them durable, before anything builds on them", open_flush_device},
+	{"check that nothing is lost without the PM file or the log", salvage_check},
+	{"choose between the PM file and a new buffer", medium_choose_buffer},
+	{"allocate a new one", medium_allocate_buffer},
+	{"format it", medium_format_buffer},
+	{"make that durable, or match the old one to the manifest", open_load_pm},
 	{"recover", open_recover},
 	{},
 };
@@ -260,16 +266,6 @@ open_load_alone(struct flow *flow)
 	return STEP_NEXT;
 }
 
-/* After a crash of the process, its last commit may be only in the page cache. */
-static int
-open_sync_pm(struct flow *flow)
-{
-	struct lwckv_store *store = store_of(flow);
-
-	return store->opts.read_only ? STEP_NEXT
-				     : pm_await_sync(&store->pm, &store->life.opener->sync_ticket);
-}
-
 const struct step g_open_alone_steps[] = {
 	{"call back, if the caller does not wait", open_await_bdev},
 	{"claim the PM file", open_claim},
@@ -294,7 +290,7 @@ store_await_bdevs(struct lwckv_store *store)
 		   (store->life.retry_ticks != 0 && spdk_get_ticks() >= store->life.retry_ticks);
 
 	/* In every poll, since a client can replace a bdev within microseconds. */
-	if (!open_bdevs_exist(store)) {
+	if (store_missing_bdev(store) != NULL) {
 		store->life.bdev_was_gone = true;
 	} else if (due && ++store->life.idle_polls % OPEN_RETRY_POLLS == 0 &&
 		   (store->life.opener = calloc(1, sizeof(*store->life.opener))) != NULL) {

@@ -13,17 +13,6 @@
 /* After a failed read or write. Each try may use up an epoch, which at this pace last two years. */
 #define OPEN_RETRY_SECONDS 4U
 
-bool
-open_bdevs_exist(const struct lwckv_store *store)
-{
-	for (uint32_t i = 0; i < store_device_count(store); i++) {
-		if (!device_exists(store_bdev_name(store, i))) {
-			return false;
-		}
-	}
-	return true;
-}
-
 int
 open_await_bdev(struct flow *flow)
 {
@@ -37,7 +26,7 @@ open_await_bdev(struct flow *flow)
 		store_notify(store, NOTICE_OPENED);
 		return STEP_AGAIN;
 	}
-	if (!store->life.open_awaited && !open_bdevs_exist(store)) {
+	if (!store->life.open_awaited && store_missing_bdev(store) != NULL) {
 		return STEP_AGAIN;
 	}
 	store->state = LWCKV_STATE_RECOVERING;
@@ -70,11 +59,12 @@ open_claim(struct flow *flow)
 	struct lwckv_store *store = store_of(flow);
 	int rc = spdk_get_ticks() < store->life.opener->claim_ticks ? STEP_AGAIN : 0;
 
-	for (uint32_t i = 0; i < store_device_count(store) && rc == 0; i++) {
-		rc = store->devices[i].desc == NULL ? open_claim_device(store, i) : 0;
+	STORE_FOREACH_BDEV(i, store) {
+		rc = rc == 0 && store->devices[i].desc == NULL ? open_claim_device(store, i) : rc;
 	}
 	if (rc == 0 &&
-	    (rc = pm_init(&store->pm, store->opts.pm_path, store->opts.read_only)) == 0) {
+	    (rc = pm_init(&store->pm, store->opts.pm_path, store->opts.read_only)) == 0 &&
+	    store_has_pm(store)) {
 		pm_open(&store->pm, flow);
 	}
 	return rc;
@@ -86,7 +76,7 @@ open_report_zones(struct flow *flow)
 	struct lwckv_store *store = store_of(flow);
 	int rc = STEP_NEXT;
 
-	for (uint32_t i = 0; i < store_device_count(store) && rc == STEP_NEXT; i++) {
+	for (uint32_t i = 0; i < BDEVS_MAX && rc == STEP_NEXT; i++) {
 		rc = store->devices[i].zone_bytes != 0 ? zones_report(&store->zones[i], flow)
 						       : STEP_NEXT;
 	}
@@ -99,10 +89,53 @@ open_probe(struct flow *flow)
 	struct lwckv_store *store = store_of(flow);
 	int rc = 0;
 
-	for (uint32_t i = 0; i < store_device_count(store) && rc == 0; i++) {
-		rc = probe_start(&store->life.opener->probes[i], &store->devices[i],
-				 store->devices[i].zone_bytes != 0 ? &store->zones[i] : NULL,
-				 &store->life.opener->arena, flow);
+	STORE_FOREACH_BDEV(i, store) {
+		rc = rc
+			     ?: probe_start(&store->life.opener->probes[i], &store->devices[i],
+					    store->devices[i].zone_bytes != 0 ? &store->zones[i]
+									      : NULL,
+					    &store->life.opener->arena, flow);
+	}
+	return rc;
+}
+
+int
+open_check_blank(struct flow *flow, const char *advice)
+{
+	struct lwckv_store *store = store_of(flow);
+	struct opener *opener = store->life.opener;
+	uint32_t index = opener->blank_devices;
+	int rc = blank_check(&opener->blank, &opener->probes[index], &store->zones[index], flow);
+
+	if (rc == STEP_NEXT && opener->blank.has_data) {
+		return fail(-EEXIST, "bdev '%s' holds data, near byte %" PRIu64 ": %s",
+			    store->devices[index].name, opener->blank.data_offset, advice);
+	}
+	if (rc == STEP_NEXT) {
+		opener->blank = (struct blank_check){};
+	}
+	return rc;
+}
+
+int
+open_find_label(struct lwckv_store *store, uint32_t device)
+{
+	struct opener *opener = store->life.opener;
+	struct probe *probe = &opener->probes[device];
+	int rc = probe_finish(probe);
+
+	/* A misdirected write may have put another superblock in the place of one copy. */
+	for (uint32_t i = 0; i < probe->found && rc == 0; i++) {
+		const struct superblock *label = probe->superblocks[i];
+
+		if (label->device == device &&
+		    spdk_uuid_compare(&label->head.uuid, &store->manifest.superblock.head.uuid) ==
+			    0) {
+			opener->labels[device] = label;
+			return format_check(&label->head,
+					    device == 1 ? "the capacity bdev" : "the log bdev",
+					    !store->opts.read_only);
+		}
 	}
 	return rc;
 }
@@ -134,14 +167,14 @@ open_init_alone(struct lwckv_store *store, const struct spdk_uuid *uuid, uint64_
 	return open_init_manifest(store);
 }
 
-void
-open_format_pm(struct lwckv_store *store)
+/* After a crash of the process, the last commit of a journal may be only in the page cache. */
+int
+open_sync_pm(struct flow *flow)
 {
-	struct spdk_uuid random;
+	struct lwckv_store *store = store_of(flow);
 
-	spdk_uuid_generate(&random);
-	store->manifest.state.pm_id = load_u64(&random);
-	pm_format(&store->pm, &store->manifest.superblock.head.uuid, store->manifest.state.pm_id);
+	return store->opts.read_only ? STEP_NEXT
+				     : pm_await_sync(&store->pm, &store->life.opener->sync_ticket);
 }
 
 static void
@@ -154,11 +187,22 @@ open_done(struct flow *flow, int rc)
 		store_release(store);
 		return;
 	}
+	/* Nothing is given up twice on one consent. */
+	store->opts.rebuild_pm = store->opts.accept_data_loss = store->life.pm_refused = false;
+	if (rc == 0 && store->life.resizing) {
+		store_flush_and_reopen(store);
+		return;
+	}
 	free(store->life.opener);
 	store->life.opener = NULL;
 	store->life.running = false;
-	/* Nothing is given up twice on one consent. */
-	store->opts.rebuild_pm = store->opts.accept_data_loss = store->life.pm_refused = false;
+	if (rc == -ENODEV && store->manifest.state.log.medium != LOG_IN_PM && store_has_pm(store) &&
+	    !pm_exists(&store->pm)) {
+		rc = fail(rc,
+			  "%s. The store has a log, so nothing is lost: make the folder, or give "
+			  "another pm_path",
+			  cause_get());
+	}
 	if (!store->life.open_awaited && (rc == DEVICE_REFUSED || rc == DEVICE_UNREADABLE)) {
 		store->life.retry_ticks =
 			spdk_get_ticks() + OPEN_RETRY_SECONDS * spdk_get_ticks_hz();
@@ -171,14 +215,13 @@ open_done(struct flow *flow, int rc)
 		store_fail(store, rc);
 		return;
 	}
-	SPDK_NOTICELOG("store '%s' is open%s, at version %" PRIu64 ", with PM in '%s'\n",
-		       store->opts.name, store->opts.read_only ? " for reading" : "",
-		       store->buffer.log.written.seq, store->opts.pm_path);
+	SPDK_NOTICELOG("store '%s' is open%s, at version %" PRIu64 ", %s%s%s\n", store->opts.name,
+		       store->opts.read_only ? " for reading" : "", store->buffer.log.written.seq,
+		       store_has_pm(store) ? "with PM in " : "without PM", store->opts.pm_path,
+		       store->wal.wanted_medium != LOG_IN_PM ? ", with a log" : "");
 	sched_set_stopped(&store->sched, false);
-	warm_start(store);
 	if (store->opts.read_only) {
-		snprintf(store->reason, sizeof(store->reason), "it was opened with read_only");
-		health_fail(&store->health, fail(-EROFS, "%s", store->reason));
+		snprintf(store->reason, sizeof(store->reason), "%s", store->health.cause);
 	}
 	if (store->state != LWCKV_STATE_CLOSING) {
 		store->state = store->opts.read_only ? LWCKV_STATE_READ_ONLY : LWCKV_STATE_ONLINE;
@@ -195,11 +238,12 @@ open_begin(struct lwckv_store *store)
 	/* A store that had failed starts afresh. Its other parts do so when they take their memory.
 	 */
 	assert(!store->serving && !store->life.zones_started && store->arena.bytes == 0);
-	store->torn = store->life.released = false;
+	store->torn = store->life.released = store->life.resizing = false;
 	store->life.retry_ticks = 0;
 	store->life.warming = (struct warming){};
 	store->health = (struct health){};
 	store->throttle = (struct throttle){};
+	store->wal = (struct wal){};
 	memset(store->zones, 0, sizeof(store->zones));
 	memset(&store->manifest, 0, sizeof(store->manifest));
 	operations_init(&store->ops);

@@ -33,8 +33,15 @@ recover_take_memory(struct flow *flow)
 	struct lwckv_store *store = recovering(flow);
 	struct spdk_cpuset cores = {};
 	/* A create has taken it before it erased anything. */
-	int rc = store->ops.pool.count == 0 ? budget_allocate(store) : 0;
+	int rc = store->life.opener->steps != g_create_steps ? budget_allocate(store) : 0;
 
+	if (rc == -EINVAL && store->life.resizing) {
+		return fail(rc,
+			    "after a crash it must first recover with its last buffer, and for "
+			    "that %s: open it "
+			    "once without that limit",
+			    cause_get());
+	}
 	if (rc != 0 || store->opts.read_only ||
 	    (!store->opts.spread && store->opts.core_mask[0] == '\0')) {
 		return rc;
@@ -47,26 +54,80 @@ recover_take_memory(struct flow *flow)
 }
 
 static int
+recover_start_zones(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	struct opener *opener = store->life.opener;
+	struct zones *log_zones = &store->zones[LOG_DEVICE];
+	int rc = wal_adopt(&store->wal) ?: shape_start(&store->manifest.shape);
+
+	/* A new PM file would not mend that. */
+	opener->trying_plainly &= rc == 0;
+	if (rc == 0 && log_zones->count > 0) {
+		zones_start(log_zones, geometry_first_data_zone(LOG_DEVICE), log_zones->count);
+	}
+	store_load_options(store);
+	return rc ?: commit_repartition(&store->sched.shop.committer);
+}
+
+static int
+recover_open_log(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	struct opener *opener = store->life.opener;
+	struct replay_facts facts =
+		replay_facts_of(&store->manifest.state, store->opts.accept_data_loss);
+
+	if (store->wal.count == 0) {
+		return STEP_NEXT;
+	}
+
+	int rc = log_reader_init(&opener->log_reader, &store->wal, facts.accept_loss,
+				 &opener->arena);
+
+	opener->log_reader.take = refill_take;
+	opener->log_reader.arg = &opener->refill;
+	return rc ?: refill_init(&opener->refill, &store->buffer, &facts, &opener->arena);
+}
+
+static int
+recover_read_log(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+
+	if (store->wal.count == 0) {
+		return STEP_NEXT;
+	}
+	warm_poll(store);
+	return log_reader_run(&store->life.opener->log_reader, flow);
+}
+
+static int
+recover_end_log(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	struct log_reader *reader = &store->life.opener->log_reader;
+
+	if (store->wal.count == 0) {
+		return STEP_NEXT;
+	}
+	refill_end(&store->life.opener->refill);
+	wal_end_at(&store->wal, reader->end_pages, reader->end_bytes);
+	store->pm.state.mark = reader->mark;
+	if (reader->skipping) {
+		SPDK_WARNLOG("store '%s' has lost the writes in damaged pages of its log\n",
+			     store->opts.name);
+	}
+	return STEP_NEXT;
+}
+
+static int
 recover_find_runs(struct flow *flow)
 {
 	struct lwckv_store *store = recovering(flow);
-	struct manifest_state *state = &store->manifest.state;
-	struct replay_facts facts = {
-		.mark = {state->durable_seq, state->durable_records},
-		.retired_records = state->retired_records,
-		.committed_seq = state->durable_seq,
-		.run_horizon = state->run_horizon,
-		.runs = state->runs,
-		.run_count = state->run_count,
-		.accept_loss = store->opts.accept_data_loss,
-	};
-	int rc = shape_start(&store->manifest.shape);
+	struct replay_facts facts =
+		replay_facts_of(&store->manifest.state, store->opts.accept_data_loss);
 
-	/* A new PM file would not mend that. */
-	store->life.opener->trying_plainly &= rc == 0;
-	if (rc != 0 || (rc = commit_repartition(&store->sched.shop.committer)) != 0) {
-		return rc;
-	}
 	if (store->pm.state.mark.seq > facts.mark.seq) {
 		facts.mark = store->pm.state.mark;
 	}
@@ -88,7 +149,7 @@ recover_survey(struct flow *flow)
 
 	if (rc == STEP_NEXT && store->life.opener->replay.records_lost != 0) {
 		store->manifest.state.retired_records += store->life.opener->replay.records_lost;
-		SPDK_WARNLOG("store '%s' has lost %" PRIu64 " records to damage in its PM file\n",
+		SPDK_WARNLOG("store '%s' has lost %" PRIu64 " records to damage\n",
 			     store->opts.name, store->life.opener->replay.records_lost);
 	}
 	return rc;
@@ -113,7 +174,11 @@ recover_begin_epoch(struct flow *flow)
 		RECOVER_GENERATIONS_UNSEEN;
 	uint64_t epoch = spdk_max(store->pm.state.epoch, state->epoch);
 
-	epoch = spdk_max(epoch, store->life.opener->label_epoch);
+	for (uint32_t i = 1; i < BDEVS_MAX; i++) {
+		const struct superblock *label = store->life.opener->labels[i];
+
+		epoch = spdk_max(epoch, label != NULL ? label->epoch : 0);
+	}
 	epoch = spdk_max(epoch, issued >> FORMAT_EPOCH_SHIFT);
 	if (epoch >= FORMAT_EPOCH_MAX && !store->opts.read_only) {
 		return fail(-EROFS,
@@ -135,7 +200,7 @@ recover_index(struct flow *flow)
 	struct buffer *buffer = &store->buffer;
 	int rc = replay_index(replay);
 
-	buffer->log.written = buffer->log.durable = replay->end;
+	log_restart(&buffer->log, replay->end);
 	store->ops.counts.replayed_records = replay->records_to_mark - replay->records_sealed +
 					     replay->end.seq - replay->facts.mark.seq;
 	return rc == STEP_NEXT && !store->buffer.policy.flushes
@@ -208,8 +273,14 @@ recover_stamp_pm(struct flow *flow)
 	if (state->commit > 0 && !(state->flags & MANIFEST_WHOLE)) {
 		mark.seq = replay->facts.mark.seq + REPLAY_SEQ_WINDOW;
 	}
-	buffer->log.written = buffer->log.durable = mark;
-	store->pm.state = (struct pm_state){state->epoch, state->commit, mark};
+	store->pm.state = (struct pm_state){state->epoch, state->commit, mark,
+					    store->life.opener->new_bytes != 0};
+	/* There is no telling how far the damaged pages went. The next open must not meet them. */
+	if (store->life.opener->log_reader.skipping) {
+		salvage_skip_versions(store);
+		sched_drain(&store->sched, false);
+	}
+	log_restart(&buffer->log, store->pm.state.mark);
 	pm_mend_superblock(&store->pm);
 	pm_save_state_twice(&store->pm);
 	return STEP_NEXT;
@@ -225,20 +296,42 @@ recover_reset_zones(struct flow *flow)
 
 	int rc = store_check_zones(store);
 
-	return rc == 0 && shape_is_recycling(&store->manifest.shape) ? STEP_BLOCKED : rc;
+	return rc == 0 && (shape_is_recycling(&store->manifest.shape) ||
+			   zones_recycling(&store->zones[LOG_DEVICE]))
+		       ? STEP_BLOCKED
+		       : rc;
+}
+
+static int
+recover_ask_placements(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+
+	for (uint32_t i = 0; i < store_device_count(store); i++) {
+		device_ask_placements(&store->devices[i], &store->life.opener->ios[i],
+				      &store->manifest.pages[i], flow);
+	}
+	return STEP_NEXT;
 }
 
 static int
 recover_stamp_label(struct flow *flow)
 {
 	struct lwckv_store *store = recovering(flow);
+	struct opener *opener = store->life.opener;
+	uint32_t device = ++opener->labelled;
 
-	if (store_device_count(store) > 1) {
-		label_write(&store->life.opener->labeller, &store->zones[1],
-			    &store->manifest.superblock, store->manifest.state.epoch,
-			    store->life.opener->label_copy, store->manifest.pages, flow);
+	if (device == BDEVS_MAX) {
+		opener->labelled = 0;
+		return STEP_NEXT;
 	}
-	return STEP_NEXT;
+	if (store->devices[device].desc != NULL) {
+		label_write(&opener->labeller, &store->zones[device], &store->manifest.superblock,
+			    &store->manifest.state,
+			    opener->labels[device] != NULL ? opener->labels[device]->anchor : 0,
+			    store->manifest.pages, flow);
+	}
+	return STEP_AGAIN;
 }
 
 static int
@@ -252,7 +345,11 @@ recover_stamp_device(struct flow *flow)
 static const struct step g_recover_steps[] = {
 	{"check that no unsafe shutdown has cost writes", recover_check_shutdown},
 	{"take all memory", recover_take_memory},
-	{"find the runs in PM", recover_find_runs},
+	{"tell the zones what they hold", recover_start_zones},
+	{"open the log, if it has records", recover_open_log},
+	{"fill the buffer from it", recover_read_log},
+	{"end it after its last whole batch", recover_end_log},
+	{"find the runs in the buffer", recover_find_runs},
 	{"find their PMTables", recover_pmtables},
 	{"find where their records end", recover_survey},
 	{"find the aggregated metadata", recover_metadata},
@@ -269,8 +366,10 @@ static const struct step g_stamp_steps[] = {
 	{"stamp the epoch on PM", recover_stamp_pm},
 	{"make that durable", recover_sync_pm},
 	{"reset the dead zones, and finish the torn ones", recover_reset_zones},
-	{"stamp the epoch on the capacity device", recover_stamp_label},
+	{"ask the drives for their placement handles", recover_ask_placements},
+	{"stamp the epoch on the other bdevs", recover_stamp_label},
 	{"stamp the epoch on the device", recover_stamp_device},
+	{"stamp that commit on the other bdevs", recover_stamp_label},
 	{},
 };
 
@@ -280,7 +379,9 @@ recover_done(struct flow *flow, int rc)
 	struct lwckv_store *store = recovering(flow);
 
 	store->serving = rc == 0;
-	store_take_options(store);
+	if (store->serving && store->opts.read_only) {
+		health_fail(&store->health, fail(-EROFS, "it was opened with read_only"));
+	}
 	flow_io_end(&store->life.flow, rc);
 }
 

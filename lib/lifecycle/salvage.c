@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Opens a store from its device alone, with a new PM file. */
+/* Whether a store may be opened from its tree alone, without its PM file or its log. */
 
 #include "lifecycle/lifecycle.h"
 
@@ -34,7 +34,7 @@ salvage_may_miss_a_side(const struct lwckv_store *store)
 	return unread;
 }
 
-static int
+int
 salvage_check_reads(const struct lwckv_store *store)
 {
 	if (salvage_may_miss_a_side(store)) {
@@ -93,8 +93,7 @@ salvage_goes_on(struct lwckv_store *store, int rc)
 	return true;
 }
 
-/* Of a file that is not blank. */
-static int
+int
 salvage_check_owner(struct lwckv_store *store)
 {
 	struct pm *pm = &store->pm;
@@ -108,8 +107,11 @@ salvage_check_owner(struct lwckv_store *store)
 				      &store->manifest.superblock.head.uuid) != 0
 		  : !store->opts.accept_data_loss) {
 		return fail(-EEXIST,
-			    "'%s' holds data that is not this store's: give another pm_path",
-			    pm->path);
+			    "'%s' holds data that is not this store's: give another pm_path%s",
+			    pm->path,
+			    store->manifest.state.log.medium != LOG_IN_PM
+				    ? ". The store has a log, and needs nothing from a PM file"
+				    : "");
 	}
 	if (pm->state.commit > store->manifest.state.commit && !store->opts.accept_data_loss) {
 		return fail(
@@ -121,60 +123,69 @@ salvage_check_owner(struct lwckv_store *store)
 	return 0;
 }
 
+static int
+salvage_refuse_loss(const struct lwckv_store *store)
+{
+	const struct lwckv_store_opts *opts = &store->opts;
+
+	if (store->manifest.state.log.medium == LOG_ON_OWN_BDEV) {
+		return fail(-ESTALE,
+			    "the store on bdev '%s' was not closed with a flush, and has its last "
+			    "writes in a "
+			    "log on another bdev%s%s%s: give that as log_bdev_name, or pass "
+			    "accept_data_loss to lose them",
+			    opts->bdev_name, opts->log_bdev_name[0] != '\0' ? ", of which '" : "",
+			    opts->log_bdev_name,
+			    opts->log_bdev_name[0] != '\0' ? "' is no copy, or an old one" : "");
+	}
+	return fail(-ESTALE,
+		    "the store on bdev '%s' was not closed with a flush, so %s would lose the "
+		    "writes that "
+		    "are only in PM: %spass accept_data_loss to go on",
+		    opts->bdev_name, store_has_pm(store) ? "rebuild_pm" : "an open without PM",
+		    store_has_pm(store) ? "" : "give its pm_path, or ");
+}
+
+/* Whether the open lacks the medium that has the store's last writes. */
+static bool
+salvage_is_needed(struct lwckv_store *store)
+{
+	struct opener *opener = store->life.opener;
+	struct lwckv_store_opts *opts = &store->opts;
+	const struct superblock *label = opener->labels[LOG_DEVICE];
+
+	if (store->manifest.state.log.medium != LOG_IN_PM) {
+		return store->manifest.state.log.medium == LOG_ON_OWN_BDEV &&
+		       (label == NULL || (label_is_stamped(&store->zones[LOG_DEVICE]) &&
+					  label->epoch < store->manifest.state.epoch));
+	}
+	if (opts->rebuild_pm && !store->life.pm_refused && open_match_pm(store) == 0) {
+		opener->trying_plainly = true;
+		opener->accept_data_loss = opts->accept_data_loss;
+		opts->rebuild_pm = opts->accept_data_loss = false;
+	}
+	return opts->rebuild_pm || !store_has_pm(store);
+}
+
 int
 salvage_check(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
-	struct lwckv_store_opts *opts = &store->opts;
+	bool salvaging = store->life.opener->salvaging = salvage_is_needed(store);
 
-	if (!opts->rebuild_pm) {
+	if (store->opts.accept_data_loss) {
 		return STEP_NEXT;
 	}
-	if (!store->life.pm_refused && open_match_pm(store) == 0) {
-		store->life.opener->trying_plainly = true;
-		store->life.opener->accept_data_loss = opts->accept_data_loss;
-		opts->rebuild_pm = opts->accept_data_loss = false;
-		return STEP_NEXT;
-	}
-	if (!opts->accept_data_loss && salvage_check_reads(store) != 0) {
+	/* Only a PM file would tell that the manifest has gone on. */
+	if ((salvaging || store->manifest.state.log.medium != LOG_IN_PM) &&
+	    salvage_check_reads(store) != 0) {
 		return -EIO;
 	}
-	if (!opts->accept_data_loss && !salvage_is_whole(store)) {
-		return fail(
-			-ESTALE,
-			"the store on bdev '%s' was not closed with a flush, so rebuild_pm "
-			"would lose the writes that are only in PM: pass accept_data_loss to go on",
-			opts->bdev_name);
-	}
-
-	int rc = pm_is_blank(&store->pm) ? 0 : salvage_check_owner(store);
-
-	if (rc == 0 && !pm_is_blank(&store->pm)) {
-		pm_set_aside(&store->pm, flow);
-	}
-	return rc;
-}
-
-int
-salvage_allocate_pm(struct flow *flow)
-{
-	struct lwckv_store *store = store_of(flow);
-	uint64_t bytes = store->opts.pm_size_bytes;
-
-	if (store->opts.rebuild_pm) {
-		pm_create(&store->pm,
-			  bytes != 0 ? bytes : (uint64_t)store->manifest.superblock.pm_kib << 10,
-			  false, flow);
-	}
-	return STEP_NEXT;
+	return salvaging && !salvage_is_whole(store) ? salvage_refuse_loss(store) : STEP_NEXT;
 }
 
 void
-salvage_format_pm(struct lwckv_store *store)
+salvage_skip_versions(struct lwckv_store *store)
 {
-	struct manifest_state *state = &store->manifest.state;
-
-	open_format_pm(store);
-	store->pm.state.mark =
-		(struct pm_mark){state->durable_seq + SALVAGE_SEQ_GAP, state->retired_records};
+	store->pm.state.mark.seq += SALVAGE_SEQ_GAP;
 }

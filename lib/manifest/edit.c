@@ -281,6 +281,38 @@ edit_apply_values(enum change type, struct decoder *in, struct values *values)
 	return !in->bad && values_change(values, &change);
 }
 
+static void
+edit_log(struct edit *edit, const struct log_layout *log)
+{
+	edit_number(edit, log->medium);
+	edit_number(edit, log->buffer_bytes);
+	edit_number(edit, log->first_page);
+	edit_number(edit, log->ended);
+	edit_number(edit, log->count);
+	for (const struct log_zone *zone = log->zones; zone < log->zones + log->count; zone++) {
+		edit_number(edit, zone->id);
+		edit_number(edit, zone->zone);
+		edit_number(edit, zone->pages);
+		edit_number(edit, zone->last_bytes);
+	}
+}
+
+static void
+decode_log(struct decoder *in, struct log_layout *log)
+{
+	log->medium = decode_bounded(in, LOG_ON_OWN_BDEV);
+	log->buffer_bytes = decode_varint(in);
+	log->first_page = decode_bounded(in, CHARGE_MAX);
+	log->ended = (uint32_t)decode_bounded(in, MANIFEST_LOG_ZONES_MAX);
+	log->count = (uint32_t)decode_bounded(in, MANIFEST_LOG_ZONES_MAX);
+	for (struct log_zone *zone = log->zones; zone < log->zones + log->count; zone++) {
+		zone->id = decode_varint(in);
+		zone->zone = (uint32_t)decode_bounded(in, ZONE_COUNT_MAX);
+		zone->pages = (uint32_t)decode_bounded(in, INT32_MAX);
+		zone->last_bytes = (uint32_t)decode_bounded(in, PAGE_BYTES);
+	}
+}
+
 void
 edit_state(struct edit *edit, const struct manifest_state *state)
 {
@@ -298,6 +330,10 @@ edit_state(struct edit *edit, const struct manifest_state *state)
 	edit_number(edit, state->run_count);
 	for (uint32_t i = 0; i < state->run_count; i++) {
 		edit_number(edit, state->run_horizon - state->runs[i]);
+	}
+	edit_log(edit, &state->log);
+	for (uint32_t i = 0; i < MANIFEST_OPTIONS; i++) {
+		edit_number(edit, state->options.numbers[i]);
 	}
 	edit_end(edit, body);
 }
@@ -317,6 +353,15 @@ decode_state(struct decoder *in, struct manifest_state *state)
 	state->run_count = (uint32_t)decode_bounded(in, MANIFEST_RUNS_MAX);
 	for (uint32_t i = 0; i < state->run_count; i++) {
 		state->runs[i] = state->run_horizon - decode_varint(in);
+	}
+	/* It may end here, or after any of the options. */
+	state->log.medium = LOG_IN_PM;
+	state->log.buffer_bytes = state->log.count = 0;
+	if (in->at < in->end) {
+		decode_log(in, &state->log);
+	}
+	for (uint32_t i = 0; i < MANIFEST_OPTIONS; i++) {
+		state->options.numbers[i] = in->at < in->end ? decode_varint(in) : 0;
 	}
 }
 

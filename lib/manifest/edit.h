@@ -16,6 +16,43 @@
 /* The device holds every write: the store was closed with a flush. */
 #define MANIFEST_WHOLE 1U
 
+#define MANIFEST_LOG_ZONES_MAX 256U
+
+/* Stored. */
+enum log_medium {
+	LOG_IN_PM = 0,
+	LOG_ON_FIRST_BDEV = 1,
+	LOG_ON_OWN_BDEV = 2,
+};
+
+struct log_zone {
+	/* Never issued twice. It seeds the checksums of the zone's pages. */
+	uint64_t id;
+	uint32_t zone;
+	/* Those that are durable. If `last_bytes` is not 0, only so much of the last counts. */
+	uint32_t pages;
+	uint32_t last_bytes;
+};
+
+struct log_layout {
+	enum log_medium medium;
+	/* Its records fit a buffer of this size. */
+	uint64_t buffer_bytes;
+	/* Counted through the zones. No record before it is needed. */
+	uint64_t first_page;
+	/* So many zones end with their `pages`. The others may go on until they are full. */
+	uint32_t ended;
+	uint32_t count;
+	struct log_zone zones[MANIFEST_LOG_ZONES_MAX];
+};
+
+/* The operator's options, which are nothing but numbers here. 0 is the default of each. */
+#define MANIFEST_OPTIONS 4U
+
+struct stored_options {
+	uint64_t numbers[MANIFEST_OPTIONS];
+};
+
 /* All that the manifest holds besides the shape. Every commit ends with it. */
 struct manifest_state {
 	uint64_t epoch;
@@ -32,6 +69,8 @@ struct manifest_state {
 	uint64_t run_horizon;
 	uint32_t run_count;
 	uint64_t runs[MANIFEST_RUNS_MAX];
+	struct stored_options options;
+	struct log_layout log;
 };
 
 struct edit {

@@ -28,6 +28,7 @@
 #define PIECES_PER_TABLE 32U
 /* An overwrite needs room for both values. */
 #define VALUES_PER_CAPACITY 10U
+#define BATCH_BYTES_MAX (4 * MIB)
 #define OUTPUTS_MAX 4096U
 /* From this many zones on, the capacity is at least this share of all that they hold. */
 #define PROMISE_ZONES 200U
@@ -113,8 +114,44 @@ geometry_level1_tables(const struct geometry *geometry, uint64_t pm_bytes)
 	return (uint32_t)clamp(most, 1, tables);
 }
 
+/* A batch is never split between flushes, and must not bring one table too many segments. */
+uint64_t
+geometry_batch_bytes(const struct geometry *geometry, uint64_t pm_bytes)
+{
+	return spdk_min(
+		spdk_min(pm_bytes / (geometry->levels > 0 ? 16 : 64), 4 * geometry->table_bytes),
+		BATCH_BYTES_MAX);
+}
+
+/* A pointer takes less than a hundredth of its value. */
+uint64_t
+geometry_logged_batch_bytes(const struct geometry *geometry, uint64_t pm_bytes)
+{
+	return geometry_batch_bytes(geometry, pm_bytes) + geometry_value_bytes_max(geometry) / 100;
+}
+
+/* One that is nearly full, and room for any batch with the pages' headers. */
+uint32_t
+geometry_log_zones_least(const struct geometry *geometry, uint64_t pm_bytes, uint32_t zone_pages)
+{
+	uint64_t bytes = geometry_logged_batch_bytes(geometry, pm_bytes);
+
+	return 1 +
+	       (uint32_t)spdk_divide_round_up((bytes + bytes / 64) / PAGE_BYTES + 3, zone_pages);
+}
+
+uint32_t
+geometry_log_zones(const struct geometry *geometry, uint64_t pm_bytes)
+{
+	const struct device_geometry *zones = &geometry->devices[0];
+	uint64_t useful = pm_bytes * LOG_BUFFER_FACTOR / PAGE_BYTES / zones->zone_pages + 2;
+
+	return spdk_max(geometry_log_zones_least(geometry, pm_bytes, zones->zone_pages),
+			spdk_min(zones->zone_count / LOG_OWN_SHARE, useful));
+}
+
 int
-geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes)
+geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes, bool logged)
 {
 	uint32_t last = geometry_device_count(geometry) - 1;
 	uint64_t all_bytes = 0;
@@ -146,8 +183,14 @@ geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes)
 				PAGE_BYTES, PIECE_BYTES_MAX);
 	geometry->tables_max = (uint32_t)tables;
 	geometry->segments_max = geometry->tables_max * SEGMENTS_PER_TABLE;
+	/* The longest value, and so the log's zones, depend on the capacity a little. */
+	geometry->capacity_bytes = geometry_usable_bytes(geometry, last, 0);
+
+	uint32_t log_zones = logged ? geometry_log_zones(geometry, pm_bytes) : 0;
+
 	geometry->capacity_bytes =
-		geometry_usable_bytes(geometry, last, 0) * CAPACITY_PERCENT / 100;
+		geometry_usable_bytes(geometry, last, last == 0 ? log_zones : 0) *
+		CAPACITY_PERCENT / 100;
 	if (geometry->devices[last].zone_count >= PROMISE_ZONES) {
 		geometry->capacity_bytes =
 			spdk_max(geometry->capacity_bytes,
@@ -159,9 +202,9 @@ geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes)
 	uint64_t manifest_zones = tables * MANIFEST_TABLE_BYTES /
 				  ((uint64_t)geometry->devices[0].zone_pages * PAGE_BYTES);
 
-	return last > 0 ? geometry_check_device(geometry, 0,
-						(uint32_t)manifest_zones * MANIFEST_ANCHORS)
-			: 0;
+	return geometry_check_device(
+		geometry, 0,
+		log_zones + (last > 0 ? (uint32_t)manifest_zones * MANIFEST_ANCHORS : 0));
 }
 
 void

@@ -20,7 +20,8 @@
 #define EDIT_SEGMENT_BYTES 140U
 #define EDIT_EXTENT_BYTES 13U
 #define EDIT_SEGMENT_BYTES_MAX (EDIT_SEGMENT_BYTES + 8 * EDIT_EXTENT_BYTES)
-#define EDIT_STATE_BYTES_MAX (22U << 10)
+#define EDIT_LOG_BYTES_MAX (6U << 10)
+#define EDIT_STATE_BYTES_MAX ((22U << 10) + EDIT_LOG_BYTES_MAX)
 #define EDIT_VALUES_BYTES 40U
 /* All lost ranges together. */
 #define EDIT_LOSSES_BYTES (256UL << 10)
@@ -56,8 +57,11 @@ SPDK_STATIC_ASSERT(sizeof(struct geometry) == 72, "part of the format");
 /* The zone size for an ordinary bdev. */
 uint64_t geometry_default_zone_bytes(uint64_t pm_bytes, uint64_t device_bytes);
 
-/* Fills in the rest from `devices`. `raw_bytes` is what the zones of the last of them hold. */
-int geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes);
+/*
+ * Fills in the rest from `devices`. `raw_bytes` is what the zones of the last of them hold. If it
+ * is `logged`, the first has the log too.
+ */
+int geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes, bool logged);
 /* For a store without a device, which has no levels. */
 void geometry_plan_pm(struct geometry *geometry, uint64_t pm_bytes);
 bool geometry_is_sane(const struct geometry *geometry);
@@ -68,6 +72,16 @@ uint64_t geometry_usable_bytes(const struct geometry *geometry, uint32_t device,
 
 /* Like level1_tables, for any level, counted from 0. */
 uint32_t geometry_level_tables(const struct geometry *geometry, uint32_t level);
+
+/* What a batch may count for; the most that it then takes in the log, with its pointers. */
+uint64_t geometry_batch_bytes(const struct geometry *geometry, uint64_t pm_bytes);
+uint64_t geometry_logged_batch_bytes(const struct geometry *geometry, uint64_t pm_bytes);
+
+/* The zones of this size that the log needs; those that it has of the first device, however full.
+ */
+uint32_t geometry_log_zones_least(const struct geometry *geometry, uint64_t pm_bytes,
+				  uint32_t zone_pages);
+uint32_t geometry_log_zones(const struct geometry *geometry, uint64_t pm_bytes);
 
 /* The longest value. */
 uint32_t geometry_value_bytes_max(const struct geometry *geometry);
@@ -101,7 +115,7 @@ geometry_level_device(const struct geometry *geometry, uint32_t level)
 	return level + 1 == geometry->levels ? geometry_device_count(geometry) - 1 : 0;
 }
 
-/* Before it are the manifest's anchors, or the two copies of a capacity device's label. */
+/* Before it are the manifest's anchors, or the two copies of another device's label. */
 static inline uint32_t
 geometry_first_data_zone(uint32_t device)
 {

@@ -7,7 +7,8 @@
 /* A copy is its checksum, its length with these two, and the edit. */
 #define JOURNAL_HEADER_BYTES 8U
 
-SPDK_STATIC_ASSERT(JOURNAL_HEADER_BYTES + ERASURES_BYTES_ALONE + EDIT_STATE_BYTES_MAX <=
+SPDK_STATIC_ASSERT(JOURNAL_HEADER_BYTES + ERASURES_BYTES_ALONE + EDIT_STATE_BYTES_MAX -
+				   EDIT_LOG_BYTES_MAX <=
 			   PM_JOURNAL_BYTES,
 		   "any state fits");
 

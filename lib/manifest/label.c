@@ -40,7 +40,8 @@ label_write_page(struct flow *flow)
 {
 	struct labeller *labeller = labeller_of(flow);
 
-	superblock_encode(labeller->page, labeller->superblock, 1, labeller->copy);
+	superblock_encode(labeller->page, labeller->superblock, labeller->zones->index,
+			  labeller->copy);
 	return label_send(flow, DEVICE_WRITE, labeller->page, PAGE_BYTES);
 }
 
@@ -76,7 +77,7 @@ label_done(struct flow *flow, int rc)
 
 void
 label_write(struct labeller *labeller, struct zones *zones, const struct superblock *superblock,
-	    uint64_t epoch, uint32_t copy_read, void *page, struct flow *caller)
+	    const struct manifest_state *state, uint32_t copy_read, void *page, struct flow *caller)
 {
 	if (!label_is_stamped(zones)) {
 		return;
@@ -87,8 +88,12 @@ label_write(struct labeller *labeller, struct zones *zones, const struct superbl
 				      .copy = copy_read ^ 1,
 				      .last_copy = copy_read,
 				      .page = page};
-	labeller->superblock.generation = 0;
-	labeller->superblock.epoch = epoch;
+	if (zones->index == LOG_DEVICE) {
+		labeller->superblock.geometry.devices[0] = (struct device_geometry){
+			zones->zone_bytes, zones->count, zones->zone_pages};
+	}
+	labeller->superblock.generation = state->commit;
+	labeller->superblock.epoch = state->epoch;
 	flow_io_begin(caller);
 	flow_start(&labeller->flow, caller->queue, g_label_steps, label_done);
 }

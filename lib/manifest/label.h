@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The label of a capacity device: the superblock, in each of its first two zones. Every writable
- * open stamps both in turn, so that an older copy of the device is noticed.
+ * The label of a capacity device, or of the log's: the superblock, in each of its first two zones.
+ * Every writable open stamps both in turn: with its epoch before its first commit, so that an older
+ * copy of this device is noticed, and with that commit's number after it, for one of the first.
  */
 
 #ifndef LWCKV_MANIFEST_LABEL_H
 #define LWCKV_MANIFEST_LABEL_H
 
+#include "manifest/edit.h"
 #include "manifest/layout.h"
 
 struct labeller {
@@ -34,7 +36,7 @@ label_is_stamped(const struct zones *zones)
  * may have cost the other.
  */
 void label_write(struct labeller *labeller, struct zones *zones,
-		 const struct superblock *superblock, uint64_t epoch, uint32_t copy_read,
-		 void *page, struct flow *caller);
+		 const struct superblock *superblock, const struct manifest_state *state,
+		 uint32_t copy_read, void *page, struct flow *caller);
 
 #endif

@@ -25,7 +25,8 @@ struct superblock {
 	uint64_t generation;
 	/* Of the open that wrote it. Orders two attempts at one generation. */
 	uint64_t epoch;
-	/* The device that it is on, and the zone that it starts. On the second it is just a label.
+	/* The device that it is on, and the zone that it starts. On another than the first it is
+	 * just a label.
 	 */
 	uint16_t device;
 	uint16_t anchor;
@@ -34,6 +35,13 @@ struct superblock {
 };
 
 SPDK_STATIC_ASSERT(sizeof(struct superblock) == 152, "part of the format");
+
+/* Of the device that it is on. The label of the log's bdev has those in the place of the first. */
+static inline const struct device_geometry *
+superblock_zones(const struct superblock *superblock)
+{
+	return &superblock->geometry.devices[superblock->device % DEVICES_MAX];
+}
 
 /* The page ends a commit. */
 #define MANIFEST_PAGE_LAST 1U

@@ -47,6 +47,7 @@ manifest_shrink(struct manifest *manifest, uint64_t generation)
 		struct zone *zone = TAILQ_FIRST(&growth->zones);
 
 		TAILQ_REMOVE(&growth->zones, zone, link);
+		manifest->zones->active_count += zone->active && zone->state != ZONE_BROKEN;
 		zones_take_back(manifest->zones, zone);
 	}
 }
@@ -77,13 +78,13 @@ manifest_reserve(struct manifest *manifest, int64_t more_bytes)
 	uint32_t ahead = manifest_zones_for(manifest, bytes + bytes / 8);
 
 	/* After a change of side, as many must be there for the next. */
-	now += now - spdk_min(now, held);
+	now += now - spdk_min(now, held) + zones->log_kept;
 	if (more_bytes > 0 && now > zones->kept && now > zones_free(zones)) {
 		return fail(-ENOSPC, "the device has no zone left for the manifest");
 	}
 	manifest->pending_bytes += (uint64_t)more_bytes;
 	zones->kept = now;
-	zones->kept_ahead = 2 * ahead - spdk_min(ahead, held);
+	zones->kept_ahead = 2 * ahead - spdk_min(ahead, held) + zones->log_kept_ahead;
 	return 0;
 }
 
@@ -475,6 +476,12 @@ manifest_commit(struct manifest *manifest, const struct edit *edit, struct flow 
 		journal_commit(&manifest->journal, edit, caller);
 		return;
 	}
+
+	uint64_t features = manifest->state.log.medium != LOG_IN_PM ? FORMAT_FEATURE_LOG : 0;
+
+	/* Only a new side has a new superblock. */
+	pages = features != manifest->superblock.head.incompatible ? UINT64_MAX : pages;
+	manifest->superblock.head.incompatible = features;
 	manifest->caller = caller;
 	manifest->edit = edit;
 	manifest->committed_generation = manifest->superblock.generation;

@@ -97,12 +97,12 @@ probe_superblock(const struct probe_read *place)
 static bool
 probe_is_in_place(const struct superblock *superblock, uint64_t offset)
 {
-	if (superblock->device >= DEVICES_MAX ||
+	if (superblock->device >= BDEVS_MAX ||
 	    superblock->anchor >= geometry_first_data_zone(superblock->device)) {
 		return false;
 	}
 
-	uint64_t zone_bytes = superblock->geometry.devices[superblock->device].zone_bytes;
+	uint64_t zone_bytes = superblock_zones(superblock)->zone_bytes;
 
 	return zone_bytes != 0 && zone_bytes < 1ULL << 60 &&
 	       superblock->anchor * zone_bytes == offset;

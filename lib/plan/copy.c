@@ -42,6 +42,8 @@ copy_take(const struct plan_inputs *inputs, struct run *run, struct plan *plan)
 	}
 	if (run->busy || plan->run_count == PLAN_RUNS_MAX ||
 	    chunks + inputs->space->reserved.chunks > buffer->chunks->free ||
+	    (uint64_t)(chunks + inputs->space->reserved.chunks) * buffer->chunks->chunk_bytes >
+		    buffer->log.spare_bytes ||
 	    buffer->pool.runs.free <= run_span(run) ||
 	    plan->sources + run->pmtable_count + 1 > PLAN_PMTABLES_MAX) {
 		return false;
@@ -155,7 +157,7 @@ copy_partition(const struct plan_inputs *inputs, const struct partition *partiti
 	       copy_take(inputs, partition->runs[plan->run_count], plan)) {
 	}
 	copy_trim(inputs->buffer, plan);
-	if (plan_load(partition).shared && !(lacks_runs && plan->run_count > 1)) {
+	if (plan_load(inputs->buffer, partition).shared && !(lacks_runs && plan->run_count > 1)) {
 		*plan = (struct plan){.kind = JOB_LAZY_COPY};
 		return copy_shared(inputs, partition, plan);
 	}
@@ -241,7 +243,7 @@ copy_urge_to_free(const struct plan_inputs *inputs, const struct partition *part
 static uint64_t
 copy_urge(const struct plan_inputs *inputs, const struct partition *partition, bool filling)
 {
-	struct partition_load load = plan_load(partition);
+	struct partition_load load = plan_load(inputs->buffer, partition);
 
 	if (load.busy || partition->run_count == 0 ||
 	    partition->runs[0]->tail.rank < inputs->space->drain_horizon) {

@@ -211,13 +211,13 @@ flush_urge(const struct plan_inputs *inputs, const struct partition *partition, 
 	}
 
 	const struct run *oldest = partition->runs[0];
-	struct partition_load load = plan_load(partition);
+	struct partition_load load = plan_load(inputs->buffer, partition);
 	/* A run from before a split holds up all its partitions, so it goes before they have to. */
 	bool shared = run_span(oldest) > 1 && chunks->free < chunks->count / 2;
 	/* One that has a quarter of PM is a good sample of the keys, or a hot spot. */
 	bool large = load.chunks > chunks->count / 4 && plan_level_room(inputs, 0) > 0;
 
-	if (filling || ((shared || large) && !plan_keeps_all(inputs)) ||
+	if (filling || load.due || ((shared || large) && !plan_keeps_all(inputs)) ||
 	    oldest->tail.rank < inputs->space->drain_horizon ||
 	    (!copying && plan_is_walked(inputs, partition)) ||
 	    partition->run_count > FLUSH_PARTITION_RUNS_MAX ||
@@ -253,7 +253,7 @@ plan_flush(const struct plan_inputs *inputs, bool copying, struct plan *plan)
 		}
 		/* Small segments are not worth writing just because a large one has to wait, unless
 		 * writers would. */
-		if (plan_running(inputs) > 0 &&
+		if (plan_running(inputs) > 0 && buffer->log.spare_bytes > 0 &&
 		    buffer->chunks->free * 100ULL >
 			    (uint64_t)buffer->chunks->count * FLUSH_ANY_FREE_PERCENT &&
 		    !buffer_has_runs_before(buffer, inputs->space->drain_horizon)) {

@@ -126,6 +126,10 @@ plan_device(const struct plan_inputs *inputs, bool copying, struct plan *plan)
 	if (attempt == ATTEMPT_NOTHING && inputs->space->need.exact_usage) {
 		attempt = plan_audit(inputs, plan);
 	}
+	if (attempt == ATTEMPT_NOTHING && inputs->space->need.log_zone) {
+		plan->device = 0;
+		attempt = ATTEMPT_NO_ZONES;
+	}
 	if (attempt == ATTEMPT_NO_SEGMENTS) {
 		attempt = plan_fewer_segments(inputs, plan);
 	}

@@ -62,13 +62,14 @@ struct partition_load {
 	uint32_t pmtables;
 	uint64_t charge;
 	uint64_t live;
-	/* Of any of its runs. */
+	/* Of any of its runs. `due`: it keeps the log too long. */
+	bool due;
 	bool shared;
 	bool unsure;
 	bool busy;
 };
 
-struct partition_load plan_load(const struct partition *partition);
+struct partition_load plan_load(const struct buffer *buffer, const struct partition *partition);
 bool plan_is_walked(const struct plan_inputs *inputs, const struct partition *partition);
 bool plan_pm_is_filling(const struct plan_inputs *inputs);
 

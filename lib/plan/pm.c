@@ -40,7 +40,7 @@ plan_pm_is_filling(const struct plan_inputs *inputs)
 }
 
 struct partition_load
-plan_load(const struct partition *partition)
+plan_load(const struct buffer *buffer, const struct partition *partition)
 {
 	struct partition_load load = {};
 
@@ -51,6 +51,7 @@ plan_load(const struct partition *partition)
 		load.charge += run_charge(run) / run_span(run);
 		load.live += run_live_charge(run) / run_span(run);
 		load.pmtables += run->pmtable_count;
+		load.due |= run->log_page < buffer->log.due_page;
 		load.shared |= run_span(run) > 1;
 		load.unsure |= run->unsure;
 		load.busy |= run->busy;
@@ -79,11 +80,11 @@ plan_join_partitions(const struct plan_inputs *inputs, bool needed, struct plan 
 	const struct buffer *buffer = inputs->buffer;
 	uint64_t least =
 		buffer->pm->superblock.layout.bytes / PM_PARTITION_SHARE / (needed ? 1 : 16);
-	uint64_t before = plan_load(buffer->partitions[0]).charge;
+	uint64_t before = plan_load(buffer, buffer->partitions[0]).charge;
 	bool found = false;
 
 	for (uint32_t i = 1; i < buffer->radix.count && !buffer->policy.flushes; i++) {
-		struct partition_load load = plan_load(buffer->partitions[i]);
+		struct partition_load load = plan_load(buffer, buffer->partitions[i]);
 		uint64_t size = needed ? load.live : load.charge;
 
 		if (before + size < least) {
@@ -107,7 +108,7 @@ plan_repartition(const struct plan_inputs *inputs, struct plan *plan)
 
 	for (uint32_t i = 0; i < buffer->radix.count && plan_keeps_all(inputs); i++) {
 		const struct partition *partition = buffer->partitions[i];
-		struct partition_load load = plan_load(partition);
+		struct partition_load load = plan_load(buffer, partition);
 
 		if (load.live <= most || partition->indivisible || load.shared ||
 		    load.live > load.charge * buffer->policy.split_live_percent / 100) {

@@ -101,3 +101,11 @@ chunk_put_chain(struct chunk_pool *pool, uint32_t first)
 		first = next;
 	}
 }
+
+void
+chunk_pool_forget(struct chunk_pool *pool)
+{
+	memset(pool->chunks, 0, pool->count * sizeof(pool->chunks[0]));
+	pool->free = 0;
+	pool->free_head = CHUNK_NONE;
+}

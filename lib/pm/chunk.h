@@ -73,6 +73,9 @@ void chunk_claim(struct chunk_pool *pool, uint32_t chunk);
 
 void chunk_pool_start(struct chunk_pool *pool, uint64_t epoch);
 
+/* Back to before the claims and the start. The labels stay. */
+void chunk_pool_forget(struct chunk_pool *pool);
+
 /* One must be free. With a label, whose generation it fills in, recovery can find the chunk. */
 uint32_t chunk_take(struct chunk_pool *pool, struct chunk_label *label);
 

@@ -5,7 +5,6 @@
 #include <libpmem.h>
 #include <linux/magic.h>
 #include <sys/file.h>
-#include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
@@ -33,17 +32,26 @@ pm_file_lock(struct pm_file *file, const char *path, int flags)
 	return 0;
 }
 
+/* Of a file, or of the folder that it will be in. */
+static bool
+pm_is_volatile(const struct stat *st, const struct statfs *fs)
+{
+	if (S_ISCHR(st->st_mode)) {
+		return nvdimm_survey(st).persistent_regions == 0 ||
+		       nvdimm_survey(st).volatile_regions > 0;
+	}
+	return fs->f_type == TMPFS_MAGIC || fs->f_type == RAMFS_MAGIC ||
+	       fs->f_type == HUGETLBFS_MAGIC || nvdimm_survey(st).volatile_regions > 0;
+}
+
 /* libpmem can be told to call anything persistent memory, so the kernel is asked too. */
 static enum pm_kind
-pm_file_kind(const struct pm_file *file, const struct statfs *fs, bool is_pmem)
+pm_file_kind(const struct pm_file *file, bool is_pmem)
 {
 	struct statx attributes;
 
 	if (file->device) {
 		return PM_DAX;
-	}
-	if (fs->f_type == TMPFS_MAGIC || fs->f_type == RAMFS_MAGIC) {
-		return PM_VOLATILE;
 	}
 	if (statx(file->fd, "", AT_EMPTY_PATH, 0, &attributes) == 0 &&
 	    (attributes.stx_attributes_mask & ~attributes.stx_attributes & STATX_ATTR_DAX)) {
@@ -123,8 +131,9 @@ pm_file_map(struct pm_file *file, const char *path)
 		return fail_errno("map the PM file", path);
 	}
 	file->bytes = bytes;
-	file->kind = pm_file_kind(file, &fs, is_pmem || file->read_only);
-	file->shutdown_stamp = file->kind == PM_DAX ? nvdimm_shutdown_stamp(&st) : 0;
+	file->kind = pm_is_volatile(&st, &fs) ? PM_VOLATILE
+					      : pm_file_kind(file, is_pmem || file->read_only);
+	file->shutdown_stamp = file->kind == PM_DAX ? nvdimm_survey(&st).shutdown_stamp : 0;
 	/* A fault's read-ahead makes folios of up to 2 MiB, and a sync writes each dirty one whole.
 	 */
 	if (file->kind == PM_FILE && !file->read_only) {
@@ -137,6 +146,9 @@ static void
 pm_file_unmap(struct pm_file *file)
 {
 	pm_fault_unwatch(file);
+	if (file->kind == PM_NONE) {
+		file->base = NULL;
+	}
 	if (file->base != NULL && file->read_only) {
 		munmap(file->base, file->bytes);
 	} else if (file->base != NULL) {
@@ -205,11 +217,11 @@ pm_file_prepare(const struct pm_file *file, const char *path)
 }
 
 int
-pm_file_check_room(const struct pm_file *file, const char *path, uint64_t bytes)
+pm_file_check_room(struct pm_file *file, const char *path, uint64_t bytes)
 {
 	char folder[PATH_MAX];
 	struct stat st = {};
-	struct statvfs fs;
+	struct statfs fs;
 
 	if (file->device) {
 		return bytes <= file->bytes
@@ -218,14 +230,16 @@ pm_file_check_room(const struct pm_file *file, const char *path, uint64_t bytes)
 				      path, file->bytes >> 20);
 	}
 	pm_folder_of(path, folder);
-	if (file->fd >= 0 ? fstat(file->fd, &st) != 0 || fstatvfs(file->fd, &fs) != 0
-			  : eaccess(folder, W_OK | X_OK) != 0 || statvfs(folder, &fs) != 0) {
+	if (file->fd >= 0 ? fstat(file->fd, &st) != 0 || fstatfs(file->fd, &fs) != 0
+			  : eaccess(folder, W_OK | X_OK) != 0 || stat(folder, &st) != 0 ||
+				    statfs(folder, &fs) != 0) {
 		return fail_errno("create the PM file", path);
 	}
+	file->kind = pm_is_volatile(&st, &fs) ? PM_VOLATILE : file->kind;
 
 	/* The blocks that the file has now come back first. */
 	uint64_t room = (geteuid() == 0 ? fs.f_bfree : fs.f_bavail) * fs.f_frsize +
-			(uint64_t)st.st_blocks * S_BLKSIZE;
+			(file->fd >= 0 ? (uint64_t)st.st_blocks * S_BLKSIZE : 0);
 
 	/* ramfs, and a tmpfs without a limit, count no blocks. */
 	if (fs.f_blocks != 0 && bytes > room) {
@@ -319,6 +333,9 @@ pm_file_erase(struct pm_file *file, const char *path)
 	static const uint8_t zeros[4096];
 	struct stat ours, named;
 
+	if (file->kind == PM_NONE) {
+		return 0;
+	}
 	if (file->device) {
 		for (uint64_t offset = 0; offset < file->bytes; offset += sizeof(zeros)) {
 			pm_file_write(file, offset, zeros, sizeof(zeros));
@@ -371,7 +388,7 @@ pm_file_write(struct pm_file *file, uint64_t offset, const void *lines, size_t b
 void
 pm_file_fence(struct pm_file *file)
 {
-	if (file->kind != PM_FILE) {
+	if (file->kind != PM_FILE && file->kind != PM_NONE) {
 		pmem_drain();
 	}
 }

@@ -14,8 +14,10 @@ enum pm_kind {
 	PM_DAX,
 	/* An ordinary file: only a sync does. */
 	PM_FILE,
-	/* tmpfs: written like DAX, but gone at a reboot. */
+	/* tmpfs, hugetlbfs, or DAX in ordinary memory: written like PM, but gone at a reboot. */
 	PM_VOLATILE,
+	/* No file, but the store's own memory. */
+	PM_NONE,
 };
 
 struct pm_file {
@@ -43,8 +45,9 @@ struct pm_file {
 int pm_file_open(struct pm_file *file, const char *path);
 /* Once it is known to be a store's: fills a file's holes, and reads an ordinary one ahead. */
 int pm_file_prepare(const struct pm_file *file, const char *path);
-/* Fails if the file, open or absent, cannot be given this size. Writes nothing. */
-int pm_file_check_room(const struct pm_file *file, const char *path, uint64_t bytes);
+/* Fails if the file, open or absent, cannot be given this size. Finds out whether it is volatile.
+ */
+int pm_file_check_room(struct pm_file *file, const char *path, uint64_t bytes);
 /* Renames an open file to PATH.refused-N, and opens an empty one in its place. Leaves a device. */
 int pm_file_set_aside(struct pm_file *file, const char *path);
 /* Gives the file, open or absent, this size and its blocks, and maps it. */

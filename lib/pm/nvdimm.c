@@ -12,10 +12,15 @@
 
 /* A region's `mappingN` each begin with the name of an NVDIMM and a comma. */
 static void
-nvdimm_add_region(const char *region, int len, uint32_t *stamp)
+nvdimm_add_region(const char *region, int len, struct nvdimm_survey *survey)
 {
-	char *mapping;
+	char *type = NULL, *mapping;
+	bool persistent = spdk_read_sysfs_attribute(&type, "%.*s/devtype", len, region) == 0 &&
+			  strcmp(type, "nd_pmem") == 0 && strstr(region, "/e820_pmem/") == NULL;
 
+	free(type);
+	survey->persistent_regions += persistent;
+	survey->volatile_regions += !persistent;
 	for (uint32_t i = 0;
 	     spdk_read_sysfs_attribute(&mapping, "%.*s/mapping%u", len, region, i) == 0; i++) {
 		uint32_t count;
@@ -23,7 +28,7 @@ nvdimm_add_region(const char *region, int len, uint32_t *stamp)
 		mapping[strcspn(mapping, ",")] = '\0';
 		if (spdk_read_sysfs_attribute_uint32(
 			    &count, "/sys/bus/nd/devices/%s/nfit/dirty_shutdown", mapping) == 0) {
-			*stamp += count + (*stamp == 0);
+			survey->shutdown_stamp += count + (survey->shutdown_stamp == 0);
 		}
 		free(mapping);
 	}
@@ -32,7 +37,7 @@ nvdimm_add_region(const char *region, int len, uint32_t *stamp)
 /* In sysfs, a device's folder is below that of its region. */
 static void
 // NOLINTNEXTLINE(misc-no-recursion)
-nvdimm_add_device(const char *link, uint32_t depth, uint32_t *stamp)
+nvdimm_add_device(const char *link, uint32_t depth, struct nvdimm_survey *survey)
 {
 	char folder[PATH_MAX], pattern[PATH_MAX + 16];
 	glob_t bases;
@@ -41,31 +46,33 @@ nvdimm_add_device(const char *link, uint32_t depth, uint32_t *stamp)
 		return;
 	}
 
-	const char *region = strstr(folder, "/region");
+	/* CXL has regions of its own, with that of the NVDIMM bus below a persistent one. */
+	const char *bus = strstr(folder, "/ndbus");
+	const char *region = bus != NULL ? strstr(bus, "/region") : NULL;
 
 	if (region != NULL) {
-		nvdimm_add_region(folder, (int)(strchrnul(region + 1, '/') - folder), stamp);
+		nvdimm_add_region(folder, (int)(strchrnul(region + 1, '/') - folder), survey);
 		return;
 	}
 	snprintf(pattern, sizeof(pattern), "%s/slaves/*", folder);
 	if (depth < NVDIMM_DEPTH_MAX && glob(pattern, 0, NULL, &bases) == 0) {
 		for (size_t i = 0; i < bases.gl_pathc; i++) {
-			nvdimm_add_device(bases.gl_pathv[i], depth + 1, stamp);
+			nvdimm_add_device(bases.gl_pathv[i], depth + 1, survey);
 		}
 		globfree(&bases);
 	}
 }
 
-uint32_t
-nvdimm_shutdown_stamp(const struct stat *file)
+struct nvdimm_survey
+nvdimm_survey(const struct stat *file)
 {
 	bool device = S_ISCHR(file->st_mode);
 	dev_t number = device ? file->st_rdev : file->st_dev;
-	uint32_t stamp = 0;
+	struct nvdimm_survey survey = {};
 	char link[64];
 
 	snprintf(link, sizeof(link), "/sys/dev/%s/%u:%u", device ? "char" : "block", major(number),
 		 minor(number));
-	nvdimm_add_device(link, 0, &stamp);
-	return stamp;
+	nvdimm_add_device(link, 0, &survey);
+	return survey;
 }

@@ -21,7 +21,7 @@ struct pm_state_line {
 	uint32_t shutdown_stamp;
 	uint64_t turn;
 	struct pm_state state;
-	uint8_t padding[16];
+	uint8_t padding[8];
 };
 SPDK_STATIC_ASSERT(sizeof(struct pm_state_line) == PM_LINE_BYTES, "part of the format");
 SPDK_STATIC_ASSERT(PM_STATE_OFFSET + PM_COPIES * PM_PAGE_BYTES == CHUNK_LABELS_OFFSET, "layout");
@@ -86,12 +86,32 @@ pm_open_blocking(struct offload_call *call)
 	return rc == -ENODEV && !pm_exists(pm) ? 0 : rc;
 }
 
+/* A DAX device keeps whatever it had, so only its start says anything. */
+static bool
+pm_is_unused(const struct pm *pm)
+{
+	uint64_t bytes =
+		pm->file.device ? spdk_min(pm->file.bytes, PM_BLANK_BYTES) : pm->file.bytes;
+	uint64_t second = PM_PAGE_BYTES + FORMAT_SUPERBLOCK_BYTES;
+
+	if (bytes < PM_BLANK_BYTES) {
+		return pm_is_blank(pm);
+	}
+	return format_is_blank(pm_at(pm, FORMAT_SUPERBLOCK_BYTES),
+			       PM_PAGE_BYTES - FORMAT_SUPERBLOCK_BYTES) &&
+	       format_is_blank(pm_at(pm, second), bytes - second);
+}
+
 static int
 pm_prepare_blocking(struct offload_call *call)
 {
 	struct pm *pm = SPDK_CONTAINEROF(call, struct pm, file_call);
 
-	return pm_find_superblock(pm) != NULL ? pm_file_prepare(&pm->file, pm->path) : 0;
+	if (pm_find_superblock(pm) == NULL) {
+		pm->unused = pm_is_unused(pm);
+		return 0;
+	}
+	return pm_file_prepare(&pm->file, pm->path);
 }
 
 static int
@@ -218,6 +238,19 @@ pm_create(struct pm *pm, uint64_t bytes, bool alone, struct flow *flow)
 	pm_file_call(pm, pm_create_blocking, flow);
 }
 
+int
+pm_create_in_memory(struct pm *pm, uint64_t bytes, struct arena *arena)
+{
+	assert(!pm_exists(pm));
+	pm_layout_for(bytes, false, &pm->superblock.layout);
+	pm->file.base = arena_take_sparse(arena, bytes, 1);
+	pm->file.bytes = bytes;
+	pm->file.kind = PM_NONE;
+	/* One fault then serves many writes, and a get misses the TLB less. */
+	madvise(pm->file.base, bytes, MADV_HUGEPAGE);
+	return arena->rc;
+}
+
 void
 pm_erase(struct pm *pm, struct flow *flow)
 {
@@ -260,6 +293,7 @@ pm_format(struct pm *pm, const struct spdk_uuid *uuid, uint64_t id)
 	format_head_init(&pm->superblock.head, PM_MAGIC, uuid);
 	pm->superblock.id = id;
 	pm->state = (struct pm_state){};
+	pm->state_turn = 0;
 	pm->loaded_stamp = 0;
 	pm->salt = pm_salt(&pm->superblock);
 	format_encode(encoded, &pm->superblock.head, sizeof(pm->superblock));

@@ -6,6 +6,7 @@
 #define LWCKV_PM_PM_H
 
 #include "pm/file.h"
+#include "util/arena.h"
 #include "util/flow.h"
 #include "util/format.h"
 #include "util/offload.h"
@@ -44,6 +45,8 @@ struct pm_state {
 	/* The manifest's position: the number of its last commit. */
 	uint64_t commit;
 	struct pm_mark mark;
+	/* Not 0: the bdevs have all that the file does, in the tree or in a log. */
+	uint64_t spare;
 };
 
 struct pm {
@@ -58,6 +61,9 @@ struct pm {
 	uint32_t loaded_stamp;
 	/* This open has saved a state with a shutdown stamp. */
 	bool stamped;
+	/* After pm_prepare(): it has nothing, or only torn superblocks, as a power loss may leave
+	 * it. */
+	bool unused;
 	uint64_t written_bytes;
 
 	struct offload *helper;
@@ -76,7 +82,7 @@ void pm_layout_for(uint64_t bytes, bool alone, struct pm_layout *layout);
 
 int pm_init(struct pm *pm, const char *path, bool read_only);
 
-/* These six are I/O of the flow. Opening an absent file succeeds: see pm_exists(). */
+/* These are I/O of the flow. Opening an absent file succeeds: see pm_exists(). */
 void pm_open(struct pm *pm, struct flow *flow);
 /* Fills the holes of a store's file, and reads it ahead. Leaves any other file alone. */
 void pm_prepare(struct pm *pm, struct flow *flow);
@@ -85,6 +91,9 @@ void pm_set_aside(struct pm *pm, struct flow *flow);
 void pm_create(struct pm *pm, uint64_t bytes, bool alone, struct flow *flow);
 void pm_erase(struct pm *pm, struct flow *flow);
 void pm_close(struct pm *pm, struct flow *flow);
+
+/* Without a file. */
+int pm_create_in_memory(struct pm *pm, uint64_t bytes, struct arena *arena);
 
 /* After pm_close(). */
 void pm_fini(struct pm *pm);

@@ -16,6 +16,9 @@ zones_public_state(const struct zones *zones, const struct zone *zone)
 		[ZONE_TORN] = LWCKV_ZONE_FULL,
 	};
 
+	if (zone->state == ZONE_RESERVED && zone->log) {
+		return LWCKV_ZONE_LOG;
+	}
 	return zone->state == ZONE_RESERVED &&
 			       (zone->manifest || zone_index(zones, zone) < zones->first_data)
 		       ? LWCKV_ZONE_MANIFEST
@@ -51,14 +54,17 @@ zones_list(struct op *op, const struct call *call)
 {
 	const struct lwckv_store *store = op->store;
 	const struct op_zones *page = &call->zones;
-	uint64_t count = (uint64_t)store->zones[0].count + store->zones[1].count, at = page->first;
+	uint64_t stored = (uint64_t)store->zones[0].count + store->zones[1].count;
+	uint64_t count = stored + store->zones[LOG_DEVICE].count, at = page->first;
 	uint64_t oldest_pointer = buffer_oldest_pointer(&store->buffer);
 
 	for (; at < count && op->result.count < spdk_min(page->count, ZONES_PAGE_MAX); at++) {
-		uint32_t device = at >= store->zones[0].count;
-		struct lwckv_zone zone = zones_describe(
-			&store->manifest.shape.values, &store->zones[device],
-			(uint32_t)at - device * store->zones[0].count, oldest_pointer);
+		uint32_t device = (at >= store->zones[0].count) + (at >= stored);
+		uint64_t first =
+			device == LOG_DEVICE ? stored : (uint64_t)device * store->zones[0].count;
+		struct lwckv_zone zone =
+			zones_describe(&store->manifest.shape.values, &store->zones[device],
+				       (uint32_t)(at - first), oldest_pointer);
 
 		struct_export((uint8_t *)page->zones + op->result.count++ * page->zone_size,
 			      page->zone_size, &zone, sizeof(zone));

@@ -156,6 +156,7 @@ drives_prune(const struct drive_call *replacement)
 		lwckv_get_info(store, &info, sizeof(info));
 		drives_need(info.bdev_name);
 		drives_need(info.capacity_bdev_name);
+		drives_need(info.log_bdev_name);
 	}
 	TAILQ_FOREACH_SAFE(drive, &g_drives, link, next) {
 		bool keep = drive->needed || !drive->deleted;

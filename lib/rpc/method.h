@@ -82,10 +82,6 @@ rpc_mib_to_bytes(uint64_t mib)
 	return mib > UINT64_MAX >> 20 ? UINT64_MAX << 20 : mib << 20;
 }
 
-/* Writes the call that gives a store its options, unless they are the defaults. */
-void rpc_write_options_config(struct spdk_json_write_ctx *w, struct lwckv_store *store,
-			      const char *name);
-
 /* Forgets the jobs that have ended. */
 void rpc_jobs_fini(void);
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The method that sets a store's options, and their place in a saved configuration. */
+/* The method that sets a store's options. */
 
 #include "rpc/method.h"
 
@@ -15,36 +15,6 @@ struct options_params {
 	const struct spdk_json_val *value_path;
 	bool durable_on_device;
 };
-
-static void
-rpc_write_options(struct spdk_json_write_ctx *w, const struct lwckv_options *options)
-{
-	spdk_json_write_named_uint64(
-		w, "background_mb_per_sec",
-		spdk_divide_round_up(options->background_bytes_per_sec, 1U << 20));
-	spdk_json_write_named_bool(w, "durable_on_device", options->durable_on_device);
-	spdk_json_write_named_uint32(w, "large_value_bytes", options->large_value_bytes);
-	spdk_json_write_named_string(w, "value_path", g_value_paths[options->value_path]);
-}
-
-void
-rpc_write_options_config(struct spdk_json_write_ctx *w, struct lwckv_store *store, const char *name)
-{
-	struct lwckv_options options;
-
-	lwckv_get_options(store, &options, sizeof(options));
-	if (options.background_bytes_per_sec == 0 && options.large_value_bytes == 0 &&
-	    options.value_path == LWCKV_VALUE_PATH_AUTO && !options.durable_on_device) {
-		return;
-	}
-	spdk_json_write_object_begin(w);
-	spdk_json_write_named_string(w, "method", "lwckv_set_options");
-	spdk_json_write_named_object_begin(w, "params");
-	spdk_json_write_named_string(w, "name", name);
-	rpc_write_options(w, &options);
-	spdk_json_write_object_end(w);
-	spdk_json_write_object_end(w);
-}
 
 /* What is left out stays, and which store's it is comes from the same parameters: so they are read
  * twice. */
@@ -79,6 +49,40 @@ rpc_decode_options(const struct spdk_json_val *json, struct lwckv_store **store,
 			  error);
 }
 
+struct options_call {
+	struct spdk_jsonrpc_request *request;
+	struct lwckv_channel *channel;
+	struct lwckv_options options;
+};
+
+static void
+rpc_options_stored(void *arg, int rc, const struct lwckv_result *result)
+{
+	struct options_call *call = arg;
+	const struct lwckv_options *options = &call->options;
+
+	if (rc != 0) {
+		rpc_send_error(call->request, rc, lwckv_last_error());
+	} else {
+		struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(call->request);
+
+		spdk_json_write_object_begin(w);
+		spdk_json_write_named_uint64(
+			w, "background_mb_per_sec",
+			spdk_divide_round_up(options->background_bytes_per_sec, 1U << 20));
+		spdk_json_write_named_bool(w, "durable_on_device", options->durable_on_device);
+		spdk_json_write_named_uint32(w, "large_value_bytes", options->large_value_bytes);
+		spdk_json_write_named_string(w, "value_path", g_value_paths[options->value_path]);
+		spdk_json_write_object_end(w);
+		spdk_jsonrpc_end_result(call->request, w);
+	}
+	if (call->channel != NULL) {
+		lwckv_put_channel(call->channel);
+	}
+	free(call);
+}
+
+/* A store that is online answers once it has stored them. Any other will when it is. */
 static int
 rpc_set_options(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 		struct rpc_error *error)
@@ -86,24 +90,28 @@ rpc_set_options(struct spdk_jsonrpc_request *request, const struct spdk_json_val
 	struct lwckv_store_info info;
 	struct lwckv_options options;
 	struct lwckv_store *store;
+	struct options_call *call;
 	int rc = rpc_decode_options(json, &store, &options, error);
 
 	if (rc != 0 || (rc = rpc_called(lwckv_set_options(store, &options), error)) != 0) {
 		return rc;
 	}
-
-	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
-
+	if ((call = malloc(sizeof(*call))) == NULL) {
+		return rpc_fail(error, -ENOMEM, "the daemon is out of memory");
+	}
 	lwckv_get_info(store, &info, sizeof(info));
 	if (options.large_value_bytes == 0 && info.capacity_bytes != 0) {
 		options.large_value_bytes = info.compression != LWCKV_COMPRESSION_NONE
 						    ? LWCKV_STAGED_BYTES_MAX
 						    : LWCKV_LARGE_VALUE_BYTES;
 	}
-	spdk_json_write_object_begin(w);
-	rpc_write_options(w, &options);
-	spdk_json_write_object_end(w);
-	spdk_jsonrpc_end_result(request, w);
+	*call = (struct options_call){
+		request, info.state == LWCKV_STATE_ONLINE ? lwckv_get_channel(store) : NULL,
+		options};
+	if (call->channel == NULL ||
+	    (rc = lwckv_sync(call->channel, rpc_options_stored, call)) != 0) {
+		rpc_options_stored(call, rc, NULL);
+	}
 	return 0;
 }
 RPC_METHOD(set_options)

@@ -79,6 +79,8 @@ static const struct {
 	STAT(weight_merge_bytes),
 	STAT(direct_value_bytes),
 	STAT(collection_bytes),
+	STAT(log_write_bytes),
+	STAT(log_syncs),
 	STAT(jobs_running),
 	STAT(pm_used_bytes),
 	STAT(pm_metadata_bytes),
@@ -95,9 +97,12 @@ static const struct {
 	STAT(value_tables),
 	STAT(value_live_bytes),
 	STAT(range_tombstones),
+	STAT(log_zones),
 };
 _Static_assert(SPDK_COUNTOF(g_stats) * sizeof(uint64_t) ==
-		       offsetof(struct lwckv_stats, level_stats),
+		       sizeof(struct lwckv_stats) -
+			       LWCKV_LEVELS_MAX * sizeof(struct lwckv_level_stats) -
+			       3 * sizeof(struct lwckv_latency),
 	       "list them all");
 
 static void
@@ -163,8 +168,8 @@ struct rpc_zones {
 static void
 rpc_send_zones(const struct rpc_zones *page, const struct lwckv_result *result)
 {
-	static const char *const states[] = {"manifest", "empty",     "open",
-					     "full",	 "resetting", "broken"};
+	static const char *const states[] = {"manifest",  "empty",  "open", "full",
+					     "resetting", "broken", "log"};
 	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(page->request);
 
 	spdk_json_write_object_begin(w);

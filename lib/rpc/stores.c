@@ -11,13 +11,16 @@ struct open_params {
 	char name[PATH_MAX];
 	char bdev_name[PATH_MAX];
 	char capacity_bdev_name[PATH_MAX];
+	char log_bdev_name[PATH_MAX];
 	char core_mask[PATH_MAX];
 	char pm_path[PATH_MAX];
 	char uuid[PATH_MAX];
 	const struct spdk_json_val *compression;
 	uint64_t memory_mb;
 	uint64_t pm_size_mb;
+	uint64_t buffer_mb;
 	uint64_t zone_size_mb;
+	bool emulate_pm;
 	bool force;
 	bool dry_run;
 	bool wait;
@@ -30,7 +33,11 @@ struct open_params {
 	PARAM_REQUIRED(struct open_params, name, NAME), \
 		PARAM(struct open_params, bdev_name, NAME), \
 		PARAM(struct open_params, memory_mb, UINT64), \
-		PARAM_REQUIRED(struct open_params, pm_path, NAME), \
+		PARAM(struct open_params, pm_path, NAME), \
+		PARAM(struct open_params, pm_size_mb, UINT64), \
+		PARAM(struct open_params, buffer_mb, UINT64), \
+		PARAM(struct open_params, emulate_pm, BOOL), \
+		PARAM(struct open_params, log_bdev_name, NAME), \
 		PARAM(struct open_params, capacity_bdev_name, NAME), \
 		PARAM(struct open_params, core_mask, NAME), PARAM(struct open_params, uuid, NAME), \
 		PARAM(struct open_params, wait, BOOL), PARAM(struct open_params, read_only, BOOL), \
@@ -40,7 +47,6 @@ struct open_params {
 static const struct param g_create_params[] = {
 	OPEN_PARAMS,
 	PARAM(struct open_params, dry_run, BOOL),
-	PARAM_REQUIRED(struct open_params, pm_size_mb, UINT64),
 	PARAM(struct open_params, zone_size_mb, UINT64),
 	PARAM(struct open_params, compression, STRING),
 	PARAM(struct open_params, force, BOOL),
@@ -49,7 +55,6 @@ static const struct param g_create_params[] = {
 
 static const struct param g_open_params[] = {
 	OPEN_PARAMS,
-	PARAM(struct open_params, pm_size_mb, UINT64),
 	{},
 };
 
@@ -66,10 +71,12 @@ rpc_write_store(struct spdk_json_write_ctx *w, struct lwckv_store *store)
 	rpc_write_message(w, "reason", info.reason);
 	rpc_write_if_given(w, "bdev_name", info.bdev_name);
 	rpc_write_if_given(w, "capacity_bdev_name", info.capacity_bdev_name);
+	rpc_write_if_given(w, "log_bdev_name", info.log_bdev_name);
 	rpc_write_if_given(w, "core_mask", info.core_mask);
 	spdk_json_write_named_uint32(w, "core", info.core);
 	spdk_json_write_named_string(w, "pm_path", info.pm_path);
 	spdk_json_write_named_string(w, "pm_kind", lwckv_pm_kind_name(info.pm_kind));
+	spdk_json_write_named_bool(w, "logged", info.logged);
 	spdk_json_write_named_uint64(w, "pm_size_bytes", info.pm_size_bytes);
 	spdk_json_write_named_uint64(w, "zone_size_bytes", info.zone_size_bytes);
 	spdk_json_write_named_uint64(w, "memory_bytes", info.memory_bytes);
@@ -144,6 +151,9 @@ rpc_open(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 	opts.pm_path = params.pm_path;
 	opts.uuid = params.uuid[0] != '\0' ? params.uuid : NULL;
 	opts.pm_size_bytes = rpc_mib_to_bytes(params.pm_size_mb);
+	opts.buffer_bytes = rpc_mib_to_bytes(params.buffer_mb);
+	opts.log_bdev_name = params.log_bdev_name;
+	opts.emulate_pm = params.emulate_pm;
 	opts.zone_size_bytes = rpc_mib_to_bytes(params.zone_size_mb);
 	opts.memory_bytes = rpc_mib_to_bytes(params.memory_mb);
 	opts.force = params.force;
@@ -217,7 +227,7 @@ RPC_METHOD(delete_store)
 static void
 rpc_probed(void *request, const struct lwckv_probe *probe, int rc)
 {
-	static const char *const contents[] = {"blank", "store", "capacity", "other"};
+	static const char *const contents[] = {"blank", "store", "capacity", "other", "log"};
 
 	if (rc != 0) {
 		rpc_send_error(request, rc, lwckv_last_error());

@@ -85,7 +85,8 @@ subsystem_write_config(struct spdk_json_write_ctx *w)
 		spdk_json_write_named_object_begin(w, "params");
 		spdk_json_write_named_string(w, "name", info.name);
 		rpc_write_if_given(w, "bdev_name", info.bdev_name);
-		spdk_json_write_named_string(w, "pm_path", info.pm_path);
+		rpc_write_if_given(w, "pm_path", info.pm_path);
+		rpc_write_if_given(w, "log_bdev_name", info.log_bdev_name);
 		rpc_write_if_given(w, "capacity_bdev_name", info.capacity_bdev_name);
 		rpc_write_if_given(w, "core_mask", info.core_mask);
 		rpc_write_if_given(w, "uuid", info.uuid);
@@ -93,13 +94,15 @@ subsystem_write_config(struct spdk_json_write_ctx *w)
 			spdk_json_write_named_uint64(
 				w, "memory_mb", (info.memory_ceiling_bytes + (1U << 20) - 1) >> 20);
 		}
+		if (info.emulate_pm) {
+			spdk_json_write_named_bool(w, "emulate_pm", true);
+		}
 		if (info.read_only) {
 			spdk_json_write_named_bool(w, "read_only", true);
 		}
 		spdk_json_write_named_bool(w, "wait", false);
 		spdk_json_write_object_end(w);
 		spdk_json_write_object_end(w);
-		rpc_write_options_config(w, store, info.name);
 	}
 	spdk_json_write_array_end(w);
 }

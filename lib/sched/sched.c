@@ -104,7 +104,7 @@ static void
 sched_resume(struct sched *sched, bool early)
 {
 	if (!sched->shop.committer.stopped && health_resume(sched->shop.health, early)) {
-		for (uint32_t i = 0; i < DEVICES_MAX; i++) {
+		for (uint32_t i = 0; i < BDEVS_MAX; i++) {
 			sched->shop.shape->zones[i].rc = 0;
 		}
 		commit_resume(&sched->shop.committer);
@@ -126,9 +126,7 @@ sched_watch(struct sched *sched)
 	const struct need *need = &shop->space->need;
 	bool released = shop->shape->oldest_view > sched->seen_view;
 
-	if (need->chunks != sched->seen_need.chunks ||
-	    need->exact_usage != sched->seen_need.exact_usage ||
-	    shop->mvcc->changes != sched->seen_snapshots ||
+	if (!need_equal(need, &sched->seen_need) || shop->mvcc->changes != sched->seen_snapshots ||
 	    (released && sched_is_exhausted(sched))) {
 		sched_reconsider(sched);
 	}
@@ -157,8 +155,8 @@ sched_situation(const struct sched *sched)
 	uint64_t runs = buffer->pool.runs.free ^ (uint64_t)!TAILQ_EMPTY(&buffer->pool.merges_due)
 							 << 12;
 
-	return sched->events + zones[0].releases + zones[1].releases + (free << 32) + (runs << 43) +
-	       (buffer->pool.seals / 64 << 56);
+	return sched->events + buffer->log.due_page + zones[0].releases + zones[1].releases +
+	       (free << 32) + (runs << 43) + (buffer->pool.seals / 64 << 56);
 }
 
 /* What copies have kept for readers counts as live in them, also once those have ended. */
@@ -257,7 +255,8 @@ sched_poll(struct sched *sched)
 
 	sched_resume(sched, false);
 	commit_poll(&shop->committer,
-		    STAILQ_EMPTY(&shop->committer.waiting) ? 0 : sched_count_sharers(sched));
+		    STAILQ_EMPTY(&shop->committer.waiting) ? 0 : sched_count_sharers(sched),
+		    sched->jobs.free < sched->jobs.count);
 	account->active = !sched_is_idle(sched);
 	/* A close waits for the jobs, and a flush for any that has a table which it needs. */
 	account->exempt = shop->committer.stopped ||

@@ -40,22 +40,28 @@ space_release(struct space *space, struct room *held)
 }
 
 static void
+need_add(struct need *sum, const struct need *need)
+{
+	sum->chunks = spdk_max(sum->chunks, need->chunks);
+	sum->exact_usage |= need->exact_usage;
+	sum->log_zone |= need->log_zone;
+}
+
+static void
 space_sum_needs(struct space *space)
 {
 	const struct waiter *waiter;
 
 	space->need = (struct need){};
 	TAILQ_FOREACH(waiter, &space->waiters, link) {
-		space->need.chunks = spdk_max(space->need.chunks, waiter->need.chunks);
-		space->need.exact_usage |= waiter->need.exact_usage;
+		need_add(&space->need, &waiter->need);
 	}
 }
 
 int
 space_wait(struct space *space, struct waiter *waiter, struct need need)
 {
-	bool same =
-		need.chunks == waiter->need.chunks && need.exact_usage == waiter->need.exact_usage;
+	bool same = need_equal(&need, &waiter->need);
 	int rc = waiter->rc;
 
 	waiter->rc = 0;
@@ -67,8 +73,7 @@ space_wait(struct space *space, struct waiter *waiter, struct need need)
 	if (!waiter->queued) {
 		TAILQ_INSERT_TAIL(&space->waiters, waiter, link);
 		waiter->queued = true;
-		space->need.chunks = spdk_max(space->need.chunks, need.chunks);
-		space->need.exact_usage |= need.exact_usage;
+		need_add(&space->need, &need);
 	} else if (!same) {
 		space_sum_needs(space);
 	}

@@ -27,9 +27,19 @@ struct need {
 	uint32_t chunks;
 	/* A put would be refused on the estimate of live data, so that must be made exact. */
 	bool exact_usage;
+	/* The log must have another zone of the first device. */
+	bool log_zone;
 	/* It would not fit even if no snapshot kept anything, so none expires for it. */
 	bool spares_snapshots;
 };
+
+/* As the planner sees them. */
+static inline bool
+need_equal(const struct need *a, const struct need *b)
+{
+	return a->chunks == b->chunks && a->exact_usage == b->exact_usage &&
+	       a->log_zone == b->log_zone;
+}
 
 /* It starts as zeros. */
 struct waiter {

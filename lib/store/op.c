@@ -24,6 +24,7 @@ op_spawn(struct lwckv_store *store, const struct call *call)
 	op->kind = call->kind;
 	op->start_ticks = spdk_get_ticks();
 	op->sync_seq = 0;
+	op->nosync = false;
 	op->result = (struct lwckv_result){};
 	trace_op(TRACE_START, op, call->kind);
 
@@ -83,6 +84,7 @@ void
 op_finish(struct op *op, int rc)
 {
 	struct lwckv_store *store = op->store;
+	struct log *log = &store->buffer.log;
 
 	op->rc = rc;
 	if (rc != 0 && rc != -ENOENT) {
@@ -91,8 +93,8 @@ op_finish(struct op *op, int rc)
 		snprintf(op->flow.cause, sizeof(op->flow.cause), "%s", cause_get());
 		op->sync_seq = 0;
 	}
-	if (op->sync_seq > store->buffer.log.durable.seq) {
-		log_want(&store->buffer.log, op->sync_seq);
+	if (op->sync_seq > (op->nosync ? log->nosync_seq : log->durable.seq)) {
+		log_want(log, op->nosync ? 0 : op->sync_seq);
 		STAILQ_INSERT_TAIL(&store->ops.unsynced, op, link);
 	} else {
 		STAILQ_INSERT_TAIL(&store->ops.finished, op, link);
@@ -103,16 +105,16 @@ void
 op_persist_all(struct lwckv_store *store)
 {
 	struct op_list unsynced = STAILQ_HEAD_INITIALIZER(unsynced);
-	struct buffer *buffer = &store->buffer;
-	int rc = store->torn ? fail(-EIO, "%s", store->reason) : log_persist(&buffer->log);
+	struct log *log = &store->buffer.log;
+	int rc = store->torn ? fail(-EIO, "%s", store->reason) : log_persist(log);
 
 	if (rc != 0) {
 		health_fail(&store->health, rc);
-		buffer->log.wanted_seq = 0;
-	} else if (store->ops.checked_seq == buffer->log.durable.seq) {
+		log->wanted_seq = 0;
+	} else if (store->ops.checked_seqs == log->durable.seq + log->nosync_seq) {
 		return;
 	}
-	store->ops.checked_seq = buffer->log.durable.seq;
+	store->ops.checked_seqs = log->durable.seq + log->nosync_seq;
 	STAILQ_CONCAT(&unsynced, &store->ops.unsynced);
 	while (!STAILQ_EMPTY(&unsynced)) {
 		struct op *op = STAILQ_FIRST(&unsynced);

@@ -24,7 +24,8 @@ struct op_write {
 	/* The options when it began. */
 	uint32_t large_bytes;
 	uint32_t staged_bytes_max;
-	bool direct;
+	/* From this size on, a large value takes the direct path. */
+	uint32_t direct_bytes;
 	/* Of its entries: those that become records, and the puts among them. */
 	uint32_t records;
 	uint32_t puts;
@@ -128,8 +129,9 @@ struct op {
 	enum op_kind kind;
 	uint64_t start_ticks;
 	int rc;
-	/* The callback waits until this is durable. */
+	/* The callback waits until this is durable, or as far as a write with `nosync` needs it. */
 	uint64_t sync_seq;
+	bool nosync;
 	struct lwckv_result result;
 	/* Of a flush or a compaction. */
 	struct waiter waiter;

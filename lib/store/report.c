@@ -10,6 +10,7 @@ static const enum lwckv_pm_kind g_pm_kinds[] = {
 	[PM_DAX] = LWCKV_PM_DAX,
 	[PM_FILE] = LWCKV_PM_FILE,
 	[PM_VOLATILE] = LWCKV_PM_VOLATILE,
+	[PM_NONE] = LWCKV_PM_NONE,
 };
 
 static void
@@ -21,6 +22,8 @@ info_gather(const struct lwckv_store *store, struct lwckv_store_info *info)
 		.name = store->opts.name,
 		.bdev_name = store->opts.bdev_name,
 		.capacity_bdev_name = store->opts.capacity_bdev_name,
+		.log_bdev_name = store->opts.log_bdev_name,
+		.emulate_pm = store->opts.emulate_pm,
 		.core_mask = store->opts.core_mask,
 		.pm_path = store->opts.pm_path,
 		.state = store->state,
@@ -30,6 +33,7 @@ info_gather(const struct lwckv_store *store, struct lwckv_store_info *info)
 	};
 	if (store->serving) {
 		info->pm_kind = g_pm_kinds[store->pm.file.kind];
+		info->logged = store->wal.wanted_medium != LOG_IN_PM;
 		info->capacity_bytes = geometry->capacity_bytes;
 		info->pinned_bytes = snapshot_pinned_bytes(&store->mvcc, store_live_charge(store));
 		info->used_bytes = store_live_charge(store) + info->pinned_bytes;
@@ -97,7 +101,7 @@ stats_add_device(struct lwckv_stats *stats, const struct zones *zones)
 	stats->read_errors += device->read_errors;
 	stats->write_errors += device->errors - device->read_errors;
 	stats->device_flushes += device->flushes;
-	stats->capacity_write_bytes = zones->index > 0 ? device->written_bytes : 0;
+	stats->capacity_write_bytes += zones->index == 1 ? device->written_bytes : 0;
 	stats->zones += zones->count;
 	stats->empty_zones += zones->empty_count;
 	stats->broken_zones += zones->broken_count;
@@ -110,11 +114,14 @@ stats_gather(const struct lwckv_store *store, struct lwckv_stats *stats)
 	const struct chunk_pool *chunks = &store->chunks;
 
 	*stats = store->ops.counts;
-	for (uint32_t i = 0; i < store_device_count(store); i++) {
+	STORE_FOREACH_BDEV(i, store) {
 		stats_add_device(stats, &store->zones[i]);
 	}
 	stats_add_jobs(stats, &store->sched);
 	stats->pm_write_bytes = store->pm.written_bytes;
+	stats->log_write_bytes = store->wal.written_bytes;
+	stats->log_syncs = store->wal.syncs;
+	stats->log_zones = store->wal.count;
 	stats->metadata_misses = store->dtables.metadata.misses;
 	stats->seals = store->buffer.pool.seals;
 	stats->pm_used_bytes = (uint64_t)(chunks->count - chunks->free) * chunks->chunk_bytes;

@@ -6,6 +6,17 @@
 
 #include "spdk/log.h"
 
+const char *
+store_missing_bdev(const struct lwckv_store *store)
+{
+	STORE_FOREACH_BDEV(i, store) {
+		if (!device_exists(store_bdev_name(store, i))) {
+			return store_bdev_name(store, i);
+		}
+	}
+	return NULL;
+}
+
 int
 state_check(const struct lwckv_store *store, enum lwckv_state state, const char *reason,
 	    bool writing)
@@ -20,8 +31,7 @@ state_check(const struct lwckv_store *store, enum lwckv_state state, const char 
 			       : 0;
 	case LWCKV_STATE_WAITING:
 		return fail(-EAGAIN, "store '%s' is waiting for bdev '%s'", opts->name,
-			    store_bdev_name(store, device_exists(opts->bdev_name) &&
-							   store_device_count(store) > 1));
+			    store_missing_bdev(store) ?: opts->bdev_name);
 	case LWCKV_STATE_RECOVERING:
 		return fail(-EAGAIN, "store '%s' is recovering: try again", opts->name);
 	case LWCKV_STATE_FAILED:
@@ -34,12 +44,19 @@ state_check(const struct lwckv_store *store, enum lwckv_state state, const char 
 int
 store_check_zones(const struct lwckv_store *store)
 {
-	for (uint32_t i = 0; i < DEVICES_MAX; i++) {
+	for (uint32_t i = 0; i < BDEVS_MAX; i++) {
 		if (store->zones[i].rc != 0) {
 			return fail(store->zones[i].rc, "%s", store->zones[i].cause);
 		}
 	}
 	return 0;
+}
+
+int
+store_check_bdevs(const struct lwckv_store *store)
+{
+	return shape_check_devices(&store->manifest.shape)
+		       ?: device_check(&store->devices[LOG_DEVICE]);
 }
 
 void
@@ -64,28 +81,4 @@ store_take_close(struct lwckv_store *store)
 	if (atomic_load_explicit(&store->close_request, memory_order_acquire) != CLOSE_NOT_ASKED) {
 		store->state = LWCKV_STATE_CLOSING;
 	}
-}
-
-void
-store_take_options(struct lwckv_store *store)
-{
-	const struct geometry *geometry = &store->manifest.superblock.geometry;
-	struct lwckv_options *options = &store->options;
-
-	pthread_mutex_lock(&store->lock);
-	store->options_changed = false;
-	*options = store->wanted_options;
-	pthread_mutex_unlock(&store->lock);
-	if (options->large_value_bytes == 0) {
-		/* Value tables are not compressed. */
-		options->large_value_bytes =
-			geometry->codec != CODEC_NONE ? INLINE_BYTES_MAX : LWCKV_LARGE_VALUE_BYTES;
-	}
-	if (options->value_path == LWCKV_VALUE_PATH_AUTO) {
-		options->value_path = store->devices[0].flush == FLUSH_NEEDLESS &&
-						      store->devices[1].flush == FLUSH_NEEDLESS
-					      ? LWCKV_VALUE_PATH_DIRECT
-					      : LWCKV_VALUE_PATH_STAGED;
-	}
-	store->throttle.bytes_per_second = options->background_bytes_per_sec;
 }

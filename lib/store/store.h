@@ -21,8 +21,6 @@ SPDK_STATIC_ASSERT(LWCKV_STAGED_BYTES_MAX == INLINE_BYTES_MAX, "one limit");
 SPDK_STATIC_ASSERT(LWCKV_SNAPSHOTS_MAX == VIEWS_SNAPSHOTS_MAX, "one limit");
 SPDK_STATIC_ASSERT(LWCKV_LEVELS_MAX == LEVELS_MAX, "one limit");
 
-#define BATCH_BYTES_MAX (4U << 20)
-
 struct op;
 struct opener;
 
@@ -100,6 +98,7 @@ struct warming {
 	bool running;
 	uint64_t pm_offset;
 	struct arena_warmth arena;
+	bool arena_is_warm;
 };
 
 /* Belongs to store/op.c. */
@@ -111,8 +110,9 @@ struct operations {
 	/* Those that wait for a sync; those due for their callback. */
 	struct op_list unsynced;
 	struct op_list finished;
-	/* The durable sequence number when `unsynced` was last looked through. */
-	uint64_t checked_seq;
+	/* Changes with the sequence numbers that those wait for. As of the last look through them.
+	 */
+	uint64_t checked_seqs;
 	/* Only the counts of operations. */
 	struct lwckv_stats counts;
 	struct latencies latencies;
@@ -159,9 +159,10 @@ struct lifecycle {
 	bool released;
 	/* Erasing: how far it is. */
 	struct flow erasing;
+	uint32_t erased_device;
 	uint32_t erased_zones;
 	uint32_t erased_bytes;
-	uint32_t erased_places[DEVICES_MAX];
+	uint32_t erased_places[BDEVS_MAX];
 	/* What the open's or the close's caller is told. */
 	int rc;
 	/* It has failed: and has seen a bdev missing since; with writes that are not on the device.
@@ -170,6 +171,9 @@ struct lifecycle {
 	bool unflushed;
 	/* A rebuild has found that a plain open refuses the PM file. */
 	bool pm_refused;
+	/* It is to be flushed and opened again, to give its buffer another size; it has been. */
+	bool resizing;
+	bool resized;
 	uint32_t idle_polls;
 	/* Not 0: the drive failed the open, which starts again then. */
 	uint64_t retry_ticks;
@@ -217,11 +221,12 @@ struct lwckv_store {
 	struct arena arena;
 	struct pm pm;
 	struct chunk_pool chunks;
-	struct device devices[DEVICES_MAX];
-	struct zones zones[DEVICES_MAX];
+	struct device devices[BDEVS_MAX];
+	struct zones zones[BDEVS_MAX];
 	struct health health;
 	struct manifest manifest;
 	struct buffer buffer;
+	struct wal wal;
 	struct dtables dtables;
 	struct fetcher fetcher;
 	struct orders orders;
@@ -243,7 +248,9 @@ void store_publish(struct lwckv_store *store);
 /* On the home thread. */
 const struct report *store_report(struct lwckv_store *store);
 
-/* On the store's thread, once it knows its devices: takes the options that were set. */
+/* On the store's thread, once it knows its devices: takes the options that were set. At an open, it
+ * first fills in those that were not from the manifest. */
+void store_load_options(struct lwckv_store *store);
 void store_take_options(struct lwckv_store *store);
 
 /* Enters LWCKV_STATE_CLOSING, if that was asked for. */
@@ -262,8 +269,9 @@ store_check(const struct lwckv_store *store, bool writing)
 		       : state_check(store, store->state, store->reason, writing);
 }
 
-/* Fails once a reset has. */
+/* Fails once a reset has; once a bdev was removed. */
 int store_check_zones(const struct lwckv_store *store);
+int store_check_bdevs(const struct lwckv_store *store);
 
 /* With the current cause as the reason. The store lets go of its layers once it is quiet. */
 void store_fail(struct lwckv_store *store, int rc);
@@ -277,19 +285,33 @@ store_device_count(const struct lwckv_store *store)
 static inline const char *
 store_bdev_name(const struct lwckv_store *store, uint32_t device)
 {
-	return device == 0 ? store->opts.bdev_name : store->opts.capacity_bdev_name;
+	return device == 0   ? store->opts.bdev_name
+	       : device == 1 ? store->opts.capacity_bdev_name
+			     : store->opts.log_bdev_name;
 }
+
+/* Gives the index of each bdev that the store has, the log's too. */
+#define STORE_FOREACH_BDEV(index, store) \
+	for (uint32_t index = 0; (index) < BDEVS_MAX; (index)++) \
+		if (store_bdev_name(store, index)[0] != '\0')
+
+/* The first of its bdevs that does not exist, or NULL. */
+const char *store_missing_bdev(const struct lwckv_store *store);
+
+static inline bool
+store_has_pm(const struct lwckv_store *store)
+{
+	return store->opts.pm_path[0] != '\0';
+}
+
+/* Once the kind of its PM is known. */
+enum log_medium store_wanted_medium(const struct lwckv_store *store);
 
 static inline uint64_t
 store_batch_bytes_max(const struct lwckv_store *store)
 {
-	/* A batch is never split between flushes, and must not bring one table too many segments.
-	 */
-	uint64_t bytes = spdk_min(store->pm.superblock.layout.bytes /
-					  buffer_policy_for(&store->pm).batch_share,
-				  4 * store->manifest.superblock.geometry.table_bytes);
-
-	return spdk_min(bytes, BATCH_BYTES_MAX);
+	return geometry_batch_bytes(&store->manifest.superblock.geometry,
+				    store->pm.superblock.layout.bytes);
 }
 
 /* An estimate of what the live records count for. */

@@ -27,7 +27,7 @@ void *arena_take_dma(struct arena *arena, size_t bytes);
 
 #define ARENA_ARRAY(arena, array, count) ((array) = arena_take(arena, count, sizeof((array)[0])))
 
-/* Like arena_take(), for room of which only the longest keys or damage would use much. It is not
+/* Like arena_take(), for room of which only extreme records or damage would use much. It is not
  * warmed. */
 void *arena_take_sparse(struct arena *arena, size_t count, size_t size);
 

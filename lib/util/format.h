@@ -10,6 +10,8 @@
 #include "spdk/uuid.h"
 
 #define FORMAT_VERSION 1
+/* Of those that an older release must refuse: the last writes are in a log on a bdev. */
+#define FORMAT_FEATURE_LOG 1ULL
 /* The checksum covers this much, so that later versions can add fields. */
 #define FORMAT_SUPERBLOCK_BYTES 512U
 

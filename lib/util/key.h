@@ -46,6 +46,15 @@ enum record_kind {
 	RECORD_KINDS,
 };
 
+/* A later record belongs to the same batch. */
+#define RECORD_BATCH_GOES_ON 1U
+/* It is the copy of a record whose value was damaged. */
+#define RECORD_DAMAGED 2U
+/* A put whose value goes to a value table when it is flushed. */
+#define RECORD_STAGED 4U
+/* A delete of all keys from its own to below its value. */
+#define RECORD_RANGE 8U
+
 struct record {
 	struct key key;
 	uint64_t seq;
@@ -53,7 +62,7 @@ struct record {
 	enum record_kind kind;
 	/* The size of the value that a pointer stands for. Otherwise 0. */
 	uint32_t large_bytes;
-	/* Only PM has any. */
+	/* Only the buffer and the log have any. */
 	uint8_t flags;
 };
 

@@ -6,6 +6,8 @@
 
 #include "spdk/env.h"
 
+#include "util/reactor.h"
+
 struct offload {
 	pthread_t thread;
 	/* Of the reactor that it serves. */
@@ -47,6 +49,7 @@ offload_main(void *arg)
 	struct offload *offload = arg;
 
 	offload_leave_cpu(offload->cpu);
+	reactor_set_polling(false);
 	for (;;) {
 		while (sem_wait(&offload->wake) != 0) {
 		}

@@ -2,9 +2,15 @@
 
 #include "util/reactor.h"
 
+#include <sys/syscall.h>
+
 #include "spdk/env.h"
 
 #include "util/cause.h"
+
+/* Longer than the kernel's own. */
+#define REACTOR_SLICE_NS 5000000U
+#define REACTOR_YIELDS_PER_SECOND 6000U
 
 static struct {
 	struct spdk_thread *thread;
@@ -90,4 +96,34 @@ reactor_put(uint32_t core, bool store)
 		spdk_thread_exit(g_reactors[core].thread);
 	}
 	pthread_mutex_unlock(&g_reactors_lock);
+}
+
+void
+reactor_set_polling(bool polling)
+{
+	/* struct sched_attr, which few C libraries have. */
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime, deadline, period;
+	} attributes = {};
+
+	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) == 0 &&
+	    attributes.policy == SCHED_OTHER) {
+		attributes.runtime = polling ? REACTOR_SLICE_NS : 0;
+		syscall(SYS_sched_setattr, 0, &attributes, 0);
+	}
+}
+
+void
+reactor_give_way(uint64_t *since_ticks)
+{
+	uint64_t now = spdk_get_ticks();
+
+	if (now - *since_ticks > spdk_get_ticks_hz() / REACTOR_YIELDS_PER_SECOND) {
+		*since_ticks = now;
+		sched_yield();
+	}
 }

@@ -20,4 +20,15 @@ struct spdk_thread *reactor_get(uint32_t core, bool store);
 /* On that thread. It exits after its last user. */
 void reactor_put(uint32_t core, bool store);
 
+/*
+ * For the calling thread. From Linux 6.12 on, a thread that wakes takes the core at once only from
+ * one with a longer time slice. So one that polls asks for such a slice: otherwise the helpers, and
+ * the kernel's own workers that end a sync, wait for the next tick, which is twenty times the sync.
+ */
+void reactor_set_polling(bool polling);
+
+/* Now and then the kernel makes one of them wait all the same. So a thread that has only waited
+ * since then offers its core, about as often as a sync ends. */
+void reactor_give_way(uint64_t *since_ticks);
+
 #endif

@@ -57,6 +57,27 @@
 /* Neither grows into the last of the free PM, which writers need. */
 #define CHUNK_CACHE_FLOOR_PERCENT 16U
 
+/* ---- The log on a bdev ---- */
+
+/* An even load writes 1.6 times the buffer in the life of a run, so with this many times the buffer
+ * no flush is smaller for the log's sake. */
+#define LOG_BUFFER_FACTOR 2U
+/* Runs are flushed once the log has grown by this much of its budget since they began. */
+#define LOG_DUE_PERCENT 85U
+/* They come due this part of the budget at a time. */
+#define LOG_DUE_STEPS 32U
+/* It takes zones this part of its budget ahead, so that writers do not wait for their commit. */
+#define LOG_AHEAD_SHARE 8U
+/* It has this part of the zones however full the store is. More would cost the capacity. */
+#define LOG_OWN_SHARE 50U
+/* It borrows up to this part of the capacity that is unused. The rest is a margin for the estimate.
+ */
+#define LOG_BORROWED_SHARE 2U
+/* The first of two devices has no capacity to keep, and lends this part of its zones. */
+#define LOG_FIRST_DEVICE_SHARE 8U
+/* From this size on, writing a value twice costs more than the commit that it would wait for. */
+#define LOG_DIRECT_BYTES (32U << 10)
+
 /* ---- Sweeps ---- */
 
 /* An even load would fill all tables at once, so a level's sweep starts when this much of its room

@@ -21,6 +21,7 @@ struct worker {
 	/* The worker's own. */
 	struct spdk_poller *poller;
 	struct mail *queue;
+	uint64_t yield_ticks;
 };
 
 struct workers {
@@ -37,6 +38,7 @@ worker_poll(void *arg)
 
 	if (worker->queue == NULL &&
 	    (worker->queue = mailbox_take(&worker->inbox, false)) == NULL) {
+		reactor_give_way(&worker->yield_ticks);
 		return SPDK_POLLER_IDLE;
 	}
 	if (worker->queue == &worker->stop) {
@@ -58,6 +60,7 @@ worker_start(void *arg)
 {
 	struct worker *worker = arg;
 
+	reactor_set_polling(true);
 	worker->poller = spdk_poller_register_named(worker_poll, worker, 0, "lwckv_worker");
 }
 

@@ -20,10 +20,11 @@ admit_capacity(const struct lwckv_store *store)
 	}
 
 	const struct zones *zones = shape_level_zones(shape, shape->geometry->levels - 1);
-	uint64_t first_bytes =
-		geometry_usable_bytes(shape->geometry, 0,
-				      shape->zones->broken_count + shape->zones->kept_ahead +
-					      manifest_zones(&store->manifest));
+	uint64_t first_bytes = geometry_usable_bytes(
+		shape->geometry, 0,
+		shape->zones->broken_count + shape->zones->kept_ahead -
+			shape->zones->log_kept_ahead + manifest_zones(&store->manifest) +
+			wal_zones_outside(&store->wal));
 	/* All writes go through the first device, so it must keep its reserve too. */
 	uint64_t last_bytes =
 		zones->index == 0 || first_bytes == 0
@@ -106,12 +107,47 @@ admit_check_capacity(struct op *op)
 	if (rc != -ENOSPC) {
 		return rc;
 	}
-	return fail(rc,
-		    "store '%s' is full, with %" PRIu64 " of %" PRIu64 " bytes%s: delete some keys",
-		    store->opts.name, admit_used(store), capacity,
-		    capacity < store->manifest.superblock.geometry.capacity_bytes
-			    ? " (broken zones, or the indexes of very long keys, take the rest)"
-			    : "");
+	return fail(
+		rc, "store '%s' is full, with %" PRIu64 " of %" PRIu64 " bytes%s: delete some keys",
+		store->opts.name, admit_used(store), capacity,
+		capacity < store->manifest.superblock.geometry.capacity_bytes
+			? " (broken zones, the log, or the indexes of very long keys take the rest)"
+			: "");
+}
+
+void
+admit_watch_log(struct lwckv_store *store)
+{
+	const struct run *newest = TAILQ_LAST(&store->buffer.runs, run_list);
+	uint64_t capacity = store->manifest.superblock.geometry.capacity_bytes;
+
+	wal_watch(&store->wal, capacity - spdk_min(capacity, admit_used(store)), newest == NULL);
+	if (spdk_unlikely(wal_is_moving(&store->wal)) && newest != NULL &&
+	    newest->tail.rank >= store->space.drain_horizon) {
+		sched_drain(&store->sched, true);
+	}
+}
+
+static int
+admit_check_log(struct op *op)
+{
+	struct lwckv_store *store = op->store;
+	int rc = spdk_unlikely(wal_is_moving(&store->wal))
+			 ? -ENOSPC
+			 : log_admit(&store->buffer.log, op->write.records, op->write.pm_bytes);
+
+	if (spdk_likely(rc != -ENOSPC)) {
+		return rc;
+	}
+
+	struct need need = {.log_zone = wal_lacks_zone(&store->wal)};
+
+	if (need.log_zone || !TAILQ_EMPTY(&store->buffer.runs)) {
+		return admit_wait(store, need);
+	}
+	/* It needs only a commit, which no job has a part in. */
+	space_leave(&store->space, &store->writers.waiter);
+	return STEP_BLOCKED;
 }
 
 static int
@@ -131,7 +167,7 @@ admit_check_room(struct op *op)
 	}
 	if (buffer_has_room(&store->buffer, write->records, write->pm_bytes,
 			    spare + store->space.reserved.chunks)) {
-		return 0;
+		return admit_check_log(op);
 	}
 	/* What jobs reserve is not asked for: each change of the wish makes failed jobs be tried
 	 * again. */

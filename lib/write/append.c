@@ -104,13 +104,6 @@ write_retire_orders(struct op *op)
 	}
 }
 
-static void
-write_flushed(struct flow *flow, int rc)
-{
-	/* It is in PM whatever the error, and only this one says that it may have taken effect. */
-	op_finish(op_of(flow), rc != 0 ? -EIO : 0);
-}
-
 void
 write_append(struct op *op)
 {
@@ -124,13 +117,8 @@ write_append(struct op *op)
 		op_finish(op, -EIO);
 		return;
 	}
-	op->result.version = store->buffer.log.written.seq;
-	op->sync_seq =
-		op->write.opts.nosync && store->pm.file.kind == PM_FILE ? 0 : op->result.version;
+	op->sync_seq = op->result.version = store->buffer.log.written.seq;
+	op->nosync = op->write.opts.nosync;
 	trace_op(TRACE_APPEND, op, (int64_t)op->result.version);
-	if (spdk_unlikely(store->options.durable_on_device) && !op->write.opts.nosync) {
-		flush_await(op, write_flushed);
-	} else {
-		op_finish(op, 0);
-	}
+	op_finish(op, 0);
 }

@@ -4,18 +4,6 @@
 
 #include "write/write.h"
 
-int
-sync_start(struct op *op, const struct call *call)
-{
-	if (op->store->options.durable_on_device && !op->store->opts.read_only) {
-		flush_await(op, op_flow_done);
-		return 0;
-	}
-	op->sync_seq = op->result.version = op->store->buffer.log.written.seq;
-	op_finish(op, 0);
-	return 0;
-}
-
 /* Waits in the queue for room. Returns STEP_BLOCKED for as long as the jobs can go on. */
 static int
 flush_await_jobs(struct lwckv_store *store, struct waiter *waiter, const char *what)
@@ -54,20 +42,45 @@ static const struct step g_flush_steps[] = {
 	{},
 };
 
-void
-flush_await(struct op *op, void (*done)(struct flow *flow, int rc))
+int
+flush_start(struct op *op, const struct call *call)
 {
 	struct lwckv_store *store = op->store;
 
 	op->sync_seq = op->result.version = store->buffer.log.written.seq;
 	op->flush_horizon = sched_drain(&store->sched, true);
-	flow_start(&op->flow, &store->queue, g_flush_steps, done);
+	flow_start(&op->flow, &store->queue, g_flush_steps, op_flow_done);
+	return 0;
 }
 
-int
-flush_start(struct op *op, const struct call *call)
+static int
+sync_await_options(struct flow *flow)
 {
-	flush_await(op, op_flow_done);
+	struct op *op = op_of(flow);
+
+	if (!commit_is_settled(&op->store->sched.shop.committer)) {
+		return flush_await_jobs(op->store, &op->waiter, "store the options");
+	}
+	space_leave(&op->store->space, &op->waiter);
+	return STEP_NEXT;
+}
+
+static const struct step g_sync_steps[] = {
+	{"wait for the options to be stored, and the log to move", sync_await_options},
+	{},
+};
+
+int
+sync_start(struct op *op, const struct call *call)
+{
+	struct lwckv_store *store = op->store;
+
+	op->sync_seq = op->result.version = store->buffer.log.written.seq;
+	if (store->opts.read_only || commit_is_settled(&store->sched.shop.committer)) {
+		op_finish(op, 0);
+	} else {
+		flow_start(&op->flow, &store->queue, g_sync_steps, op_flow_done);
+	}
 	return 0;
 }
 

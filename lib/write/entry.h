@@ -51,7 +51,7 @@ entry_value_place(const struct op_write *write, const struct lwckv_batch_op *ent
 	    size < BATCH_LARGE_KEY_FACTOR * entry->key_len) {
 		return VALUE_INLINE;
 	}
-	return write->direct ? VALUE_DIRECT : VALUE_STAGED;
+	return size >= write->direct_bytes ? VALUE_DIRECT : VALUE_STAGED;
 }
 
 #endif

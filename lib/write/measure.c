@@ -73,7 +73,11 @@ batch_measure(struct op_write *write, const struct lwckv_store *store)
 	write->staged_bytes_max = geometry->levels > 0
 					  ? (uint32_t)spdk_min(limit * 3 / 4, INLINE_BYTES_MAX)
 					  : UINT32_MAX;
-	write->direct = store->options.value_path == LWCKV_VALUE_PATH_DIRECT;
+	write->direct_bytes = store->options.value_path == LWCKV_VALUE_PATH_DIRECT ? 0 : UINT32_MAX;
+	if (store->options.value_path == LWCKV_VALUE_PATH_AUTO &&
+	    store->wal.wanted_medium != LOG_IN_PM) {
+		write->direct_bytes = LOG_DIRECT_BYTES;
+	}
 	for (size_t i = 0; i < write->count; i++) {
 		int rc = batch_measure_entry(write, geometry, &write->ops[i], &apart);
 

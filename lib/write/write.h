@@ -20,8 +20,9 @@ int give_up_start(struct op *op, const struct call *call);
 
 void writers_init(struct writers *writers);
 
-/* In every poll: measures how fast jobs make room; lets the waiting writes in, as far as there is
- * some. */
+/* In every poll: tells the log what it may borrow, and empties the buffer if it is to move;
+ * measures how fast jobs make room; lets the waiting writes in, as far as there is some. */
+void admit_watch_log(struct lwckv_store *store);
 void pace_poll(struct lwckv_store *store);
 void write_admit_waiting(struct lwckv_store *store);
 
@@ -45,9 +46,6 @@ void write_retire_orders(struct op *op);
 
 /* Puts its records in the buffer, and finishes the operation. */
 void write_append(struct op *op);
-
-/* Completes the operation once all that was written is on the device. */
-void flush_await(struct op *op, void (*done)(struct flow *flow, int rc));
 
 static inline uint64_t
 write_charge(const struct op_write *write)

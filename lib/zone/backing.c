@@ -10,11 +10,13 @@
 #include "spdk/json.h"
 #include "spdk/module/bdev/nvme.h"
 #include "spdk/string.h"
+#include "spdk/util.h"
 
 #include "util/cause.h"
 
 #define BACKING_JSON_VALUES_MAX 512
 #define BACKING_DEPTH_MAX 8
+#define BACKING_ZEROS_BYTES (1U << 20)
 
 /* An application without NVMe bdevs does not link this. */
 #pragma weak spdk_bdev_nvme_get_opts
@@ -136,6 +138,16 @@ bool
 backing_forgets_zones(struct spdk_bdev_desc *desc)
 {
 	return backing_is(spdk_bdev_desc_get_bdev(desc), "bdev_zoned_block");
+}
+
+bool
+backing_is_on_pcie(struct spdk_bdev *bdev)
+{
+	char *transport = backing_field(bdev, "trtype");
+	bool pcie = transport != NULL && strcasecmp(transport, "pcie") == 0;
+
+	free(transport);
+	return pcie;
 }
 
 /* For a bdev that shows no zones. A host-aware disk takes writes anywhere. */
@@ -285,6 +297,9 @@ backing_open(struct spdk_bdev *bdev, bool writing, int *fd)
 		rc = fail_errno("open the bdev's file", path);
 	} else if (rc == 0 && !backing_lock(*fd, writing)) {
 		rc = fail(-EBUSY, "'%s' is in use by an open store: close that first", path);
+	} else if (rc == 0) {
+		/* As the bdev has it: where the file system allows. */
+		fcntl(*fd, F_SETFL, O_DIRECT);
 	}
 	free(path);
 	return rc;
@@ -295,6 +310,25 @@ backing_flush(int fd)
 {
 	if (fdatasync(fd) != 0) {
 		return fail(-EIO, "cannot flush the device: %s", spdk_strerror(errno));
+	}
+	return 0;
+}
+
+int
+backing_prepare(int fd, uint64_t offset, uint64_t bytes)
+{
+	static _Alignas(4096) uint8_t zeros[BACKING_ZEROS_BYTES];
+	uint64_t end = offset + bytes;
+	struct stat st;
+
+	if (fstat(fd, &st) != 0 || !S_ISREG(st.st_mode) || st.st_blocks * S_BLKSIZE < st.st_size ||
+	    (uint64_t)lseek(fd, (off_t)offset, SEEK_HOLE) >= end) {
+		return 0;
+	}
+	/* It only buys speed, so a failure is left for a real write to meet. */
+	while (offset < end &&
+	       pwrite(fd, zeros, spdk_min(end - offset, sizeof(zeros)), (off_t)offset) > 0) {
+		offset += sizeof(zeros);
 	}
 	return 0;
 }

@@ -20,6 +20,9 @@ struct spdk_bdev *backing_bdev(struct spdk_bdev *bdev);
 /* Whether its write pointers say nothing of earlier use: zone_block starts with all zones full. */
 bool backing_forgets_zones(struct spdk_bdev_desc *desc);
 
+/* Of an NVMe bdev. */
+bool backing_is_on_pcie(struct spdk_bdev *bdev);
+
 /*
  * Fails if a drive beneath the bdev has zones that the bdev hides, or a write cache that the bdev's
  * flushes, if any, miss.
@@ -31,6 +34,12 @@ int backing_open(struct spdk_bdev *bdev, bool writing, int *fd);
 
 /* These block. */
 int backing_flush(int fd);
+
+/*
+ * The first write to a file's block makes the file system sync its own metadata too, which takes as
+ * long again. This writes zeros over such a range, unless the file is sparse and would grow.
+ */
+int backing_prepare(int fd, uint64_t offset, uint64_t bytes);
 int backing_unmap(int fd, uint64_t offset, uint64_t bytes);
 
 #endif

@@ -20,7 +20,8 @@ static const char *const g_op_names[] = {
 	[DEVICE_READ] = "read",		 [DEVICE_WRITE] = "write",
 	[DEVICE_FLUSH] = "flush",	 [DEVICE_RESET] = "zone reset",
 	[DEVICE_FINISH] = "zone finish", [DEVICE_REPORT] = "zone report",
-	[DEVICE_APPEND] = "zone append",
+	[DEVICE_APPEND] = "zone append", [DEVICE_WRITE_THROUGH] = "write",
+	[DEVICE_PLACEMENTS] = "query",
 };
 
 static struct spdk_bdev *
@@ -52,10 +53,13 @@ device_learn_flush(struct device *device)
 
 	if (device->backing_fd >= 0) {
 		device->flush = FLUSH_FILE;
+		device->writes_through = backing_bdev(bdev) == bdev;
 		return 0;
 	}
 	if (device->nvme) {
 		device->flush = spdk_bdev_has_write_cache(bdev) ? FLUSH_NVME : FLUSH_NEEDLESS;
+		/* SPDK's own target for fabrics ignores Force Unit Access. */
+		device->writes_through = device->flush == FLUSH_NVME && backing_is_on_pcie(bdev);
 		return 0;
 	}
 	device->flush = device_can(device, SPDK_BDEV_IO_TYPE_FLUSH) ? FLUSH_BDEV : FLUSH_NEEDLESS;
@@ -162,6 +166,7 @@ device_close(struct device *device)
 		return;
 	}
 	offload_destroy(device->helper);
+	through_close(&device->through);
 	if (device->backing_fd >= 0) {
 		close(device->backing_fd);
 	}
@@ -192,10 +197,18 @@ device_write_limit(const struct device *device, uint64_t offset)
 	return (uint32_t)spdk_max(round_down(limit, PAGE_BYTES), PAGE_BYTES);
 }
 
+uint32_t
+device_write_through_limit(const struct device *device, uint64_t offset)
+{
+	return device->flush == FLUSH_FILE ? DEVICE_WRITE_BYTES_MAX
+					   : device_write_limit(device, offset);
+}
+
 static bool
 device_changes_zone(const struct device_io *io)
 {
-	return io->op != DEVICE_READ && io->op != DEVICE_FLUSH && io->op != DEVICE_REPORT;
+	return io->op != DEVICE_READ && io->op != DEVICE_FLUSH && io->op != DEVICE_REPORT &&
+	       io->op != DEVICE_PLACEMENTS;
 }
 
 static int
@@ -250,6 +263,19 @@ device_explain(const struct device_io *io)
 
 static void device_send(void *arg);
 
+/* Flushes overlap, and the kernel tells only the first of them of a failure. */
+static void
+device_end(struct device_io *io, int rc)
+{
+	struct device *device = io->device;
+
+	if (io->op == DEVICE_FLUSH) {
+		rc = rc == 0 && device->flush_failed ? device_io_error(io) : rc;
+		device->flush_failed = rc != 0;
+	}
+	io->done(io, rc);
+}
+
 static void
 device_bdev_done(struct spdk_bdev_io *bdev_io, bool success, void *arg)
 {
@@ -260,8 +286,8 @@ device_bdev_done(struct spdk_bdev_io *bdev_io, bool success, void *arg)
 		io->offset = device_landed_block(io, bdev_io) * device->block_bytes;
 	}
 	/* A flush covers only what has ended before it was sent. */
-	device->dirty |= device_changes_zone(io);
-	device->counters.errors += !success && !io->asking;
+	device->dirty |= device_changes_zone(io) && io->op != DEVICE_WRITE_THROUGH;
+	device->counters.errors += !success && !io->asking && io->op != DEVICE_PLACEMENTS;
 	device->counters.read_errors += !success && io->op == DEVICE_READ;
 	spdk_bdev_free_io(bdev_io);
 	if (io->asking) {
@@ -270,7 +296,7 @@ device_bdev_done(struct spdk_bdev_io *bdev_io, bool success, void *arg)
 		io->asking = true;
 		device_send(io);
 	} else {
-		io->done(io, success ? 0 : device_io_error(io));
+		device_end(io, success ? 0 : device_io_error(io));
 	}
 }
 
@@ -294,6 +320,58 @@ device_call_append(struct device_io *io)
 						    blocks, device_bdev_done, io);
 }
 
+/*
+ * A drive keeps apart what has different handles, and so has nothing to copy when a zone is freed.
+ * The first, which is also that of a write without one, is for what dies soon: manifest and log.
+ */
+static uint16_t
+device_placement(const struct device_io *io)
+{
+	const struct device *device = io->device;
+
+	return device->placements[io->stream == 0
+					  ? 0
+					  : 1 + (io->stream - 1) % (device->placement_count - 1)];
+}
+
+/* bdev_nvme drops a write's flags and its handle, so one that has either is a raw command. */
+static int
+device_call_write(struct device_io *io)
+{
+	struct device *device = io->device;
+	uint64_t block = io->offset / device->block_bytes;
+	uint32_t flags = io->op == DEVICE_WRITE_THROUGH ? SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS : 0;
+	bool placed = device->placement_count > 1;
+
+	if (flags == 0 && !placed) {
+		return spdk_bdev_write(device->desc, device->channel, io->buf, io->offset,
+				       io->bytes, device_bdev_done, io);
+	}
+
+	struct spdk_nvme_cmd command = {
+		.opc = SPDK_NVME_OPC_WRITE,
+		.cdw10 = (uint32_t)block,
+		.cdw11 = (uint32_t)(block >> 32),
+		.cdw12 = ((uint32_t)(io->bytes / device->block_bytes) - 1) | flags |
+			 (placed ? SPDK_NVME_IO_FLAGS_DATA_PLACEMENT_DIRECTIVE : 0),
+		.cdw13 = placed ? (uint32_t)device_placement(io) << 16 : 0,
+	};
+
+	return spdk_bdev_nvme_io_passthru(device->desc, device->channel, &command, io->buf,
+					  io->bytes, device_bdev_done, io);
+}
+
+static int
+device_call_placements(struct device_io *io)
+{
+	struct spdk_nvme_cmd command = {.opc = SPDK_NVME_OPC_IO_MANAGEMENT_RECEIVE,
+					.cdw10 = SPDK_NVME_FDP_IO_MGMT_RECV_RUHS,
+					.cdw11 = (uint32_t)io->bytes / sizeof(uint32_t) - 1};
+
+	return spdk_bdev_nvme_io_passthru(io->device->desc, io->device->channel, &command, io->buf,
+					  io->bytes, device_bdev_done, io);
+}
+
 static int
 device_call_bdev(struct device_io *io)
 {
@@ -311,8 +389,10 @@ device_call_bdev(struct device_io *io)
 		return spdk_bdev_read(desc, ch, io->buf, io->offset, io->bytes, device_bdev_done,
 				      io);
 	case DEVICE_WRITE:
-		return spdk_bdev_write(desc, ch, io->buf, io->offset, io->bytes, device_bdev_done,
-				       io);
+	case DEVICE_WRITE_THROUGH:
+		return device_call_write(io);
+	case DEVICE_PLACEMENTS:
+		return device_call_placements(io);
 	case DEVICE_APPEND:
 		return device_call_append(io);
 	case DEVICE_FLUSH:
@@ -336,8 +416,9 @@ device_call_bdev(struct device_io *io)
 		return spdk_bdev_get_zone_info(desc, ch, zone_id,
 					       io->bytes / sizeof(struct spdk_bdev_zone_info),
 					       io->buf, device_bdev_done, io);
+	default:
+		return -EINVAL;
 	}
-	return -EINVAL;
 }
 
 static void
@@ -365,6 +446,9 @@ device_call_backing(struct offload_call *call)
 	struct device_io *io = SPDK_CONTAINEROF(call, struct device_io, call);
 	int fd = io->device->backing_fd;
 
+	if (io->op == DEVICE_PREPARE) {
+		return backing_prepare(fd, io->offset, io->bytes);
+	}
 	return io->op == DEVICE_FLUSH ? backing_flush(fd)
 				      : backing_unmap(fd, io->offset, io->bytes);
 }
@@ -375,7 +459,18 @@ device_backing_done(struct offload_call *call, int rc)
 	struct device_io *io = SPDK_CONTAINEROF(call, struct device_io, call);
 
 	io->device->counters.errors += rc != 0;
-	io->done(io, rc != 0 && device_changes_zone(io) ? DEVICE_REFUSED : rc);
+	device_end(io, rc != 0 && device_changes_zone(io) ? DEVICE_REFUSED : rc);
+}
+
+static void
+device_end_through(struct device *device, int rc)
+{
+	struct device_io *io = device->through_io;
+
+	device->through_io = NULL;
+	device->counters.errors += rc != 0;
+	device->flush_failed |= rc == -EIO;
+	io->done(io, rc == -ENOSPC ? DEVICE_REFUSED : rc);
 }
 
 void
@@ -399,13 +494,13 @@ device_submit(struct device *device, struct device_io *io, enum device_op op, vo
 		break;
 	case DEVICE_APPEND:
 	case DEVICE_WRITE:
+	case DEVICE_WRITE_THROUGH:
 		device->counters.appends += op == DEVICE_APPEND;
 		device->counters.writes++;
 		device->counters.written_bytes += bytes;
 		break;
 	case DEVICE_FLUSH:
 		device->counters.flushes++;
-		device->dirty = false;
 		blocks = device->flush == FLUSH_FILE;
 		needless = device->flush == FLUSH_NEEDLESS;
 		break;
@@ -417,6 +512,12 @@ device_submit(struct device *device, struct device_io *io, enum device_op op, vo
 	case DEVICE_REPORT:
 		needless = ordinary;
 		break;
+	case DEVICE_PREPARE:
+		blocks = true;
+		needless = device->flush != FLUSH_FILE || !device->writes_through;
+		break;
+	case DEVICE_PLACEMENTS:
+		break;
 	}
 	if (needless) {
 		io->done(io, 0);
@@ -424,8 +525,41 @@ device_submit(struct device *device, struct device_io *io, enum device_op op, vo
 		io->call.fn = device_call_backing;
 		io->call.done = device_backing_done;
 		offload_submit(device->helper, &io->call);
+	} else if (op == DEVICE_WRITE_THROUGH && device->flush == FLUSH_FILE) {
+		int rc = through_send(&device->through, device->backing_fd, buf, offset, bytes);
+
+		device->through_io = io;
+		if (rc != 0) {
+			device_end_through(device, rc);
+		}
 	} else {
 		device_send(io);
+	}
+}
+
+/* A drive that has the feature fails the command where it is not turned on. */
+static void
+device_take_placements(struct device_io *io, int rc)
+{
+	const struct spdk_nvme_fdp_ruhs *status = io->buf;
+	struct device *device = io->device;
+
+	device->placement_count = spdk_min(rc == 0 ? status->nruhsd : 0U, DEVICE_PLACEMENTS_MAX);
+	for (uint32_t i = 0; i < device->placement_count; i++) {
+		device->placements[i] = status->ruhs_desc[i].pid;
+	}
+	flow_io_end(io->arg, 0);
+}
+
+void
+device_ask_placements(struct device *device, struct device_io *io, void *page, struct flow *flow)
+{
+	if (device->zone_bytes == 0 && spdk_bdev_get_nvme_ctratt(device_bdev(device)).bits.fdps &&
+	    device_can(device, SPDK_BDEV_IO_TYPE_NVME_IO)) {
+		*io = (struct device_io){.done = device_take_placements, .arg = flow};
+		flow_io_begin(flow);
+		device_submit(device, io, DEVICE_PLACEMENTS, memset(page, 0, PAGE_BYTES), 0,
+			      PAGE_BYTES);
 	}
 }
 
@@ -438,5 +572,10 @@ device_check(const struct device *device)
 bool
 device_poll(struct device *device)
 {
-	return device->helper != NULL && offload_poll(device->helper);
+	int rc = device->through_io != NULL ? through_poll(&device->through) : STEP_BLOCKED;
+
+	if (rc != STEP_BLOCKED) {
+		device_end_through(device, rc);
+	}
+	return (device->helper != NULL && offload_poll(device->helper)) || rc != STEP_BLOCKED;
 }

@@ -11,11 +11,17 @@
 
 #include "util/flow.h"
 #include "util/offload.h"
+#include "zone/through.h"
 
 /* The unit of all device I/O. */
 #define PAGE_BYTES 4096U
 /* The first holds the manifest. The second, if there is one, holds the last level. */
 #define DEVICES_MAX 2U
+/* After them comes the one that holds nothing but the log. */
+#define LOG_DEVICE DEVICES_MAX
+#define BDEVS_MAX (DEVICES_MAX + 1)
+
+#define DEVICE_PLACEMENTS_MAX 16U
 
 /* Errors of a write, reset or finish in a zone whose state the drive has changed by itself. */
 #define DEVICE_ZONE_FULL (-EXFULL)
@@ -75,9 +81,16 @@ struct device {
 	/* Its module is bdev_nvme, which passes commands through. */
 	bool nvme;
 	bool unmaps;
+	/* It takes DEVICE_WRITE_THROUGH. */
+	bool writes_through;
+	/* With Flexible Data Placement: the identifiers of its reclaim unit handles. */
+	uint16_t placements[DEVICE_PLACEMENTS_MAX];
+	uint32_t placement_count;
 	struct device_counters counters;
-	/* Written to since the last flush was sent. */
+	/* Written to since a flow last sent a flush. */
 	bool dirty;
+	/* What that flush was to cover may be gone, so no later one can succeed. */
+	bool flush_failed;
 	/* The bdev is going away and waits for us to close it. */
 	bool removed;
 
@@ -85,6 +98,9 @@ struct device {
 	struct spdk_io_channel *channel;
 	int backing_fd;
 	struct offload *helper;
+	/* For a file: the write through that is in flight, or NULL. */
+	struct through through;
+	struct device_io *through_io;
 };
 
 enum device_op {
@@ -92,12 +108,18 @@ enum device_op {
 	DEVICE_WRITE,
 	/* To the zone that holds `offset`, which is then set to where it has landed. */
 	DEVICE_APPEND,
+	/* It is durable when it ends, for less than a write and a flush. One at a time. */
+	DEVICE_WRITE_THROUGH,
 	DEVICE_FLUSH,
 	/* Of the zone at `offset`. On an ordinary bdev a reset unmaps `bytes`, if the bdev can. */
 	DEVICE_RESET,
 	DEVICE_FINISH,
+	/* Makes writes through to `bytes` that hold nothing faster, if the bdev is a file. */
+	DEVICE_PREPARE,
 	/* Fills `buf` with `bytes` of spdk_bdev_zone_info, from the zone at `offset` on. */
 	DEVICE_REPORT,
+	/* Fills `buf` with the status of the reclaim unit handles. */
+	DEVICE_PLACEMENTS,
 };
 
 struct device_io {
@@ -105,6 +127,8 @@ struct device_io {
 	void *buf;
 	uint64_t offset;
 	uint64_t bytes;
+	/* Of a write: the stream of its zone. */
+	uint64_t stream;
 	/* May run inside device_submit(). On error the cause is set. */
 	void (*done)(struct device_io *io, int rc);
 	void *arg;
@@ -134,6 +158,12 @@ void device_close(struct device *device);
 
 /* The longest write at this offset that the bdev layer will not split into concurrent ones. */
 uint32_t device_write_limit(const struct device *device, uint64_t offset);
+uint32_t device_write_through_limit(const struct device *device, uint64_t offset);
+
+/* As I/O of the flow, which it never fails: asks whether its drive has placement handles. `page` is
+ * DMA memory. */
+void device_ask_placements(struct device *device, struct device_io *io, void *page,
+			   struct flow *flow);
 
 /* Sets up `io` and sends it. `done` and `arg` are the caller's to set. */
 void device_submit(struct device *device, struct device_io *io, enum device_op op, void *buf,
@@ -157,6 +187,7 @@ device_flow_io(struct device *device, struct device_io *io, struct flow *flow, e
 {
 	io->done = device_flow_io_done;
 	io->arg = flow;
+	device->dirty &= op != DEVICE_FLUSH;
 	flow_io_begin(flow);
 	device_submit(device, io, op, buf, offset, bytes);
 }

@@ -291,6 +291,7 @@ stream_send(struct stream_writer *writer)
 	writer->io_count = writer->in_flight = count;
 	for (struct device_io *io = writer->ios; io < writer->ios + count; io++) {
 		io->done = stream_written;
+		io->stream = zone->stream;
 		io->arg = writer;
 		flow_io_begin(writer->flow);
 		device_submit(zones->device, io, appends > 0 ? DEVICE_APPEND : DEVICE_WRITE,

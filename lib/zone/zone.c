@@ -188,7 +188,7 @@ zones_start(struct zones *zones, uint32_t first_data, uint32_t count)
 	for (uint32_t i = first_data; i < count; i++) {
 		struct zone *zone = &zones->zones[i];
 
-		if (zone->state == ZONE_BROKEN || zone->manifest) {
+		if (zone->state == ZONE_BROKEN || zone->manifest || zone->log) {
 			continue;
 		}
 		/* We write whole pages, so it cannot go on. */
@@ -343,11 +343,36 @@ zones_release(struct zones *all, const struct extent *extent)
 }
 
 void
+zones_keep_for_log(struct zones *zones, uint32_t now, uint32_t ahead)
+{
+	zones->kept += now - zones->log_kept;
+	zones->kept_ahead += ahead - zones->log_kept_ahead;
+	zones->log_kept = now;
+	zones->log_kept_ahead = ahead;
+}
+
+bool
+zones_make_way(struct zones *zones)
+{
+	struct zone *zone;
+
+	if (zones->active_count <= zones->active_max) {
+		return true;
+	}
+	TAILQ_FOREACH(zone, &zones->open, link) {
+		if (!zone->busy && !zones_recycling(zones)) {
+			zones_tear(zones, zone);
+			break;
+		}
+	}
+	return false;
+}
+
+void
 zones_take_back(struct zones *zones, struct zone *zone)
 {
-	zone->manifest = false;
+	zone->manifest = zone->log = false;
 	if (zone->state != ZONE_BROKEN) {
-		zones->active_count += zone->active;
 		zones_set_state(zones, zone, ZONE_CLOSED);
 		zones_reap(zones, zone);
 	}

@@ -30,7 +30,7 @@ struct extent {
 };
 
 enum zone_state {
-	/* Not ours to allocate: the manifest's, or not yet known. */
+	/* Not ours to allocate: the manifest's, the log's, or not yet known. */
 	ZONE_RESERVED,
 	ZONE_EMPTY,
 	ZONE_OPEN,
@@ -66,8 +66,9 @@ struct zone {
 	/* At the open, its write pointer was inside a page. */
 	bool torn;
 	bool recovered;
-	/* The manifest has grown into it. */
+	/* The manifest has grown into it; the log has it. */
 	bool manifest;
+	bool log;
 	/* The operator's word: until its reset, what cannot be read in it counts as damaged. */
 	bool given_up;
 };
@@ -99,9 +100,12 @@ struct zones {
 	uint32_t busy_count;
 	/* Empty zones that running jobs may still take. */
 	uint32_t reserved;
-	/* Those that the manifest needs for its next side; those that it soon may. */
+	/* Those that the manifest needs for its next side, and the log to go on; those that they
+	 * soon may. The log's part of each. */
 	uint32_t kept;
 	uint32_t kept_ahead;
+	uint32_t log_kept;
+	uint32_t log_kept_ahead;
 	/* Grows whenever space comes back. */
 	uint64_t releases;
 	/* A reset or a finish has failed. The zone is tried again once this is cleared. */
@@ -164,7 +168,13 @@ void zones_unpin(struct zones *zones, struct zone *zone);
  */
 int zones_read_error(const struct zones *zones, uint64_t offset);
 
-/* The manifest is done with a zone that it had grown into. */
+void zones_keep_for_log(struct zones *zones, uint32_t now, uint32_t ahead);
+
+/* After `active_max` was lowered: returns whether it holds, and otherwise works towards that. */
+bool zones_make_way(struct zones *zones);
+
+/* The manifest or the log is done with a zone that it had taken, and has counted it if it is
+ * active. */
 void zones_take_back(struct zones *zones, struct zone *zone);
 
 /* Moves a zone between states, and their lists. */

@@ -15,31 +15,6 @@ PACED_SHARE = 0.8
 
 
 @dataclass(frozen=True)
-class Stage:
-    """One run of an engine: a fill of a new store, and the jobs that share it."""
-
-    name: str
-    value_bytes: int = VALUE_BYTES
-    peers: tuple[str, ...] = ROCKSDB
-    # Of the bytes that the base loads; and of that, what a quick run loads.
-    share: float = 1
-    quick_share: float = 1
-
-
-BASE = Stage("base", peers=(*ROCKSDB, "leveldb"))
-PACED = Stage("paced", quick_share=0.5)
-TINY = Stage("100b", 100, quick_share=0.25)
-PAGE = Stage("4k", 4 << 10)
-LARGE = Stage("16k", 16 << 10, peers=(BLOB,))
-HUGE = Stage("64k", 64 << 10)
-SYNCED = Stage("synced", share=0.2)
-# The free space sets the records of these two.
-TENTH = Stage("tenth", peers=())
-TENFOLD = Stage("tenfold", peers=())
-STAGES = (BASE, PACED, PAGE, LARGE, HUGE, TINY, SYNCED, TENTH, TENFOLD)
-
-
-@dataclass(frozen=True)
 class Job:
     name: str
     workload: str
@@ -55,6 +30,44 @@ class Job:
 
 
 FILL = Job("fill", "fillrandom")
+FILL_ONE = Job("fill-1", "fillrandom", 1)
+FILL_DEEP = Job("fill-256", "fillrandom", 256)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One run of an engine: a fill of a new store, and the jobs that share it."""
+
+    name: str
+    value_bytes: int = VALUE_BYTES
+    peers: tuple[str, ...] = ROCKSDB
+    # Of the bytes that the base loads; and of that, what a quick run loads.
+    share: float = 1
+    quick_share: float = 1
+    fill: Job = FILL
+    # Every engine has its log on the disk; and does not wait for that.
+    no_pm: bool = False
+    nosync: bool = False
+
+
+BASE = Stage("base", peers=(*ROCKSDB, "leveldb"))
+PACED = Stage("paced", quick_share=0.5)
+TINY = Stage("100b", 100, quick_share=0.25)
+PAGE = Stage("4k", 4 << 10)
+LARGE = Stage("16k", 16 << 10, peers=(BLOB,))
+HUGE = Stage("64k", 64 << 10)
+SYNCED = Stage("synced", share=0.2)
+LOG_ONE = Stage("log-1", peers=(LEVELED,), share=0.01, fill=FILL_ONE, no_pm=True)
+LOG = Stage("log-32", peers=(LEVELED, UNIVERSAL), share=0.2, no_pm=True)
+LOG_DEEP = Stage("log-256", peers=(), fill=FILL_DEEP, no_pm=True)
+LOG_NOSYNC = Stage("log-nosync", no_pm=True, nosync=True)
+LOG_HUGE = Stage("log-64k", 64 << 10, peers=(), no_pm=True)
+LOGGED = (LOG_ONE, LOG, LOG_DEEP, LOG_NOSYNC, LOG_HUGE)
+# The free space sets the records of these two.
+TENTH = Stage("tenth", peers=())
+TENFOLD = Stage("tenfold", peers=())
+STAGES = (BASE, *LOGGED, PACED, PAGE, LARGE, HUGE, TINY, SYNCED, TENTH, TENFOLD)
+
 READ_ONE = Job("read-1", "readrandom", 1)
 READ = Job("read-32", "readrandom")
 SCAN = Job("scan", "scan", 1)
@@ -62,7 +75,7 @@ YCSB = {letter: Job(f"ycsb-{letter}", f"ycsb-{letter}") for letter in "abcfde"}
 OVERWRITE = Job("overwrite", "overwrite")
 # Reads see the store as the fill left it. YCSB has the order that its authors advise, with the
 # inserts last, and the overwrite changes the store the most.
-JOBS = (FILL, READ_ONE, READ, SCAN, *YCSB.values(), OVERWRITE)
+JOBS = (FILL, FILL_ONE, FILL_DEEP, READ_ONE, READ, SCAN, *YCSB.values(), OVERWRITE)
 
 
 @dataclass(frozen=True)
@@ -105,7 +118,7 @@ class Row:
 
     @property
     def fio_metric(self) -> Metric:
-        return BANDWIDTH if self.job == FILL else RATE
+        return BANDWIDTH if self.job in (FILL, FILL_DEEP) else RATE
 
 
 def _sized(stage: Stage, size: str, *peers: str) -> list[Row]:
@@ -120,7 +133,22 @@ def _ycsb(letter: str) -> Row:
     return Row(job.name, f"`{job.name}`", BASE, job, Target(times=3 if letter in "af" else 1))
 
 
+def _logged(stage: Stage, title: str, target: Target) -> Row:
+    return Row(stage.name, f"No PM: `fillrandom`, {title}", stage, stage.fill, target)
+
+
+def _logged_amp(stage: Stage, size: str, most: float) -> Row:
+    title = f"No PM: write amplification, {size} values"
+    return Row(f"{stage.name}-amp", title, stage, stage.fill, Target(at_most=most), WRITE_AMP)
+
+
 ROWS = (
+    _logged(LOG_ONE, "depth 1", Target(of_fio=0.9)),
+    _logged(LOG, "depth 32", Target(times=4)),
+    _logged(LOG_DEEP, "depth 256", Target(of_fio=0.3)),
+    _logged(LOG_NOSYNC, "`nosync`", Target(times=5)),
+    _logged_amp(LOG, "1 KiB", 2.2),
+    _logged_amp(LOG_HUGE, "64 KiB", 1.1),
     Row("fill", "`fillrandom`", BASE, FILL, Target(times=8, of_fio=0.8, either=True)),
     Row(
         "overwrite",
@@ -154,7 +182,7 @@ ROWS = (
         READS,
     ),
 )
-QUICK_ROWS = tuple(row for row in ROWS if row.stage not in (SYNCED, TENFOLD))
+QUICK_ROWS = tuple(row for row in ROWS if row.stage not in (SYNCED, TENFOLD, *LOGGED))
 
 
 def jobs_of(stage: Stage, engine: str, rows: list[Row], quick: bool) -> list[Job]:
@@ -166,7 +194,7 @@ def jobs_of(stage: Stage, engine: str, rows: list[Row], quick: bool) -> list[Job
         if quick and engine in ROCKSDB and engine not in row.quick:
             continue
         if row.stage == stage:
-            wanted |= {FILL, row.job}
+            wanted |= {stage.fill, row.job}
         sets_pace = stage == BASE and row.stage == PACED and engine in ROCKSDB
         if sets_pace or (stage == TENTH and row.target.of_tenth):
             wanted.add(FILL)

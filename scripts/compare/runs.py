@@ -57,7 +57,7 @@ class Runner:
         self._child: subprocess.Popen[str] | None = None
         mask = int(self.settings.core_mask, 16)
         self._cores = [core for core in range(mask.bit_length()) if mask >> core & 1]
-        self._writers: dict[tuple[str, bool], int] = {}
+        self._writers: dict[tuple[str, Stage], int] = {}
         self._memory_bytes = 0
         self._paced_rate = 0
         free_mib = shutil.disk_usage(self.settings.dir).free // MIB
@@ -116,7 +116,7 @@ class Runner:
         )
 
     def run_fio(self) -> None:
-        """As many bytes as the fill writes, and then reads of them."""
+        """As many bytes as the fill writes, then reads of them, and synced writes over them."""
         size_mib = max(self.settings.records * (plan.KEY_BYTES + plan.VALUE_BYTES) // MIB, 1)
         timed: Options = {"time_based": 1, "runtime": f"{self.settings.seconds * 1000:.0f}ms"}
         sections = [
@@ -130,6 +130,8 @@ class Runner:
                 "norandommap": 1,
             }
             sections.append(Section(job, "", options | timed))
+        synced: Options = {"rw": "write", "bs": "4k", "ioengine": "psync", "sync": "dsync"}
+        sections.append(Section(plan.FILL_ONE, "", synced | timed))
         with self._folders() as (disk, _):
             command = ["fio", "--output-format=json", "--eta=never", "--direct=1", "--stonewall"]
             # A colon would part two names.
@@ -139,7 +141,7 @@ class Runner:
                 command += [f"--name={section.job.name}", *_flags(section.options)]
             report = self._execute("fio", command)
         for section, found in zip(sections, report["jobs"], strict=False):
-            side = found["write" if section.job == plan.FILL else "read"]
+            side = found["write" if section.job.only_writes else "read"]
             if side["io_bytes"] > 0 and found["error"] == 0:
                 rates = {"ops_per_sec": side["iops"], "mib_per_sec": side["bw_bytes"] / MIB}
                 self._keep(plan.BASE, "fio", section, command, rates)
@@ -165,6 +167,8 @@ class Runner:
             "device-size": f"{max(FULL_DEVICE_MIB * held // FULL_RECORDS, LEAST_DEVICE_MIB)}m",
             "core-mask": f"[{','.join(map(str, self._cores))}]",
             "seed": self.round,
+            "no-pm": int(stage.no_pm),
+            "nosync": int(stage.nosync),
             "output-format": "json",
         }
         if engine != "lwckv":
@@ -197,24 +201,23 @@ class Runner:
 
     def _best_writers(self, engine: str, stage: Stage) -> int:
         """Threads share a log's syncs, but without syncs they may only contend for it."""
-        synced = stage == plan.SYNCED
-        if (engine, synced) not in self._writers:
+        where = stage if stage.no_pm or stage == plan.SYNCED else plan.BASE
+        if (engine, where) not in self._writers:
             seconds = min(TRIAL_SECONDS, self.settings.seconds)
             trials = [
                 Section(plan.OVERWRITE, "", {"iodepth": threads, "runtime": seconds})
                 for threads in sorted({1, min(len(self._cores), plan.DEPTH), plan.DEPTH})
             ]
-            where = plan.SYNCED if synced else plan.BASE
             _, report = self._bench(f"{where.name}, {engine}, writers", engine, where, trials)
             rates = {job["iodepth"]: job["ops_per_sec"] for job in report["jobs"]}
-            self._writers[engine, synced] = max(rates, key=rates.__getitem__, default=plan.DEPTH)
-        return self._writers[engine, synced]
+            self._writers[engine, where] = max(rates, key=rates.__getitem__, default=plan.DEPTH)
+        return self._writers[engine, where]
 
     def _sections(self, stage: Stage, engine: str, job: Job) -> Iterator[Section]:
         options: Options = {"workload": job.workload, "iodepth": job.depth}
         if not job.only_writes:
             options["runtime"] = self.settings.seconds
-        elif engine != "lwckv":
+        elif engine != "lwckv" and job.depth > 1:
             options["iodepth"] = self._best_writers(engine, stage)
         if job == plan.OVERWRITE:
             options["ops"] = 2 * self._records(stage)
@@ -242,8 +245,8 @@ class Runner:
         if stage == plan.PACED and not self._keeps_pace(engine):
             return
         sections = [section for job in jobs for section in self._sections(stage, engine, job)]
-        # Only the base fill's write amplification is a row, and no job follows the last.
-        if stage != plan.BASE or sections[-1].job != plan.FILL:
+        # Only these fills' write amplification is a row, and no job follows the last.
+        if not (stage == plan.BASE or stage.no_pm) or sections[-1].job != stage.fill:
             sections[-1].options["settle"] = int(not self.settings.quick)
         command, report = self._bench(f"{stage.name}, {engine}", engine, stage, sections)
         for section, result in zip(sections, report["jobs"], strict=False):

@@ -55,7 +55,8 @@ def _outcome(results: Results, row: Row) -> Outcome:
     ours = figures.get("lwckv")
     rocksdb = best([figures[engine] for engine in plan.ROCKSDB if engine in figures])
     times = _divide(rocksdb, ours) if row.metric.lower_is_better else _divide(ours, rocksdb)
-    fio = results.figure(row.stage, row.job, "fio", row.fio_metric) if row.target.of_fio else None
+    fio_job = plan.FILL if row.job == plan.FILL_DEEP else row.job
+    fio = results.figure(plan.BASE, fio_job, "fio", row.fio_metric) if row.target.of_fio else None
     of_fio = _divide(results.figure(row.stage, row.job, "lwckv", row.fio_metric), fio)
     tenth = (
         results.figure(plan.TENTH, row.job, "lwckv", row.metric) if row.target.of_tenth else None

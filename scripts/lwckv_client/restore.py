@@ -134,7 +134,7 @@ def _set_options(store: Store, backup: Backup) -> None:
         change: Json = {name: int(text) if text.isdecimal() else text == "true" or text}
         try:
             store.call("lwckv_set_options", **change)
-            terminal.say(f"option {name} is set to {text}, as in the backup: save_config keeps it")
+            terminal.say(f"option {name} is set to {text}, as in the backup")
         except RpcError as error:
             if error.code != -errno.EINVAL:
                 raise

@@ -11,6 +11,7 @@ from .store import Store
 from .terminal import columns, duration, share, size
 
 WRITE_CAUSES = {
+    "log_write_bytes": "log",
     "flush_bytes": "flushes",
     "direct_value_bytes": "direct values",
     "push_down_bytes": "push-downs",
@@ -43,11 +44,18 @@ def merged(info: Json, counters: Json) -> Json:
 def _identity(stats: Json) -> list[tuple[str, str]]:
     state = f"{stats['name']}: {stats['state']}"
     devices = [stats[name] for name in ("bdev_name", "capacity_bdev_name") if stats.get(name)]
-    devices.append(f"PM {stats['pm_path']}")
+    if "log_bdev_name" in stats:
+        devices.append(f"log {stats['log_bdev_name']}")
+    devices.append(f"PM {stats['pm_path']}" if stats["pm_path"] else "no PM")
     return [
         ("Store", f"{state} ({stats['reason']})" if stats.get("reason") else state),
         ("Devices", ", ".join(devices)),
     ]
+
+
+def _medium(stats: Json) -> str:
+    kind = "DRAM" if stats["pm_kind"] == "none" else f"{stats['pm_kind']} PM"
+    return kind + (f", with a log in {stats['log_zones']:,} zones" if stats["logged"] else "")
 
 
 def _summary(s: Json) -> list[tuple[str, str]]:
@@ -59,11 +67,12 @@ def _summary(s: Json) -> list[tuple[str, str]]:
 
     pinned = f"{s['snapshots']} snapshots pin {size(s['pinned_bytes'])}"
     values = f"{size(s['value_live_bytes'])} in {s['value_tables']:,} value tables"
-    hits = f"{share(s['pm_hits'], s['gets'])} of gets in PM, {share(s['hot_hits'], s['gets'])} hot"
+    hits = f"{share(s['pm_hits'], s['gets'])} of gets in the buffer"
+    hits += f", {share(s['hot_hits'], s['gets'])} hot"
     waits = f"{s['write_waits']:,} writes waited {duration(s['write_wait_us'] * 1000)}"
     return [
         ("Capacity", f"{used('used_bytes', 'capacity_bytes')}, {pinned}"),
-        ("PM", f"{used('pm_used_bytes', 'pm_size_bytes')}, {s['pm_kind']}"),
+        ("Buffer", f"{used('pm_used_bytes', 'pm_size_bytes')}, {_medium(s)}"),
         ("Device", f"{s['empty_zones']:,} of {s['zones']:,} zones empty, {values}"),
         ("Writes", counts(puts="puts", deletes="deletes", range_deletes="range deletes")),
         ("Reads", counts(gets="gets", scans="scans", device_reads="device reads")),

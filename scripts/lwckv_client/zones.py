@@ -9,10 +9,10 @@ from .terminal import columns, share, size
 WIDTH = 64
 ROWS_MAX = 16
 # A cell that stands for several zones shows the first of these that any of them is in.
-_MARKS = {"broken": "X", "manifest": "M", "open": "o", "resetting": "r"}
-_STATES = ("manifest", "open", "full", "resetting", "empty", "broken")
+_MARKS = {"broken": "X", "manifest": "M", "log": "L", "open": "o", "resetting": "r"}
+_STATES = ("manifest", "log", "open", "full", "resetting", "empty", "broken")
 _SIZES = ("capacity_bytes", "written_bytes", "live_bytes", "value_bytes")
-LEGEND = ". empty  0-9 tenths live  o open  M manifest  r resetting  X broken"
+LEGEND = ". empty  0-9 tenths live  o open  M manifest  L log  r resetting  X broken"
 
 
 def _total(zones: list[Json], field: str) -> int:
@@ -48,7 +48,7 @@ def _device(name: str, zones: list[Json]) -> list[str]:
 
 def render(info: Json, zones: list[Json]) -> list[str]:
     lines = []
-    for device, field in enumerate(("bdev_name", "capacity_bdev_name")):
+    for device, field in enumerate(("bdev_name", "capacity_bdev_name", "log_bdev_name")):
         if own := [zone for zone in zones if zone["device"] == device]:
             lines += _device(info.get(field) or "PM", own)
     return [*lines, LEGEND] if lines else ["The store has no zones"]

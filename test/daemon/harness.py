@@ -28,6 +28,7 @@ needs_rocksdb = pytest.mark.skipif(
 
 class Daemon:
     top = TOP
+    emulate_pm = True
     memory = ["--no-huge", "-s", "512", "--no-pci"]
 
     def __init__(self, variant):
@@ -78,15 +79,25 @@ class Daemon:
         self.call("bdev_aio_create", name=name, filename=str(path), block_size=4096)
 
     def devices(self):
-        return {"name": "default", "bdev_name": "disk", "pm_path": str(self.pm)}
+        return {"name": "default", "bdev_name": "disk", **self.medium()}
+
+    def medium(self):
+        """PM on tmpfs stands for the real thing, unless a test has set `pm` to None."""
+        return {"pm_path": str(self.pm), "emulate_pm": self.emulate_pm} if self.pm else {}
+
+    def size(self):
+        return {"pm_size_mb" if self.pm else "buffer_mb": 16}
 
     def create(self):
         """The smallest store."""
         self.add_bdev()
-        self.call("lwckv_create_store", **self.devices(), pm_size_mb=16)
+        self.call("lwckv_create_store", **self.devices(), **self.size())
         return self.store()
 
     def restart(self):
+        """With a log, a reboot may as well have come between."""
+        if self.pm and not self.emulate_pm and self.pm.is_relative_to(self.tmpfs):
+            self.pm.unlink()
         self.start()
         self.add_bdev()
         self.call("lwckv_open_store", **self.devices())

@@ -7,11 +7,11 @@ import copy
 import os
 import re
 import subprocess
-import tomllib
 from xml.etree import ElementTree
 
 import pytest
 from harness import TOP
+from lwckv_client.version import VERSION
 
 FROZEN = TOP / "test" / "frozen" / "liblwckv.abi"
 # The caller gives their size, or the library owns them.
@@ -87,4 +87,4 @@ def test_a_break_is_noticed(described, tmp_path, path, attribute, value, harmles
 def test_the_header_has_the_version_of_the_packages():
     header = (TOP / "include/lwckv/lwckv.h").read_text()
     version = ".".join(re.findall(r"#define LWCKV_VERSION_\w+ (\d+)", header))
-    assert version == tomllib.loads((TOP / "pyproject.toml").read_text())["project"]["version"]
+    assert version == VERSION

@@ -43,7 +43,8 @@ def store(shared):
 
 def new_store(daemon, name):
     """In PM alone."""
-    daemon.call("lwckv_create_store", name=name, pm_path=str(daemon.tmpfs / name), pm_size_mb=16)
+    medium = {"pm_path": str(daemon.tmpfs / name), "pm_size_mb": 16, "emulate_pm": True}
+    daemon.call("lwckv_create_store", name=name, **medium)
     return Store(daemon.connection, name)
 
 

@@ -48,6 +48,15 @@ def test_the_benchmark_reports_each_workload(folder):
     assert 0 < read["lat_us"]["p50"] <= read["lat_us"]["p99"] <= read["lat_us"]["p99.9"]
 
 
+@pytest.mark.parametrize(("flags", "survives"), [([], "power loss"), (["--nosync"], "close")])
+def test_the_benchmark_runs_without_pm(folder, flags, survives):
+    done = bench(folder, "--no-pm", *flags, "--records=30000", "--ops=999", "--output-format=json")
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    assert (report["pm_kind"], report["durability"]) == ("none", survives)
+    assert 2 < report["jobs"][0]["write_amp"] < 2.4 and not list(folder.iterdir())
+
+
 def test_the_benchmark_runs_in_pm_alone_with_a_worker(folder):
     options = "--device-size=0", "--core-mask=0x3", "--distribution=zipfian", "--records=8000"
     done = bench(folder, *options, "--runtime=1", "--workload=fillrandom,overwrite,readrandom")

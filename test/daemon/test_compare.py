@@ -22,12 +22,18 @@ def rows(out):
 def test_a_tiny_run_makes_the_table_and_the_plots(folder, tmpfs):
     out = folder / "out"
     options = [f"--out={out}", f"--dir={folder}", f"--pm-dir={tmpfs}", "--rounds=1"]
-    options += ["--seconds=0.05", "--rows=fill,read-32,put-*", "--engines=fio,*blob,lwckv"]
+    options += [
+        "--seconds=0.05",
+        "--rows=fill,read-32,put-*,log-1,log-256",
+        "--engines=fio,*blob,lwckv",
+    ]
     done = compare(*options, "--records=3000")
     assert done.returncode == 0, done.stderr
     table = rows(out)
     assert all(table["`fillrandom`"]) and all(table["`readrandom`, depth 32"])
     assert any(title.startswith("Put p99.9 at") for title in table)
+    assert all("of fio" in row[3] for title, row in table.items() if "No PM: `" in title)
+    assert sum("No PM: `" in title for title in table) == 2
     assert (out / "ratios.png").exists() and (out / "writes.png").exists()
     assert list(folder.iterdir()) == [out] and not list(tmpfs.iterdir())
     assert "records 3000, not 4000" in compare(*options, "--records=4000").stderr

@@ -97,7 +97,7 @@ def observe(call):
 
 def test_the_calls_of_a_release_work_and_give_its_fields(daemon):
     call = Caller(daemon)
-    alone = {"pm_path": str(daemon.tmpfs / "alone")}
+    alone = {"pm_path": str(daemon.dir / "alone")}
     call("create_store", **alone, pm_size_mb=16)
     call("close_store")
     call("open_store", **alone)

@@ -186,8 +186,9 @@ def test_the_service_brings_back_every_store_even_without_one_drive(service):
     for name, devices in stores.items():
         if devices:
             service.add_bdev(name, service.dir / name)
-        devices |= {"name": name, "pm_path": str(service.tmpfs / name)}
-        service.call("lwckv_create_store", **devices, pm_size_mb=16)
+        else:
+            devices |= {"pm_path": str(service.dir / name), "pm_size_mb": 16}
+        service.call("lwckv_create_store", name=name, **devices)
         Store(service.connection, name).write(b"k", name.encode())
     save = "lwckv-rpc save_config >etc/lwckv/lwckv.json"
     shell(service.prefix, save, service.prefix, LWCKV_SOCKET=service.socket)
@@ -211,7 +212,7 @@ def test_the_service_brings_back_every_store_even_without_one_drive(service):
 
 def test_sigterm_flushes_and_closes_every_store(service):
     """Only a store that was closed with a flush opens without its PM and without a loss."""
-    stores = [{"name": n, "bdev_name": n, "pm_path": str(service.tmpfs / n)} for n in "ab"]
+    stores = [{"name": n, "bdev_name": n, "pm_path": str(service.dir / f"{n}.pm")} for n in "ab"]
     for store in stores:
         service.add_bdev(store["name"], service.dir / store["name"])
         service.call("lwckv_create_store", **store, pm_size_mb=16)

@@ -52,7 +52,7 @@ def test_scan_and_export_give_all_that_can_be_read(daemon, readable, tmp_path):
 
 
 def test_a_backup_records_what_it_lacks_and_replace_erases_nothing_there(daemon, readable):
-    other = {"name": "other", "pm_path": str(daemon.tmpfs / "other")}
+    other = {"name": "other", "pm_path": str(daemon.dir / "other")}
     daemon.call("lwckv_create_store", **other, pm_size_mb=16)
     only_copy = min(RECORDS.keys() - readable.keys())
     for kind in "jsonl", "csv", "tsv":
@@ -75,7 +75,7 @@ def test_a_backup_records_what_it_lacks_and_replace_erases_nothing_there(daemon,
 
 
 def test_an_earlier_backup_restored_in_place_clears_the_damage(daemon, readable):
-    other = {"name": "other", "pm_path": str(daemon.tmpfs / "other")}
+    other = {"name": "other", "pm_path": str(daemon.dir / "other")}
     daemon.call("lwckv_create_store", **other, pm_size_mb=16)
     listing = listing_of(RECORDS.items())
     daemon.cli("--store", "other", "import", "-", "--escapes", stdin=listing)

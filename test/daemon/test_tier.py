@@ -16,7 +16,7 @@ def watched():
 
 def test_a_store_in_pm_alone_outlives_a_kill(daemon):
     place = "default", "-p", str(daemon.pm)
-    daemon.rpc_py("lwckv_create_store", *place, "--pm-size-mb", "16")
+    daemon.rpc_py("lwckv_create_store", *place, "--pm-size-mb", "16", "--emulate-pm")
     store = daemon.store()
     assert store.info["capacity_bytes"] > 8 * MIB and "bdev_name" not in store.info
     for turn in range(1200):

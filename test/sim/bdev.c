@@ -27,6 +27,7 @@ struct io {
 	uint64_t bytes;
 	spdk_bdev_io_completion_cb cb;
 	void *cb_arg;
+	bool through;
 	uint64_t stamp;
 	uint64_t serial;
 };
@@ -147,6 +148,9 @@ io_write(const struct io *io)
 	bool misdirected = world_strikes(MISDIRECTED_WRITE);
 
 	drive_write(io->buf, io->offset, io->bytes, failed);
+	if (io->through && !failed) {
+		drive_persist(io->offset, io->bytes);
+	}
 	if (misdirected || world_strikes(LOST_WRITE)) {
 		drive_mislay(io->offset, io->bytes, misdirected);
 	}
@@ -296,6 +300,12 @@ spdk_bdev_nvme_io_passthru(struct spdk_bdev_desc *desc, struct spdk_io_channel *
 	if (cmd->opc == SPDK_NVME_OPC_FLUSH) {
 		return spdk_bdev_flush(desc, ch, 0, 0, cb, cb_arg);
 	}
+	if (cmd->opc == SPDK_NVME_OPC_WRITE) {
+		REQUIRE(((uint16_t)cmd->cdw12 + 1) * block_bytes == nbytes, "a wrong NVMe command");
+		return io_submit(
+			desc, (struct io){IO_WRITE, buf, zone_id * block_bytes, nbytes, cb, cb_arg,
+					  cmd->cdw12 & SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS});
+	}
 	REQUIRE(cmd->opc == SPDK_NVME_OPC_ZONE_APPEND && (cmd->cdw12 + 1) * block_bytes == nbytes,
 		"a wrong NVMe command");
 	return io_submit(desc,
@@ -321,6 +331,12 @@ spdk_bdev_write(struct spdk_bdev_desc *desc, struct spdk_io_channel *ch, void *b
 		uint64_t nbytes, spdk_bdev_io_completion_cb cb, void *cb_arg)
 {
 	return io_submit(desc, (struct io){IO_WRITE, buf, offset, nbytes, cb, cb_arg});
+}
+
+int
+spdk_bdev_dump_info_json(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
+{
+	return drive_model()->nvme ? spdk_json_write_named_string(w, "trtype", "PCIe") : 0;
 }
 
 int
@@ -417,11 +433,11 @@ PROPERTY(uint64_t, get_zone_size, BLOCKS(WORLD_ZONE_BYTES))
 PROPERTY(uint32_t, get_max_open_zones, 0)
 PROPERTY(uint32_t, get_max_active_zones, drive_model()->active_max)
 PROPERTY(uint32_t, get_max_zone_append_size, drive_model()->appends ? bdev->max_rw_size : 0)
+ANSWER(union spdk_bdev_nvme_ctratt, spdk_bdev_get_nvme_ctratt, (union spdk_bdev_nvme_ctratt){}, struct spdk_bdev *bdev)
 ANSWER(uint64_t, spdk_bdev_io_get_append_location, g.landed_block, struct spdk_bdev_io *bdev_io)
 ANSWER(struct spdk_bdev *, spdk_bdev_desc_get_bdev, (void *)desc, struct spdk_bdev_desc *desc)
 ANSWER(struct spdk_io_channel *, spdk_bdev_get_io_channel, (void *)desc, struct spdk_bdev_desc *desc)
 ANSWER(bool, spdk_bdev_io_type_supported, true, struct spdk_bdev *bdev, enum spdk_bdev_io_type io_type)
-ANSWER(int, spdk_bdev_dump_info_json, 0, struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
 ANSWER(int, spdk_bdev_module_claim_bdev_desc, 0, struct spdk_bdev_desc *desc, enum spdk_bdev_claim_type type,
        struct spdk_bdev_claim_opts *opts, struct spdk_bdev_module *module)
 void spdk_put_io_channel(struct spdk_io_channel *ch) {}

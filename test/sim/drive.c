@@ -299,6 +299,19 @@ zone_persist(struct sim_zone *zone, uint64_t stamp)
 	}
 }
 
+void
+drive_persist(uint64_t offset, uint64_t bytes)
+{
+	struct sim_zone *zone = zone_to_change(offset / WORLD_ZONE_BYTES);
+	uint32_t first = offset % WORLD_ZONE_BYTES / WORLD_PAGE_BYTES;
+
+	if (zone->sequential) {
+		zone_persist(zone, UINT64_MAX);
+	}
+	memcpy(zone->durable[first], zone->pages[first], bytes);
+	memset(&zone->stamps[first], 0, bytes / WORLD_PAGE_BYTES * sizeof(zone->stamps[0]));
+}
+
 bool
 drive_flush(const struct sim_bdev_model *bdev, uint64_t stamp)
 {

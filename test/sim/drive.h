@@ -30,6 +30,9 @@ void drive_report(uint32_t zone, struct spdk_bdev_zone_info *info);
 uint64_t drive_stamp(void);
 bool drive_flush(const struct sim_bdev_model *bdev, uint64_t stamp);
 
+/* Of a write that went through the cache. In a sequential zone, so is all before it. */
+void drive_persist(uint64_t offset, uint64_t bytes);
+
 /* What was just written never arrived, or its first page has landed somewhere else. */
 void drive_mislay(uint64_t offset, uint64_t bytes, bool elsewhere);
 

@@ -19,13 +19,8 @@ ending_lose_pm(void)
 	if (world_dice(2)) {
 		trial_advance_version();
 	}
-	g_trial.options.durable_on_device = world_dice(2);
-	lwckv_set_options(g_trial.store, &g_trial.options);
 	world_plan(POWER_LOSS, 1 + world_dice(500));
 	scenario_work(2000);
-	if (g_trial.options.durable_on_device) {
-		g_trial.flushed = spdk_max(g_trial.flushed, g_trial.driver.synced);
-	}
 	trial_restart();
 	sim_pm_lose();
 	g_world.mishaps[PM_LOST]++;
@@ -136,7 +131,9 @@ ending_damage_device(void)
 		/* A new PM file has no copy of the indexes, so those on the device are read. */
 		g_trial.opts.rebuild_pm =
 			kind == INDEX_DAMAGED || (g_trial.damaged && world_dice(2));
-		REQUIRE(trial_close(g_trial.opts.rebuild_pm) == 0, "%s", lwckv_last_error());
+		/* Damage to a log has an ending of its own. */
+		REQUIRE(trial_close(g_trial.opts.rebuild_pm || trial_is_logged()) == 0, "%s",
+			lwckv_last_error());
 		world_plan(MISHAP_NONE, 0);
 		if (g_trial.opts.rebuild_pm) {
 			sim_pm_lose();

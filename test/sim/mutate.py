@@ -12,7 +12,9 @@ import tempfile
 from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
-SEEDS = "1", "24"
+SEEDS = "1", "48"
+# These begin with stores that have a log on a bdev.
+LOG_SEEDS = "9", "40"
 
 # What a safeguard looks like, and what takes it out.
 MUTATIONS = [
@@ -23,8 +25,21 @@ MUTATIONS = [
     (r"(?<= )pm_sync\((?=(pm|log))", "0 && ("),
     (r"(?<= )pm_await_sync\(", "!ALWAYS("),
     (r"\t(record|pmtable)_erase\(", "\t(void)("),
-    (r"return buffer->log.durable.seq >= last_seq", "return true"),
+    (r"committer->buffer->log.durable.seq >= commit_last_seq\(change\)", "true"),
+    (r"(?<= )log_await\(", "!ALWAYS("),
     (r'\{"[^"]*", (log_flush|label_flush|open_flush_device)\},', ""),
+    # The log on a bdev: its syncs, and how its end is told from damage.
+    (r"device_submit\(wal->zones->device, &wal->flush_io,[^;]*", "wal_flushed(&wal->flush_io, 0)"),
+    (r"\? SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS", "? 0"),
+    (r" && wal->durable == wal->written;", ";"),
+    (r"wal->cut = WAL_CUT;", ""),
+    (r"number > reader->hole \+ page->lag", "false"),
+    (r"if \(durable && !reader->skipping\)", "if (false)"),
+    (r"wal_is_far_ahead\(wal\) \|\|", ""),
+    (r"wal->witnessed >= wal->records_end", "true"),
+    (r"\(int32_t\)\(page->commit - [^&]*", "false "),
+    (r"span->last_bytes != 0", "false"),
+    (r"read->rc != 0 && !reader->accept_loss", "false"),
     # These give up what might still be read.
     (r"(?<=given_up = )zones->zones\[zone\]\.given_up", "true"),
     (r"rc == -EBADMSG(?= \? output_lose)", "true"),
@@ -51,12 +66,12 @@ def places(tree):
                 yield name, path, text, text[: match.start()] + replacement + text[match.end() :]
 
 
-def simulate(tree):
+def simulate(tree, seeds):
     """Returns what the simulator found, or None."""
     flags = "CFLAGS=-w '-DALWAYS(...)=1'"
     build = ["make", "-s", "-f", "mk/build.mk", "OPTIMIZE=-O2", flags, "build/bin/sim"]
     subprocess.run(build, cwd=tree, check=True, stdout=subprocess.DEVNULL)
-    done = subprocess.run([tree / "build/bin/sim", *SEEDS], capture_output=True, text=True)
+    done = subprocess.run([tree / "build/bin/sim", *seeds], capture_output=True, text=True)
     if done.returncode in (0, 2):
         return None
     return " ".join(done.stderr.split())[-150:] or f"signal {-done.returncode}"
@@ -68,13 +83,14 @@ def main():
         tree = Path(name)
         for folder in "include", "lib", "mk", "test":
             shutil.copytree(TOP / folder, tree / folder)
-        if found := simulate(tree):
+        if found := simulate(tree, SEEDS):
             sys.exit(f"the simulator fails with nothing taken out: {found}")
         for place, path, original, mutated in list(places(tree)):
             if len(sys.argv) > 1 and not any(text in place for text in sys.argv[1:]):
                 continue
             path.write_text(mutated)
-            found = simulate(tree)
+            in_log = path.parent.name == "log" and path.name != "in_pm.c"
+            found = simulate(tree, LOG_SEEDS if in_log else SEEDS)
             path.write_text(original)
             missed += found is None
             print(f"{'caught' if found else 'MISSED'} {place}\n\t{found or ''}", flush=True)

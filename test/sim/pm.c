@@ -8,6 +8,7 @@
 #include "sim/world.h"
 
 #include <libpmem.h>
+#include <linux/magic.h>
 #include <sys/vfs.h>
 
 #define LINE_BYTES 64U
@@ -124,6 +125,9 @@ sim_pm_crash(bool power_lost)
 	if (power_lost) {
 		sim_pm_lose_power();
 	}
+	if (power_lost && g_world.pm_is_volatile) {
+		sim_pm_erase();
+	}
 	memcpy(g_pm.survivor, power_lost ? g_pm.durable : g_pm.mapped, g_world.pm_bytes);
 }
 
@@ -172,7 +176,9 @@ sim_pm_persist_lines(void)
 void *
 pmem_memcpy(void *to, const void *from, size_t len, unsigned flags)
 {
-	for (size_t at = 0; at < len && !g_world.crashed; at += LINE_BYTES) {
+	bool is_pm = (uintptr_t)to - (uintptr_t)g_pm.mapped < WORLD_PM_BYTES_MAX;
+
+	for (size_t at = 0; is_pm && at < len && !g_world.crashed; at += LINE_BYTES) {
 		/* No cache holds this much. */
 		if (g_pm.unfenced_count == UNFENCED_MAX) {
 			sim_pm_persist_lines();
@@ -226,11 +232,11 @@ int __wrap_statx(int fd, const char *path, int flags, unsigned mask, struct stat
 int __wrap_fsync(int fd);
 int __wrap_posix_fallocate(int fd, off_t offset, off_t len);
 
-/* Not tmpfs, so that is_pmem decides the kind. */
+/* Unless it is tmpfs, is_pmem decides the kind. */
 int
 __wrap_fstatfs(int fd, struct statfs *fs)
 {
-	*fs = (struct statfs){};
+	*fs = (struct statfs){.f_type = g_world.pm_is_volatile ? TMPFS_MAGIC : 0};
 	return 0;
 }
 

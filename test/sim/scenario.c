@@ -33,6 +33,9 @@ episode(void)
 
 	enum mishap mishap = trial_any_mishap();
 	world_plan(mishap, 1 + world_dice(world_dice(2) ? 60 : 1500));
+	if (trial_is_logged() && world_dice(4) == 0) {
+		scenario_move_log();
+	}
 	if (world_dice(20) == 0) {
 		scenario_work(world_dice(50));
 		if (!g_world.crashed && !g_trial.driver.stopped) {
@@ -98,6 +101,7 @@ scenario_life(uint64_t seed)
 
 	trial_begin(seed, TRIAL_KEYS_MAX);
 	ending = trial_is_alone() ? ending_damage_pm : ending;
+	ending = trial_is_logged() && ending != ending_damage_device ? ending_damage_log : ending;
 	/* A broken zone may be one copy of the manifest, and then the other must stay whole. */
 	sim_drive_allow_breaks(ending != ending_damage_device);
 	for (uint32_t i = 0; i < EPISODES; i++) {

@@ -19,6 +19,10 @@ void scenario_sweep(uint64_t seed);
 /* Part of a life: outages of the drive, during each kind of job. */
 void scenario_outages(void);
 
+/* For a store with a log: turns durable_on_device on or off, which may move that; the rest. */
+void scenario_move_log(void);
+void scenario_log_windows(uint64_t seed);
+
 /* Mixed operations, in a pattern that suits the seed. */
 void scenario_work(uint32_t ops);
 
@@ -26,5 +30,6 @@ void scenario_work(uint32_t ops);
 void ending_lose_pm(void);
 void ending_damage_device(void);
 void ending_damage_pm(void);
+void ending_damage_log(void);
 
 #endif

@@ -95,6 +95,20 @@ trial_choose_drive(uint64_t seed)
 	model.boundary_pages = world_dice(3) == 0 ? 8 : 0;
 	sim_drive_init(&model);
 	g_trial.opts.capacity_bdev_name = first < zones ? "second" : NULL;
+	if (first < zones && trial_is_logged() && world_dice(3) > 0) {
+		g_trial.opts.log_bdev_name = g_trial.opts.capacity_bdev_name;
+		g_trial.opts.capacity_bdev_name = NULL;
+		g_trial.counts.own_log_bdevs++;
+	}
+}
+
+void
+trial_use_pm(bool pm, uint64_t buffer_bytes)
+{
+	g_trial.opts.pm_path = pm ? g_trial.pm_path : NULL;
+	g_trial.opts.pm_size_bytes = pm ? g_world.pm_bytes : 0;
+	g_trial.opts.buffer_bytes = pm ? 0 : buffer_bytes;
+	g_trial.lacked_pm |= !pm;
 }
 
 static void
@@ -109,8 +123,13 @@ trial_choose_store(uint64_t seed, bool tiny, bool life)
 	g_world.pm_bytes = (alone && life) || WORLD_IS_LARGE ? WORLD_PM_BYTES_MAX
 			   : tiny || alone		     ? 2U << 20
 							     : 512U << 10;
-	g_trial.opts.pm_path = sim_pm_init(seed & 2);
-	g_trial.opts.pm_size_bytes = g_world.pm_bytes;
+	/* A log backs DRAM, volatile PM, or PM that the operator does not trust. */
+	uint32_t backed = trial_is_logged() ? 1 + world_dice(4) : 0;
+
+	g_world.pm_is_volatile = backed == 3;
+	g_trial.pm_path = sim_pm_init(seed & 2 || g_world.pm_is_volatile);
+	g_trial.lacked_pm = false;
+	trial_use_pm(backed != 1 && backed != 2, g_world.pm_bytes);
 	g_trial.opts.zone_size_bytes = WORLD_ZONE_BYTES;
 	if (alone) {
 		g_trial.opts.bdev_name = g_trial.opts.capacity_bdev_name = NULL;
@@ -121,6 +140,7 @@ trial_choose_store(uint64_t seed, bool tiny, bool life)
 		.value_path = world_dice(3),
 		.large_value_bytes = world_dice(2) ? 2048 : 0,
 		.background_bytes_per_sec = world_dice(8) == 0 ? 16U << 20 : 0,
+		.durable_on_device = backed == 4,
 	};
 }
 
@@ -227,6 +247,12 @@ trial_flush(void)
 		g_trial.flushed = g_trial.driver.durable = g_trial.driver.acknowledged;
 	}
 	return rc;
+}
+
+int
+trial_sync(void)
+{
+	return trial_wait(lwckv_sync(g_trial.driver.channel, trial_done, NULL));
 }
 
 void
@@ -338,8 +364,9 @@ trial_check_recovery(void)
 	static uint64_t versions[TRIAL_KEYS_MAX];
 	struct driver *driver = &g_trial.driver;
 	struct model *model = &driver->model;
-	bool on_dax = g_trial.seed & 2;
-	uint64_t promised = g_world.power_lost && !on_dax ? driver->durable : driver->acknowledged;
+	bool on_dax = g_trial.seed & 2 && !trial_is_logged();
+	bool keeps_nosync = g_world.power_lost ? on_dax : !g_trial.lacked_pm;
+	uint64_t promised = keeps_nosync ? driver->acknowledged : driver->durable;
 	uint32_t mismatches = 0;
 
 	if (!trial_read_all(versions)) {
@@ -368,6 +395,7 @@ trial_check_recovery(void)
 	driver->acknowledged = driver->synced = driver->durable = model->last_version =
 		g_outcome.result.version;
 	g_world.power_lost = false;
+	g_trial.lacked_pm = g_trial.opts.pm_path == NULL;
 	g_trial.counts.recoveries++;
 	return true;
 }
@@ -386,9 +414,8 @@ trial_resume(void)
 		lwckv_get_info(g_trial.store, &info, sizeof(info));
 	}
 	g_world.haste = 0;
-	if (trial_disturbed() ||
-	    trial_wait(lwckv_sync(g_trial.driver.channel, trial_done, NULL)) != 0 ||
-	    trial_disturbed() || !trial_check_recovery()) {
+	if (trial_disturbed() || trial_sync() != 0 || trial_disturbed() ||
+	    !trial_check_recovery()) {
 		return false;
 	}
 	g_trial.counts.resumes += g_trial.driver.stopped;
@@ -407,6 +434,10 @@ trial_give_up(uint32_t zone)
 {
 	const struct sim_bdev_model *bdev = drive_bdev_of(zone);
 
+	/* No job reads the log's bdev. */
+	if (bdev->first_zone > 0 && g_trial.opts.capacity_bdev_name == NULL) {
+		return;
+	}
 	REQUIRE(trial_wait(lwckv_give_up_zone(g_trial.driver.channel, bdev->first_zone > 0,
 					      zone - bdev->first_zone, trial_done, NULL)) == 0,
 		"%s", lwckv_last_error());
@@ -415,8 +446,7 @@ trial_give_up(uint32_t zone)
 void
 trial_adopt_version(void)
 {
-	REQUIRE(trial_wait(lwckv_sync(g_trial.driver.channel, trial_done, NULL)) == 0, "%s",
-		lwckv_last_error());
+	REQUIRE(trial_sync() == 0, "%s", lwckv_last_error());
 	g_trial.driver.model.last_version = g_outcome.result.version;
 }
 

@@ -24,16 +24,23 @@ struct trial_counts {
 	uint64_t lost_ranges;
 	uint64_t gaps;
 	uint64_t stops_for_pm;
+	uint64_t log_moves;
+	uint64_t media_changes;
+	uint64_t damaged_logs;
+	uint64_t own_log_bdevs;
 };
 
 struct trial {
 	uint64_t seed;
 	struct lwckv_store_opts opts;
+	const char *pm_path;
 	struct lwckv_options options;
 	struct lwckv_store *store;
 	struct driver driver;
 	/* The last version that a flush has put on the device. */
 	uint64_t flushed;
+	/* Since the last recovery, it was open without PM. */
+	bool lacked_pm;
 	bool huge_keys;
 	/* Damage was done, so reads may fail from now on. */
 	bool damaged;
@@ -51,6 +58,16 @@ trial_is_alone(void)
 	return !WORLD_IS_LARGE && (g_trial.seed % 13 == 6 || g_trial.seed % 13 == 8);
 }
 
+/* Every other 8 seeds, which have each kind of machine, keep a log on a bdev. */
+static inline bool
+trial_is_logged(void)
+{
+	return !trial_is_alone() && (g_trial.seed - 1) / (WORLD_IS_LARGE ? 1 : 8) % 2 == 1;
+}
+
+/* With the store closed: gives it a PM file, or else a buffer of this size. */
+void trial_use_pm(bool pm, uint64_t buffer_bytes);
+
 /* Makes a machine, and a store on it. */
 void trial_begin(uint64_t seed, uint32_t keys_max);
 void trial_end(void);
@@ -58,6 +75,7 @@ void trial_end(void);
 int trial_open(void);
 int trial_close(bool flush);
 int trial_flush(void);
+int trial_sync(void);
 
 /* With nothing in flight: moves the version far ahead. A mishap may come in the way. */
 void trial_advance_version(void);

@@ -352,12 +352,34 @@ fail_reads_as_values_move(uint64_t seed)
 	trial_end();
 }
 
+/* A queue leaves ever more tables empty, until they are joined. */
+static void
+crash_among_joins(uint64_t seed)
+{
+	uint64_t before = g_trial.counts.totals.joins;
+
+	begin_plainly(seed, TRIAL_KEYS_MAX, 8000);
+	g_trial.options.large_value_bytes = 64U << 10;
+	g_trial.driver.pattern = QUEUE;
+	for (uint32_t round = 0; g_trial.counts.totals.joins < before + 3; round++) {
+		REQUIRE(round < 200, "tables are not joined");
+		trial_work(2000);
+		trial_recover(MISHAP_NONE, 0);
+	}
+	trial_end();
+}
+
 void
 scenario_windows(uint64_t seed)
 {
 	crash_twice_after_unsynced_pmtables(seed);
 	crash_ever_earlier_in_recovery(seed);
-	if (trial_is_alone()) {
+	if (seed % 64 == 2 && !trial_is_alone()) {
+		crash_among_joins(seed);
+	}
+	if (trial_is_logged()) {
+		scenario_log_windows(seed);
+	} else if (trial_is_alone()) {
 		lose_power_after_a_process_crash(seed);
 	} else if (seed % 3 == 0) {
 		damage_directories(seed);

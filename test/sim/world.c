@@ -200,6 +200,17 @@ reactor_put(uint32_t core, bool store)
 }
 
 void
+reactor_set_polling(bool polling)
+{
+}
+
+void
+reactor_give_way(uint64_t *since_ticks)
+{
+	abort();
+}
+
+void
 trace_op(enum trace_point point, const void *op, int64_t argument)
 {
 }

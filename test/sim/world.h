@@ -67,6 +67,8 @@ struct outage {
 struct world {
 	uint64_t random;
 	uint32_t pm_bytes;
+	/* A power loss erases it. */
+	bool pm_is_volatile;
 	uint64_t events;
 	/* The clock, and what each poll adds to it besides one. */
 	uint64_t polls;

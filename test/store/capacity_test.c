@@ -139,6 +139,31 @@ TEST(capacity_holds_with_6_active_zones_and_two_levels)
 			     .zns = {.zones = 330, .zone_bytes = 4 * MIB, .active_max = 6}});
 }
 
+TEST(capacity_holds_without_pm)
+{
+	struct rig rig = {.no_pm = true,
+			  .zns = {.zones = 200, .zone_bytes = 2 * MIB, .active_max = 6}};
+
+	overwrite_a_full_store(rig);
+}
+
+TEST(a_full_store_gains_a_log_and_keeps_its_capacity)
+{
+	struct rig rig = {.zns = {.zones = 128, .zone_bytes = 2 * MIB, .active_max = 6}};
+	struct load load;
+
+	rig_begin(&rig);
+	load_init(&load, &rig, rig_info(&rig).capacity_bytes, 1024);
+	load_put(&load, LOAD_SCATTERED, load.keys);
+	load_write_all(&load, LOAD_UNIFORM, load.keys / 4);
+	CU_ASSERT(rig_close(&rig, false) == 0);
+	rig.opts.emulate_pm = false;
+	CU_ASSERT_FATAL(rig_open(&rig) == 0);
+	load_put(&load, LOAD_UNIFORM, rounds(&load) / 4);
+	CU_ASSERT(rig_stats(&rig).log_write_bytes > rig_stats(&rig).user_bytes);
+	end(&load);
+}
+
 TEST(capacity_holds_on_two_devices)
 {
 	struct rig rig = {.zns = {.zones = 32, .zone_bytes = 2 * MIB, .active_max = 14},

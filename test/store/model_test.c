@@ -179,10 +179,11 @@ TEST(model_two_levels_on_aio)
 	run_two_levels((struct rig){.device_bytes = 704 * MIB});
 }
 
-TEST(model_two_levels_on_zone_block)
+TEST(model_two_levels_on_zone_block_without_pm)
 {
 	/* 512-byte blocks, and zones that hold less than their size, and no power of two. */
 	run_two_levels((struct rig){.device_bytes = 960 * MIB,
+				    .no_pm = true,
 				    .block_bytes = 512,
 				    .zone_capacity_bytes = 3 * MIB - 512});
 }
@@ -207,6 +208,16 @@ TEST(model_in_pm_alone)
 			    (struct workload){KEYS_RANDOM | KEYS_BINARY, 60000, 300, 400000,
 					      .rare_spacing = 10000})
 			  .lazy_copies > 0);
+}
+
+TEST(model_values_of_every_size_without_pm)
+{
+	struct lwckv_stats totals = run_model(
+		(struct rig){.no_pm = true},
+		(struct workload){KEYS_RANDOM | KEYS_LONG_PREFIX, 8000, 500, 30000, 100, 400});
+
+	CU_ASSERT(totals.values_direct > 0 && totals.values_staged > 0 &&
+		  totals.replayed_records > 0);
 }
 
 TEST(model_huge_keys)

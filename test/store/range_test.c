@@ -212,10 +212,15 @@ TEST(a_range_delete_is_one_record_and_frees_its_space_unasked)
 
 	struct lwckv_stats before = rig_stats(&rig);
 	uint64_t used = rig_info(&rig).used_bytes, usual = seek_cost(&load, 500000, 500000);
+	/* It holds the purge back, whose reads would count as the seek's. */
+	uint64_t snapshot = take_snapshot(&rig, 0);
+	struct outcome released = {};
 
 	delete_keys(&load, 10000, 1010000);
 	CU_ASSERT(rig_stats(&rig).pm_write_bytes - before.pm_write_bytes < 1024);
 	CU_ASSERT(seek_cost(&load, 10000, 1010000) <= 4 * usual);
+	CU_ASSERT(rig_wait(lwckv_release_snapshot(rig.channel, snapshot, rig_done, &released),
+			   &released) == 0);
 	await_purge(&rig);
 	CU_ASSERT(rig_info(&rig).used_bytes < used / 20);
 	CU_ASSERT(rig_stats(&rig).level_stats[0].bytes < before.level_stats[0].bytes / 20);

@@ -190,6 +190,12 @@ rig_init(struct rig *rig)
 			zns_create(rig->opts.capacity_bdev_name = "smr", &rig->capacity_zns);
 	}
 	rig->opts.pm_size_bytes = rig->pm_bytes != 0 ? rig->pm_bytes : 16 * MIB;
+	rig->opts.emulate_pm = !rig->given && !rig->no_pm;
+	if (rig->no_pm) {
+		rig->opts.buffer_bytes = rig->opts.pm_size_bytes;
+		rig->opts.pm_size_bytes = 0;
+		rig->opts.pm_path = NULL;
+	}
 	rig->opts.zone_size_bytes = rig->zone_bytes;
 	rig_add_bdevs(rig);
 }

@@ -26,6 +26,8 @@ struct rig {
 	bool alone;
 	uint64_t pm_bytes;
 	bool pm_on_disk;
+	/* The buffer is DRAM. Otherwise PM on tmpfs stands for the real thing. */
+	bool no_pm;
 	/* An error bdev is put on top, for rig_inject(). */
 	bool faulty;
 

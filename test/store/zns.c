@@ -3,11 +3,14 @@
 #include "store/zns.h"
 
 #include "spdk/bdev_module.h"
+#include "spdk/nvme_spec.h"
 #include "spdk/thread.h"
 
 #include "common/test.h"
 
 #define ZNS_WRITE_BYTES_MAX (128U << 10)
+/* The identifier of the first handle: one of another reclaim group than 0. */
+#define ZNS_FIRST_PLACEMENT 0x8000U
 
 struct zns {
 	struct spdk_bdev bdev;
@@ -18,6 +21,7 @@ struct zns {
 	uint64_t *written;
 	uint32_t active;
 	uint32_t active_peak;
+	struct zns_placements placements;
 };
 
 static struct spdk_bdev_module g_zns_module = {.name = "test_zns"};
@@ -90,10 +94,68 @@ zns_report(const struct zns *zns, uint64_t zone, struct spdk_bdev_zone_info *inf
 	}
 }
 
+/* With handles, `written` has that of each zone, and one. */
+static void
+zns_place(struct zns *zns, const struct spdk_nvme_cmd *command, void *buf, size_t bytes)
+{
+	if (command->opc == SPDK_NVME_OPC_IO_MANAGEMENT_RECEIVE) {
+		struct spdk_nvme_fdp_ruhs *status = buf;
+
+		REQUIRE(command->cdw10 == SPDK_NVME_FDP_IO_MGMT_RECV_RUHS &&
+				(command->cdw11 + 1) * 4UL == bytes,
+			"a wrong query");
+		status->nruhsd = zns->model.handles;
+		for (uint32_t i = 0; i < zns->model.handles; i++) {
+			status->ruhs_desc[i].pid = ZNS_FIRST_PLACEMENT + i;
+		}
+		return;
+	}
+
+	uint64_t offset =
+		((uint64_t)command->cdw11 << 32 | command->cdw10) * zns->model.block_bytes;
+	uint64_t *owner = &zns->written[offset / zns->model.zone_bytes];
+	uint32_t handle = (command->cdw13 >> 16) - ZNS_FIRST_PLACEMENT;
+
+	REQUIRE(command->opc == SPDK_NVME_OPC_WRITE && handle < zns->model.handles &&
+			bytes <= ZNS_WRITE_BYTES_MAX &&
+			command->cdw12 == (SPDK_NVME_IO_FLAGS_DATA_PLACEMENT_DIRECTIVE |
+					   (bytes / zns->model.block_bytes - 1)),
+		"a wrong write");
+	zns->placements.bytes[handle] += bytes;
+	zns->placements.mixed += *owner != 0 && *owner != handle + 1;
+	*owner = handle + 1;
+	memcpy(zns->medium + offset, buf, bytes);
+}
+
+static void
+zns_submit_placed(struct zns *zns, struct spdk_bdev_io *io)
+{
+	uint64_t offset = io->u.bdev.offset_blocks * zns->model.block_bytes;
+
+	if (io->type == SPDK_BDEV_IO_TYPE_NVME_IO) {
+		zns_place(zns, &io->u.nvme_passthru.cmd, io->u.nvme_passthru.buf,
+			  io->u.nvme_passthru.nbytes);
+	} else if (io->type == SPDK_BDEV_IO_TYPE_UNMAP) {
+		zns->written[offset / zns->model.zone_bytes] = 0;
+		zns->placements.unmaps++;
+	} else if (io->type == SPDK_BDEV_IO_TYPE_READ) {
+		spdk_copy_buf_to_iovs(io->u.bdev.iovs, io->u.bdev.iovcnt, zns->medium + offset,
+				      io->u.bdev.num_blocks * zns->model.block_bytes);
+	}
+	zns->placements.unplaced += io->type == SPDK_BDEV_IO_TYPE_WRITE;
+	spdk_bdev_io_complete(io, SPDK_BDEV_IO_STATUS_SUCCESS);
+}
+
 static void
 zns_submit(struct spdk_io_channel *channel, struct spdk_bdev_io *io)
 {
 	struct zns *zns = io->bdev->ctxt;
+
+	if (zns->model.handles > 0) {
+		zns_submit_placed(zns, io);
+		return;
+	}
+
 	uint64_t zone = io->u.zone_mgmt.zone_id / io->bdev->zone_size;
 	bool done = true;
 
@@ -116,6 +178,9 @@ zns_submit(struct spdk_io_channel *channel, struct spdk_bdev_io *io)
 static bool
 zns_supports(void *zns, enum spdk_bdev_io_type type)
 {
+	if (type == SPDK_BDEV_IO_TYPE_NVME_IO || type == SPDK_BDEV_IO_TYPE_UNMAP) {
+		return ((struct zns *)zns)->model.handles > 0;
+	}
 	return type == SPDK_BDEV_IO_TYPE_READ || type == SPDK_BDEV_IO_TYPE_WRITE ||
 	       type == SPDK_BDEV_IO_TYPE_FLUSH || type == SPDK_BDEV_IO_TYPE_GET_ZONE_INFO ||
 	       type == SPDK_BDEV_IO_TYPE_ZONE_MANAGEMENT || type == SPDK_BDEV_IO_TYPE_ZONE_APPEND;
@@ -191,7 +256,8 @@ zns_plug(struct zns *zns)
 		.blocklen = model->block_bytes,
 		.blockcnt = model->zones * model->zone_bytes / model->block_bytes,
 		.max_rw_size = ZNS_WRITE_BYTES_MAX / model->block_bytes,
-		.zoned = true,
+		.zoned = model->handles == 0,
+		.ctratt.bits.fdps = model->handles > 0,
 		.zone_size = model->zone_bytes / model->block_bytes,
 		.max_zone_append_size = ZNS_WRITE_BYTES_MAX / model->block_bytes,
 		.max_open_zones = model->active_max,
@@ -217,6 +283,12 @@ zns_tear(struct zns *zns)
 			zns_move_pointer(zns, zone, zns->written[zone] + zns->model.block_bytes);
 		}
 	}
+}
+
+const struct zns_placements *
+zns_placements(const struct zns *zns)
+{
+	return &zns->placements;
 }
 
 uint32_t

@@ -26,7 +26,7 @@ static int
 plan_geometry(struct geometry *geometry, uint64_t pm_bytes, uint64_t zone_bytes, uint32_t zones)
 {
 	*geometry = (struct geometry){.devices = {{zone_bytes, zones, zone_bytes / PAGE_BYTES}}};
-	return geometry_plan(geometry, pm_bytes, zone_bytes * zones);
+	return geometry_plan(geometry, pm_bytes, zone_bytes * zones, false);
 }
 
 static void
@@ -41,7 +41,8 @@ set_up_devices(uint32_t devices)
 			(struct device_geometry){2 * MIB, 1024, 2 * MIB / PAGE_BYTES};
 		zones_init(&g.zones[i], i, &g.device, 2 * MIB, &g.arena);
 	}
-	REQUIRE(geometry_plan(&g.geometry, 16 * MIB, g.device.bytes) == 0 && g.geometry.levels == 2,
+	REQUIRE(geometry_plan(&g.geometry, 16 * MIB, g.device.bytes, false) == 0 &&
+			g.geometry.levels == 2,
 		"geometry");
 	shape_init(&g.shape, &g.geometry, g.zones, 1, &g.arena);
 	edit_init(&g.edit, 1 << 16, &g.arena);

@@ -124,6 +124,7 @@ class DriveDaemon(Daemon):
     """Its bdevs are made by the calls in `drives`."""
 
     memory = ["-s", "512"]
+    emulate_pm = False
     drives = []
     names = {}
 
@@ -132,11 +133,11 @@ class DriveDaemon(Daemon):
             self.call(drive["method"], **drive["params"])
 
     def devices(self):
-        return {"name": "default", "pm_path": str(self.pm), **self.names}
+        return {"name": "default", **self.medium(), **self.names}
 
     def create(self):
         self.add_bdev()
-        self.call("lwckv_create_store", **self.devices(), pm_size_mb=16, force=True)
+        self.call("lwckv_create_store", **self.devices(), **self.size(), force=True)
         return self.store()
 
 

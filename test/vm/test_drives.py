@@ -58,8 +58,26 @@ def test_kills(request, drive, pm):
     daemon = request.getfixturevalue("daemon")
     daemon.drives, daemon.names, daemon.pm = drives, {"bdev_name": BDEVS[drive]}, pm_path
     store = daemon.create()
-    assert store.info["pm_kind"] == "dax"
+    assert (store.info["pm_kind"], store.info["logged"]) == ("dax", False)
     kill_under_load(daemon, store, kills=12 if LONG else 2, seconds=8 if LONG else 2, flush=True)
+
+
+@pytest.mark.parametrize(
+    "drive",
+    ["zns", "smr_512e", *(pytest.param(d, marks=long_only) for d in ("smr_4kn", "fabric"))],
+)
+def test_kills_without_pm(request, drive):
+    drives, daemon = [request.getfixturevalue(drive)], request.getfixturevalue("daemon")
+    daemon.drives, daemon.names, daemon.pm = drives, {"bdev_name": BDEVS[drive]}, None
+    store = daemon.create()
+    assert store.info["pm_kind"] == "none"
+    kill_under_load(daemon, store, kills=12 if LONG else 2, seconds=8 if LONG else 2, flush=True)
+
+
+@long_only
+def test_a_disk_with_its_log_on_an_ssd(zns, smr_512e, daemon):
+    daemon.drives, daemon.names = [zns, smr_512e], {"bdev_name": "smr", "log_bdev_name": "znsn1"}
+    kill_under_load(daemon, daemon.create(), kills=3, seconds=8, flush=True)
 
 
 @long_only
@@ -246,12 +264,12 @@ def test_a_flush_that_spdk_would_swallow_is_refused(fabric, daemon):
 
 @long_only
 @pytest.mark.parametrize("kind", ["zns", "smr", "zns-smr"])
-def test_the_example_configurations_work(zns, smr_512e, fsdax, daemon, kind):
+def test_the_example_configurations_work(zns, smr_512e, daemon, kind):
     def start(name):
-        text = (TOP / "conf" / name).read_text().replace("/mnt/pmem/lwckv", str(fsdax))
+        text = (TOP / "conf" / name).read_text()
         text = text.replace("/dev/disk/by-id/wwn-EXAMPLE", smr_512e["params"]["filename"])
         text = text.replace("0000:01:00.0", zns["params"]["traddr"])
-        text = text.replace('"pm_size_mb": 4096', '"pm_size_mb": 16, "force": true')
+        text = text.replace('"buffer_mb": 1024', '"buffer_mb": 16, "force": true')
         (daemon.dir / name).write_text(text)
         daemon.stop()
         daemon.start("-c", daemon.dir / name)
