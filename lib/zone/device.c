@@ -554,8 +554,9 @@ device_take_placements(struct device_io *io, int rc)
 void
 device_ask_placements(struct device *device, struct device_io *io, void *page, struct flow *flow)
 {
-	if (device->zone_bytes == 0 && spdk_bdev_get_nvme_ctratt(device_bdev(device)).bits.fdps &&
-	    device_can(device, SPDK_BDEV_IO_TYPE_NVME_IO)) {
+	bool places = spdk_bdev_get_nvme_ctratt(device_bdev(device)).bits.fdps;
+
+	if (places && device->zone_bytes == 0 && device_can(device, SPDK_BDEV_IO_TYPE_NVME_IO)) {
 		*io = (struct device_io){.done = device_take_placements, .arg = flow};
 		flow_io_begin(flow);
 		device_submit(device, io, DEVICE_PLACEMENTS, memset(page, 0, PAGE_BYTES), 0,

@@ -145,7 +145,10 @@ TEST(unknown_features_are_refused_by_their_kind)
 	head.read_only_compatible = 1;
 	CU_ASSERT(format_check(&head, "it", true) == -EROFS);
 	CU_ASSERT(format_check(&head, "it", false) == 0);
-	head.incompatible = 1;
+	head.read_only_compatible = 0;
+	head.incompatible = FORMAT_FEATURE_LOG;
+	CU_ASSERT(format_check(&head, "it", true) == 0);
+	head.incompatible |= 1ULL << 63;
 	CU_ASSERT(format_check(&head, "it", true) == -EINVAL);
 }
 
