@@ -138,12 +138,15 @@ open_match_label(struct flow *flow)
 		const struct superblock *label = store->life.opener->labels[i];
 
 		if (label != NULL && label->generation > store->manifest.state.commit) {
-			return fail(-ESTALE,
-				    "bdev '%s' is older than '%s', which has been opened with a "
-				    "later state of it. "
-				    "With accept_data_loss, what '%s' has of that is lost",
-				    store->opts.bdev_name, store_bdev_name(store, i),
-				    store_bdev_name(store, i));
+			return salvage_check_reads(store)
+				       ?: fail(-ESTALE,
+					       "bdev '%s' is older than '%s', which has been "
+					       "opened with a "
+					       "later state of it. "
+					       "With accept_data_loss, what '%s' has of that is "
+					       "lost",
+					       store->opts.bdev_name, store_bdev_name(store, i),
+					       store_bdev_name(store, i));
 		}
 	}
 	return STEP_NEXT;
