@@ -8,6 +8,9 @@ SPDK_STATIC_ASSERT(BUFFER_PARTITIONS_MAX *BUFFER_RUNS_PER_PARTITION <= MANIFEST_
 /* What a commit adds to the edits of its changes. */
 #define COMMIT_OWN_BYTES (ERASURES_BYTES + EDIT_STATE_BYTES_MAX)
 
+/* With more tables than partitions, one partition may always have so many. */
+#define COMMIT_PARTITION_TABLES 64U
+
 static struct committer *
 committer_of(struct flow *flow)
 {
@@ -376,34 +379,59 @@ committer_init(struct committer *committer, struct manifest *manifest, struct bu
 		  geometry_edit_bytes(manifest->shape.geometry) + COMMIT_OWN_BYTES, arena);
 }
 
+static bool
+commit_is_bound(const struct radix *radix, struct key key)
+{
+	return key_equal(radix->bounds[radix_find(radix, key)], key);
+}
+
+/* How many of the level's bounds the partitions have; 1 if one has far more than its share of
+ * tables. */
+static uint32_t
+commit_bounds_kept(const struct level *level, const struct buffer *buffer)
+{
+	uint32_t most =
+		spdk_max(2 * level->count / buffer->partition_pool.count, COMMIT_PARTITION_TABLES);
+	uint32_t kept = 0, tables = 0;
+
+	for (uint32_t i = 0; i < level->count; i++) {
+		tables = commit_is_bound(&buffer->radix, level->tables[i]->lower) ? 0 : tables + 1;
+		kept += tables == 0;
+		if (tables > most) {
+			return 1;
+		}
+	}
+	return kept;
+}
+
 int
 commit_repartition(struct committer *committer)
 {
-	const struct level *level = &committer->manifest->shape.levels[0];
+	const struct shape *shape = &committer->manifest->shape;
+	const struct level *level = &shape->levels[shape->top];
 	struct buffer *buffer = committer->buffer;
-	const struct radix *radix = &buffer->radix;
 	struct key *bounds = buffer->new_bounds;
-	uint32_t count = 0;
 
-	if (committer->level1_reshapes == level->reshapes) {
+	if (level->count == 0 ||
+	    (committer->level1 == level && committer->level1_reshapes == level->reshapes)) {
 		return 0;
 	}
+	committer->level1 = level;
 	committer->level1_reshapes = level->reshapes;
 
 	/* Bounds stay where they can, since moving one freezes runs. New ones are spread evenly. */
-	uint64_t spare = buffer->partition_pool.count - radix->count;
-	uint64_t candidates = level->count - spdk_min(level->count, radix->count);
-	uint64_t credit = 0;
+	uint32_t kept = commit_bounds_kept(level, buffer), count = 1;
+	uint64_t candidates = level->count - kept, credit = 0;
+	uint64_t spare = spdk_min(buffer->partition_pool.count - kept, candidates);
 
-	for (uint32_t i = 0; i < level->count; i++) {
+	bounds[0] = KEY_LOWEST;
+	for (uint32_t i = 1; i < level->count; i++) {
 		struct key bound = level->tables[i]->lower;
 
-		if (key_equal(radix->bounds[radix_find(radix, bound)], bound)) {
+		if (kept > 1 && commit_is_bound(&buffer->radix, bound)) {
 			bounds[count++] = bound;
-		} else if ((credit += buffer->partition_pool.count - radix->count) >= candidates &&
-			   spare > 0) {
+		} else if ((credit += spare) >= candidates) {
 			credit -= candidates;
-			spare--;
 			bounds[count++] = bound;
 		}
 	}

@@ -52,7 +52,8 @@ struct committer {
 	/* Those that have ended, well or not; those that were applied. */
 	uint64_t ended;
 	uint64_t applied;
-	/* The level's count when the partitions last followed it. */
+	/* The level that the partitions last followed, and its count then. */
+	const struct level *level1;
 	uint64_t level1_reshapes;
 
 	/* The commit in progress. */

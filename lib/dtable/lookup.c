@@ -18,7 +18,7 @@ lookup_begin(struct lookup *lookup, struct shape *shape, struct dtables *dtables
 		return;
 	}
 	lookup->query = *query;
-	for (uint32_t level = 0; level < shape->geometry->levels; level++) {
+	for (uint32_t level = shape->top; level < shape->geometry->levels; level++) {
 		const struct table *table = shape_table(shape, level, query->key);
 
 		for (uint32_t i = table->segment_count; i-- > 0; count++) {

@@ -103,7 +103,7 @@ balance_halve(struct job *job, const struct level *level, double rate)
 	const struct geometry *geometry = job->shop->shape->geometry;
 	struct table *source = job->plan.source;
 
-	if (rate * geometry_level_tables(geometry, source->level) < BALANCE_LEVEL_RATIO) {
+	if (rate * shape_level_tables(job->shop->shape, source->level) < BALANCE_LEVEL_RATIO) {
 		return false;
 	}
 	if (plan_level_room(job->shop->inputs, source->level) == 0) {

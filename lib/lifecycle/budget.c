@@ -54,6 +54,7 @@ budget_take(struct lwckv_store *store, uint32_t thrift, struct arena *arena)
 	uint32_t has_device = store_device_count(store) > 0;
 	uint64_t jobs = clamp(pm_bytes / BUDGET_JOB_PM_BYTES, 6, SCHED_JOBS_MAX) >> thrift;
 
+	shape->pm_bytes = pm_bytes;
 	chunk_pool_init(&store->chunks, &store->pm, arena);
 	buffer_init(&store->buffer, &store->chunks,
 		    spdk_min(shape->geometry->table_bytes / 2, pm_bytes / 8),

@@ -102,12 +102,12 @@ geometry_check_device(const struct geometry *geometry, uint32_t device, uint32_t
 }
 
 static uint32_t
-geometry_level1_tables(const struct geometry *geometry, uint64_t pm_bytes)
+geometry_level1_tables(const struct geometry *geometry, uint64_t pm_bytes, uint32_t depth)
 {
 	uint64_t tables =
 		clamp(pm_bytes * LEVEL1_PM_FACTOR / geometry->table_bytes, 4, LEVEL1_TABLES_MAX);
 	/* So that the tables of all levels can have zones of their own, until they fill. */
-	uint64_t most = geometry_tables_worth_having(geometry) / (geometry->levels > 1 ? 6 : 1);
+	uint64_t most = geometry_tables_worth_having(geometry) / (depth > 1 ? 6 : 1);
 
 	most = spdk_min(most,
 			geometry_usable_bytes(geometry, 0, 0) * 7 / 10 / geometry->table_bytes);
@@ -196,7 +196,7 @@ geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes, 
 			spdk_max(geometry->capacity_bytes,
 				 spdk_divide_round_up(raw_bytes * PROMISE_PERCENT, 100));
 	}
-	geometry->level1_tables = geometry_level1_tables(geometry, pm_bytes);
+	geometry->level1_tables = geometry_level1_tables(geometry, pm_bytes, geometry->levels);
 
 	/* The first of two devices may be small, and the manifest of all the tables grows on it. */
 	uint64_t manifest_zones = tables * MANIFEST_TABLE_BYTES /
@@ -242,11 +242,12 @@ geometry_is_sane(const struct geometry *geometry)
 }
 
 uint32_t
-geometry_level_tables(const struct geometry *geometry, uint32_t level)
+geometry_level_tables(const struct geometry *geometry, uint64_t pm_bytes, uint32_t top,
+		      uint32_t level)
 {
-	uint64_t tables = geometry->level1_tables;
+	uint64_t tables = geometry_level1_tables(geometry, pm_bytes, geometry->levels - top);
 
-	for (uint32_t i = 0; i < level; i++) {
+	for (uint32_t i = top; i < level; i++) {
 		tables *= LEVEL_FAN_OUT;
 	}
 	return (uint32_t)spdk_min(tables, geometry_tables_worth_having(geometry));

@@ -41,8 +41,9 @@ struct geometry {
 	struct device_geometry devices[DEVICES_MAX];
 	uint64_t table_bytes;
 	uint64_t capacity_bytes;
+	/* The most that it can have. */
 	uint32_t levels;
-	/* How many tables level 1 is divided into ahead of need. */
+	/* Of level 1 once it has them all, with the first buffer. */
 	uint32_t level1_tables;
 	uint32_t tables_max;
 	uint32_t segments_max;
@@ -70,8 +71,9 @@ bool geometry_is_sane(const struct geometry *geometry);
 uint64_t geometry_usable_bytes(const struct geometry *geometry, uint32_t device,
 			       uint32_t zones_out);
 
-/* Like level1_tables, for any level, counted from 0. */
-uint32_t geometry_level_tables(const struct geometry *geometry, uint32_t level);
+/* How many tables a level is divided into ahead of need, while those from `top` on are in use. */
+uint32_t geometry_level_tables(const struct geometry *geometry, uint64_t pm_bytes, uint32_t top,
+			       uint32_t level);
 
 /* What a batch may count for; the most that it then takes in the log, with its pointers. */
 uint64_t geometry_batch_bytes(const struct geometry *geometry, uint64_t pm_bytes);

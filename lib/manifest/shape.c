@@ -112,6 +112,7 @@ shape_init(struct shape *shape, const struct geometry *geometry, struct zones *z
 		.geometry = geometry,
 		.zones = zones,
 		.salt = salt,
+		.top = geometry->levels - geometry_device_count(geometry),
 		.next_stream = STREAM_OWN_MIN,
 		.oldest_view = UINT64_MAX,
 	};
@@ -250,6 +251,7 @@ shape_cut(struct shape *shape, struct table *table, struct key key)
 
 	uint32_t index = level_find(&shape->levels[table->level], key);
 
+	shape->top = spdk_min(shape->top, table->level);
 	table->next = table_insert(shape, table->level, index + 1, key);
 	return table->next;
 }
@@ -346,6 +348,7 @@ shape_add(struct shape *shape, struct table *table, const struct segment_info *i
 		.in_table = true,
 	};
 	RB_INSERT(segment_tree, &shape->by_id, segment);
+	shape->top = spdk_min(shape->top, table->level);
 	shape_count_table(shape, table, -1);
 	table->segments[table->segment_count++] = segment;
 

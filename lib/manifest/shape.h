@@ -123,6 +123,14 @@ struct shape {
 	struct zones *zones;
 	uint32_t salt;
 	struct level levels[LEVELS_MAX];
+	/*
+	 * The index of level 1, which takes the flushes. Each level above it is still one empty
+	 * table. A store starts with one level for each device, and gains one when an edit divides
+	 * that table.
+	 */
+	uint32_t top;
+	/* The buffer's size, which that of the levels follows. */
+	uint64_t pm_bytes;
 	struct pool tables;
 	struct pool segments;
 	uint8_t *long_keys;
@@ -201,6 +209,18 @@ static inline bool
 shape_is_last(const struct shape *shape, uint32_t level)
 {
 	return level + 1 == shape->geometry->levels;
+}
+
+static inline uint32_t
+shape_depth(const struct shape *shape)
+{
+	return shape->geometry->levels - shape->top;
+}
+
+static inline uint32_t
+shape_level_tables(const struct shape *shape, uint32_t level)
+{
+	return geometry_level_tables(shape->geometry, shape->pm_bytes, shape->top, level);
 }
 
 static inline struct zones *

@@ -76,11 +76,11 @@ output_lose_record(struct output *out, const struct record *record)
 static uint64_t
 output_level_stream(const struct output *out)
 {
-	const struct level *level = out->shape->levels;
+	const struct level *level = &out->shape->levels[out->shape->top];
 	const struct zones *zones = out->writer.zones;
 	uint64_t ranges = clamp(spdk_min(zones->active_max - 3, zones->count / STREAM_RANGE_ZONES),
 				1, OUTPUT_STREAM_RANGES_MAX);
-	uint64_t range = out->shape->geometry->levels > 1
+	uint64_t range = shape_depth(out->shape) > 1
 				 ? 0
 				 : level_find(level, out->table->lower) * ranges / level->count;
 

@@ -41,7 +41,7 @@ plan_tables_free(const struct plan_inputs *inputs)
 uint32_t
 plan_level_room(const struct plan_inputs *inputs, uint32_t level)
 {
-	uint32_t wanted = geometry_level_tables(inputs->shape->geometry, level);
+	uint32_t wanted = shape_level_tables(inputs->shape, level);
 	uint32_t count = inputs->shape->levels[level].count + inputs->space->reserved.tables;
 	uint32_t free = plan_tables_free(inputs);
 

@@ -25,7 +25,7 @@ double
 plan_level_debt(const struct shape *shape, uint32_t index)
 {
 	const struct level *level = &shape->levels[index];
-	uint64_t room = spdk_max(level->count, geometry_level_tables(shape->geometry, index)) *
+	uint64_t room = spdk_max(level->count, shape_level_tables(shape, index)) *
 			shape->geometry->table_bytes;
 	/* A sweep finds each table full when the level's are half full on average. */
 	uint64_t filling = shape_is_last(shape, index) ? level->waste : level->weight;
@@ -47,7 +47,7 @@ plan_debt(const struct shape *shape)
 {
 	double debt = 0;
 
-	for (uint32_t index = 0; index < shape->geometry->levels; index++) {
+	for (uint32_t index = shape->top; index < shape->geometry->levels; index++) {
 		debt = spdk_max(debt, plan_level_debt(shape, index));
 	}
 	return spdk_min(debt, 1.0);

@@ -16,6 +16,9 @@
 /* The most tables' worth that one flush takes, since all of it might belong to one table. */
 #define FLUSH_TABLES_MAX 8U
 
+/* A flush to more tables might write more segments than one job can. */
+#define FLUSH_TARGETS_MAX 2048U
+
 /* About what a pointer takes. */
 #define SEGMENT_POINTER_BYTES 24U
 /* However few bytes stay with the keys, so that some flushes can run together. */
@@ -112,12 +115,13 @@ flush_spread(const struct plan_inputs *inputs, const struct partition *partition
 	}
 
 	/* What was overwritten in a leaf never reaches the output, so a part may come out short. */
-	uint64_t tables = spdk_max(geometry->level1_tables * (plan->weight + 1) /
-					   (plan->weight + plan->value_bytes + 1),
-				   spdk_min(geometry->level1_tables, SPREAD_TABLES_MIN));
+	uint64_t all = shape_level_tables(inputs->shape, inputs->shape->top);
+	uint64_t tables =
+		spdk_max(all * (plan->weight + 1) / (plan->weight + plan->value_bytes + 1),
+			 spdk_min(all, SPREAD_TABLES_MIN));
 	uint64_t earned = (tables * charge + buffer->charge / 2) / buffer->charge;
 	uint64_t parts = spdk_min(spdk_min(earned, records / SPREAD_RECORDS_MIN),
-				  plan_level_room(inputs, 0) + 1);
+				  plan_level_room(inputs, inputs->shape->top) + 1);
 
 	if (parts < 2 || charge < spdk_min(pm_bytes / 32, geometry->table_bytes / 2)) {
 		return false;
@@ -161,8 +165,12 @@ flush_partition(const struct plan_inputs *inputs, const struct partition *partit
 		return ATTEMPT_WAIT;
 	}
 	*plan = (struct plan){.kind = JOB_FLUSH};
-	plan_targets(&inputs->shape->levels[0], radix->bounds[run->first_partition],
-		     radix_upper(radix, run->last_partition), plan);
+	plan_targets(&inputs->shape->levels[inputs->shape->top],
+		     radix->bounds[run->first_partition], radix_upper(radix, run->last_partition),
+		     plan);
+	if (plan->target_count > FLUSH_TARGETS_MAX && inputs->shape->top > 0) {
+		return plan_add_level(inputs, plan);
+	}
 	if (flush_spread(inputs, partition, plan)) {
 		attempt = plan_admit(inputs, plan, &full);
 	}
@@ -215,7 +223,8 @@ flush_urge(const struct plan_inputs *inputs, const struct partition *partition, 
 	/* A run from before a split holds up all its partitions, so it goes before they have to. */
 	bool shared = run_span(oldest) > 1 && chunks->free < chunks->count / 2;
 	/* One that has a quarter of PM is a good sample of the keys, or a hot spot. */
-	bool large = load.chunks > chunks->count / 4 && plan_level_room(inputs, 0) > 0;
+	bool large =
+		load.chunks > chunks->count / 4 && plan_level_room(inputs, inputs->shape->top) > 0;
 
 	if (filling || load.due || ((shared || large) && !plan_keeps_all(inputs)) ||
 	    oldest->tail.rank < inputs->space->drain_horizon ||

@@ -17,6 +17,21 @@ plan_dead_permille(const struct shape *shape, const struct table *table)
 	return (uint32_t)spdk_min(dead * 1000 / (table->charge + tombstones + 1), 1000U);
 }
 
+/* Growing by halves would write a level that has gained one above it several times over. */
+static uint64_t
+plan_parts_ahead(const struct plan_inputs *inputs, const struct table *table)
+{
+	const struct shape *shape = inputs->shape;
+
+	if (table->level == shape->top || !shape_is_last(shape, table->level) ||
+	    plan_live_weight(shape, table) < shape->geometry->table_bytes) {
+		return 1;
+	}
+	return spdk_min(shape_level_tables(shape, table->level) /
+				shape_level_tables(shape, table->level - 1),
+			plan_level_room(inputs, table->level) + 1);
+}
+
 static void
 plan_rewrite(const struct plan_inputs *inputs, struct table *table, struct plan *plan)
 {
@@ -30,7 +45,8 @@ plan_rewrite(const struct plan_inputs *inputs, struct table *table, struct plan 
 	uint64_t most =
 		table_bytes * (overwritten ? REWRITE_HOT_PART_PERCENT : REWRITE_PART_PERCENT) / 100;
 	uint64_t live = plan_live_weight(shape, table);
-	uint64_t parts = spdk_max(spdk_divide_round_up(live, most), 1U);
+	uint64_t parts = spdk_max(
+		spdk_max(spdk_divide_round_up(live, most), plan_parts_ahead(inputs, table)), 1U);
 
 	*plan = (struct plan){
 		.kind = JOB_REWRITE,
@@ -63,8 +79,8 @@ plan_push_down(const struct plan_inputs *inputs, struct table *table, struct pla
 {
 	const struct shape *shape = inputs->shape;
 	uint32_t below = table->level + 1;
-	uint32_t fan_out = (uint32_t)spdk_divide_round_up(
-		geometry_level_tables(shape->geometry, below), shape->levels[table->level].count);
+	uint32_t fan_out = (uint32_t)spdk_divide_round_up(shape_level_tables(shape, below),
+							  shape->levels[table->level].count);
 
 	fan_out = (uint32_t)clamp(fan_out, 1, LEVEL_FAN_OUT);
 	*plan = (struct plan){

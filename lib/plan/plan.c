@@ -110,6 +110,11 @@ plan_work(const struct plan_inputs *inputs, bool copying, struct plan *plan)
 static enum plan_attempt
 plan_device(const struct plan_inputs *inputs, bool copying, struct plan *plan)
 {
+	/* Nothing else starts meanwhile, since some table would always be busy. */
+	if (!inputs->careful && plan_needs_level(inputs)) {
+		return plan_add_level(inputs, plan);
+	}
+
 	enum plan_attempt attempt = plan_ahead(inputs, plan);
 	struct plan sweep;
 

@@ -93,6 +93,10 @@ typedef uint64_t (*plan_score_fn)(const struct shape *shape, const struct table 
 struct table *plan_best_table(const struct plan_inputs *inputs, uint32_t first_level,
 			      uint32_t end_level, plan_score_fn score_of);
 
+/* Whether the last level is too full for the levels in use, and the store can have another. */
+bool plan_needs_level(const struct plan_inputs *inputs);
+enum plan_attempt plan_add_level(const struct plan_inputs *inputs, struct plan *plan);
+
 /* Each of these plans a job of its kind, if one is due. */
 enum plan_attempt plan_join(const struct plan_inputs *inputs, struct plan *plan);
 enum plan_attempt plan_fewer_segments(const struct plan_inputs *inputs, struct plan *plan);

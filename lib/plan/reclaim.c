@@ -173,7 +173,7 @@ plan_stagger(const struct plan_inputs *inputs, struct plan *plan)
 {
 	const struct shape *shape = inputs->shape;
 
-	for (uint32_t index = shape->geometry->levels; index-- > 0;) {
+	for (uint32_t index = shape->geometry->levels; index-- > shape->top;) {
 		plan_score_fn score_of =
 			shape_is_last(shape, index) ? reclaim_rewrite_gain : reclaim_weight;
 
@@ -202,7 +202,7 @@ reclaim_upper_device(const struct plan_inputs *inputs, uint32_t worthwhile, stru
 	if (zone_dead >= 800 && reclaim_clean(shape->zones, zone, plan)) {
 		return true;
 	}
-	for (uint32_t level = shape->geometry->levels - 1; level-- > 0;) {
+	for (uint32_t level = shape->geometry->levels - 1; level-- > shape->top;) {
 		if (reclaim_relieve(inputs, reclaim_sweep(inputs, level, reclaim_weight), plan)) {
 			return true;
 		}

@@ -126,7 +126,7 @@ plan_move(const struct plan_inputs *inputs, struct plan *plan)
 {
 	const struct survey *survey = &inputs->collection->survey;
 	const struct shape *shape = inputs->shape;
-	struct table *table = shape_table(shape, 0, survey_least(survey));
+	struct table *table = shape_table(shape, shape->top, survey_least(survey));
 
 	*plan = (struct plan){
 		.kind = JOB_COLLECT,
@@ -135,7 +135,8 @@ plan_move(const struct plan_inputs *inputs, struct plan *plan)
 		.zone = survey->zone,
 		.weight = (uint64_t)survey->count * VALUE_POINTER_WEIGHT + survey->key_bytes,
 	};
-	while (plan->target_count < spdk_max(shape->levels[0].count / 4, VALUE_COLLECT_TABLES) &&
+	while (plan->target_count <
+		       spdk_max(shape->levels[shape->top].count / 4, VALUE_COLLECT_TABLES) &&
 	       (table = table->next) != NULL && !table->busy) {
 		plan->target_count++;
 	}

@@ -236,7 +236,7 @@ slice_locate(struct slice *slice, const struct bounds *keys, struct table **tabl
 	index = slice_index(slice, index, radix->bounds[index], radix->count);
 	bounds_raise(&slice->bounds, radix->bounds[index]);
 	bounds_lower(&slice->bounds, radix_upper(radix, index));
-	for (uint32_t level = 0; level < shape->geometry->levels; level++) {
+	for (uint32_t level = shape->top; level < shape->geometry->levels; level++) {
 		tables[level] = slice_table(slice, &shape->levels[level]);
 		bounds_raise(&slice->bounds, tables[level]->lower);
 		bounds_lower(&slice->bounds, table_upper(tables[level]));
@@ -255,7 +255,7 @@ slice_open(struct slice *slice, const struct bounds *keys)
 	uint32_t levels = shape->geometry->levels, segments = 0;
 	uint64_t weight = 0;
 
-	for (uint32_t level = 0; level < levels; level++) {
+	for (uint32_t level = shape->top; level < levels; level++) {
 		segments += tables[level]->segment_count;
 		weight += tables[level]->weight;
 	}
@@ -267,7 +267,7 @@ slice_open(struct slice *slice, const struct bounds *keys)
 	values_begin_read(&shape->values, &slice->reader);
 	merge_init(&slice->merge, slice->sources);
 	slice->merge.reverse = slice->reverse;
-	for (uint32_t level = 0; level < levels; level++) {
+	for (uint32_t level = shape->top; level < levels; level++) {
 		for (uint32_t i = 0; i < tables[level]->segment_count; i++) {
 			if (tables[level]->segments[i]->info.newest_seq >= slice->erased_seq) {
 				slice_open_segment(slice, tables[level], i, weight);

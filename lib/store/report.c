@@ -131,8 +131,8 @@ stats_gather(const struct lwckv_store *store, struct lwckv_stats *stats)
 	stats->hot_copies = store->buffer.hot.copies;
 	stats->pm_hot_bytes = (uint64_t)store->buffer.hot.chunk_count * chunks->chunk_bytes;
 	stats->partitions = store->buffer.radix.count;
-	stats->levels = shape->geometry->levels;
-	stats->tables = shape->tables.count - shape->tables.free;
+	stats->levels = shape_depth(shape);
+	stats->tables = shape->tables.count - shape->tables.free - shape->top;
 	stats->segments = shape->segments.count - shape->segments.free;
 	stats->lost_ranges = shape->losses->count;
 	stats->manifest_zones = manifest_zones(&store->manifest);
@@ -144,8 +144,8 @@ stats_gather(const struct lwckv_store *store, struct lwckv_stats *stats)
 	stats->range_tombstones = shape->erasures->count;
 	stats->write_wait_us =
 		(uint64_t)((double)store->writers.wait_ticks * 1e6 / (double)spdk_get_ticks_hz());
-	for (uint32_t i = 0; i < shape->geometry->levels; i++) {
-		const struct level *level = &shape->levels[i];
+	for (uint32_t i = 0; i < shape_depth(shape); i++) {
+		const struct level *level = &shape->levels[shape->top + i];
 
 		stats->level_stats[i] =
 			(struct lwckv_level_stats){level->count, level->segments, level->weight};

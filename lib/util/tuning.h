@@ -12,6 +12,12 @@
 
 /* Level 1 holds this many times the PM, so that a table fills in about ten flushes. */
 #define LEVEL1_PM_FACTOR 16U
+/* A store gains a level when the last has this much of its room in live data: soon its tables would
+ * have to be divided, at the cost of a push-down. */
+#define LEVEL_OUTGROWN_PERCENT 140U
+/* A single level whose tables have fewer segments on average has taken keys in order, at any size.
+ */
+#define LEVEL_OVERLAP_SEGMENTS 5U
 /* An emptied table that filled this much faster than a neighbour gives it some of its range. Less
  * would be noise. */
 #define BALANCE_NEIGHBOUR_RATIO 1.5

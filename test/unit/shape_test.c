@@ -45,6 +45,7 @@ set_up_devices(uint32_t devices)
 			g.geometry.levels == 2,
 		"geometry");
 	shape_init(&g.shape, &g.geometry, g.zones, 1, &g.arena);
+	g.shape.pm_bytes = 16 * MIB;
 	edit_init(&g.edit, 1 << 16, &g.arena);
 	g.next_zone = geometry_first_data_zone(0);
 }
@@ -197,11 +198,52 @@ TEST(a_push_down_first_has_a_full_child_divided)
 	edit_select(&g.edit, 1, KEY("m"));
 	add_segment(200, 0);
 	CU_ASSERT(apply() == 0 && plan_relieve(&inputs, parent, &plan) == ATTEMPT_READY);
-	CU_ASSERT(plan.kind == JOB_REWRITE && plan.source == child && plan.cuts == 1);
-	CU_ASSERT(plan.part_weight >= child->weight / 2 &&
-		  plan.part_weight < child->weight * 6 / 10);
+	CU_ASSERT(plan.kind == JOB_REWRITE && plan.source == child);
+	/* Its level has room for far more tables, so it is divided ahead of need. */
+	CU_ASSERT(plan.cuts == 4 && plan.part_weight >= child->weight / 5 &&
+		  plan.part_weight < child->weight / 4);
 	child->busy = true;
 	CU_ASSERT(plan_relieve(&inputs, parent, &plan) == ATTEMPT_WAIT);
+}
+
+static void
+fill_last_level(uint32_t tables, uint32_t segments, uint32_t pages)
+{
+	set_up();
+	for (uint32_t i = 0; i < tables; i++) {
+		uint8_t bound[] = {i >> 8, i & 0xff};
+
+		edit_select(&g.edit, 1, (struct key){bound, sizeof(bound)});
+		if (i > 0) {
+			edit_cut(&g.edit, (struct key){bound, sizeof(bound)});
+		}
+		for (uint32_t n = 0; n < segments; n++) {
+			add_segment(pages, 0);
+		}
+		REQUIRE(apply() == 0, "%s", cause_get());
+	}
+}
+
+TEST(a_level_is_added_for_the_data_and_not_for_the_drive)
+{
+	struct plan_inputs inputs = {.shape = &g.shape, .space = &g.space};
+	struct plan plan;
+
+	fill_last_level(128, 6, 100);
+	CU_ASSERT(shape_depth(&g.shape) == 1 && shape_level_tables(&g.shape, 1) == 128);
+	CU_ASSERT(!plan_needs_level(&inputs));
+	/* Keys in order. */
+	fill_last_level(900, 1, 400);
+	CU_ASSERT(!plan_needs_level(&inputs));
+
+	fill_last_level(128, 6, 125);
+	CU_ASSERT(plan_needs_level(&inputs));
+	CU_ASSERT(plan_add_level(&inputs, &plan) == ATTEMPT_READY && plan.target_count == 128);
+	g.shape.levels[1].tables[77]->busy = true;
+	CU_ASSERT(plan_add_level(&inputs, &plan) == ATTEMPT_WAIT);
+	edit_select(&g.edit, 0, KEY_LOWEST);
+	edit_cut(&g.edit, KEY("m"));
+	CU_ASSERT(apply() == 0 && shape_depth(&g.shape) == 2 && !plan_needs_level(&inputs));
 }
 
 /* Otherwise no rewrite could start there again, however much of the device were dead. */
