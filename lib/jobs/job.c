@@ -157,7 +157,8 @@ job_start(struct job *job, const struct job_ops *ops, const struct plan *plan,
 	retention_take(&job->loop.retention, &shop->mvcc->views, shop->shape->erasures,
 		       shop->buffer->log.durable.seq);
 	space_acquire(shop->space, &job->shape_room,
-		      (struct room){.tables = plan->cuts, .segments = plan->segments});
+		      (struct room){.tables = plan->cuts + plan->series_cuts,
+				    .segments = plan->segments});
 	space_acquire(shop->space, &job->pm_room,
 		      (struct room){.chunks = plan->chunks,
 				    .chunks_freeing = chunks - spdk_min(chunks, plan->chunks)});

@@ -42,8 +42,7 @@ push_down_keep(void *arg, struct source *source)
 
 	if (rc == 0 && inputs->first_of_key && push->quartile_count < PUSH_DOWN_QUARTILES &&
 	    inputs->previous.len > 0 &&
-	    job->output.weight + builder_weight(&job->output.builder) >
-		    push->live_weight * (push->quartile_count + 1) / 4) {
+	    output_weight(&job->output) > push->live_weight * (push->quartile_count + 1) / 4) {
 		key_copy(&push->quartiles[push->quartile_count++],
 			 key_separator(key_of(&inputs->previous), source->record.key));
 	}

@@ -253,6 +253,10 @@ shape_cut(struct shape *shape, struct table *table, struct key key)
 
 	shape->top = spdk_min(shape->top, table->level);
 	table->next = table_insert(shape, table->level, index + 1, key);
+	/* If it stays empty, the keys that come to it go on where this table's have ended. */
+	if (table->segment_count > 0) {
+		table->next->stream = table->stream;
+	}
 	return table->next;
 }
 

@@ -88,14 +88,19 @@ output_level_stream(const struct output *out)
 }
 
 static int
-output_begin_segment(struct output *out)
+output_begin_segment(struct output *out, struct key key)
 {
 	if (out->flow->away) {
 		return STEP_BLOCKED;
 	}
 
-	/* A table that is new or emptied gets its stream from the zone, once it is committed. */
-	uint64_t own = out->table_is_new ? out->shape->next_stream++ : out->table->stream;
+	/* A table that is new or emptied gets its stream from the zone, once it is committed. Those
+	 * of a series take no appends, so they share one. */
+	if (out->series.direction == 0 || out->own_stream == STREAM_NONE) {
+		out->own_stream =
+			out->table_is_new ? out->shape->next_stream++ : out->table->stream;
+	}
+
 	bool rewritten =
 		out->plan->source == out->table && out->plan->run_count == 0 && route_is_blank(out);
 
@@ -103,11 +108,13 @@ output_begin_segment(struct output *out)
 	if (out->segments_left == 0 || out->table_segments_left == 0) {
 		return fail(-ENOSPC, "the store has too many segments");
 	}
-	stream_begin(&out->writer, own,
+	stream_begin(&out->writer, out->own_stream,
 		     out->shared_stream != 0 ? out->shared_stream : output_level_stream(out));
 	builder_begin(&out->builder, (*out->next_id)++, out->shape->salt);
 	out->builder.info.flags = rewritten ? SEGMENT_REWRITTEN : 0;
 	out->builder.info.erased_seq = out->loop->retention.erased_seq;
+	key_copy(&out->first_key, key);
+	out->keys_before = out->series.keys;
 	out->building = true;
 	return 0;
 }
@@ -124,8 +131,8 @@ output_keep_extents(struct output *out)
 	writer->extent_count = 0;
 }
 
-int
-output_finish(struct output *out)
+static int
+output_end_segment(struct output *out, const struct record *next)
 {
 	if (!out->building || out->flow->away) {
 		return out->building ? STEP_BLOCKED : 0;
@@ -143,13 +150,17 @@ output_finish(struct output *out)
 		if (out->moves_values) {
 			out->builder.info.value_bytes = out->builder.info.value_covers = 0;
 		}
-		edit_add(out->edit, &out->builder.info);
+		route_add(out, next);
 		output_keep_extents(out);
-		out->segments_left--;
-		out->table_segments_left--;
 		out->building = out->finishing = false;
 	}
 	return rc;
+}
+
+int
+output_finish(struct output *out)
+{
+	return output_end_segment(out, NULL);
 }
 
 int
@@ -161,7 +172,7 @@ output_key(struct output *out, const struct record *record)
 		return out->flow->away ? STEP_BLOCKED : STEP_YIELD;
 	}
 	if (out->building && (out->finishing || route_ends_segment(out, record)) &&
-	    (rc = output_finish(out)) != 0) {
+	    (rc = output_end_segment(out, record)) != 0) {
 		return rc;
 	}
 	if (!out->building) {
@@ -175,7 +186,8 @@ int
 output_keep(struct output *out, struct source *source)
 {
 	const struct record *record = &source->record;
-	int rc = out->building ? 0 : output_begin_segment(out);
+	uint64_t weight = output_weight(out);
+	int rc = out->building ? 0 : output_begin_segment(out, record->key);
 
 	if (rc != 0 || (rc = builder_add(&out->builder, source)) != 0) {
 		return rc == -EBADMSG ? output_lose_record(out, record) : rc;
@@ -186,6 +198,9 @@ output_keep(struct output *out, struct source *source)
 	}
 	if (out->loop->inputs.first_of_key) {
 		estimate_key(out);
+		if (out->series_cuts_left > 0) {
+			series_add(&out->series, record->seq, weight);
+		}
 	}
 	out->loop->work_bytes += record->value_bytes;
 	return 0;

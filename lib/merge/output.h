@@ -11,6 +11,7 @@
 
 #include "dtable/builder.h"
 #include "merge/loop.h"
+#include "merge/series.h"
 #include "plan/plan.h"
 #include "value/ledger.h"
 
@@ -46,12 +47,25 @@ struct output {
 	/* The target that takes the records now, and the part of it if it is being divided. */
 	struct table *table;
 	bool table_is_new;
+	struct key_buf part_lower;
 	uint64_t part_weight;
 	uint32_t cuts_left;
 	uint32_t cut_key_bytes;
 	/* The segments that it may still add: in all, and to this table or part. */
 	uint32_t segments_left;
 	uint32_t table_segments_left;
+
+	/* The keys in order that it is at, if any; the cuts that are left for such; the inputs'
+	 * newest version. */
+	struct series series;
+	uint32_t series_cuts_left;
+	uint64_t newest_seq;
+	/* The segment that was finished last ended a series, so the next one starts a table. */
+	bool after_series;
+	/* Of the open segment: its first key, the keys before that, and its own stream. */
+	struct key_buf first_key;
+	uint64_t keys_before;
+	uint64_t own_stream;
 
 	/* Keys that are still to be looked up in older samples: hash, length and bytes of each. */
 	uint8_t probes[OUTPUT_PROBE_BYTES + 12 + KEY_BYTES_MAX];
@@ -89,9 +103,18 @@ void estimate_key(struct output *out);
 void route_begin(struct output *out);
 /* Whether the record, the first of its key, belongs in a new segment. */
 bool route_ends_segment(const struct output *out, const struct record *record);
+/* Adds the finished segment to the edit. `next` is the record after it, or NULL. */
+void route_add(struct output *out, const struct record *next);
 /* With no segment open: moves on to the table that takes the key, or cuts a new one for it. */
 void route_to(struct output *out, struct key key);
 void route_end(struct output *out);
+
+/* Of all its segments, the open one too. */
+static inline uint64_t
+output_weight(const struct output *out)
+{
+	return out->weight + (out->building && !out->finishing ? builder_weight(&out->builder) : 0);
+}
 
 /* How many segments of the current target stay. */
 static inline uint32_t

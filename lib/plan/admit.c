@@ -144,6 +144,32 @@ plan_reserve(const struct plan_inputs *inputs, struct plan *plan)
 	return ATTEMPT_READY;
 }
 
+void
+plan_allow_series(const struct plan_inputs *inputs, struct plan *plan)
+{
+	const struct shape *shape = inputs->shape;
+	const struct table *table = plan->target;
+	uint32_t tables = plan_tables_free(inputs) - plan->cuts;
+	uint32_t segments = spdk_min(shape->segments.free - inputs->space->reserved.segments,
+				     geometry_outputs_max(shape->geometry)) -
+			    plan->segments;
+	bool blank = plan->source == table && plan->kept_segments == 0;
+
+	for (uint32_t i = 0; i < plan->target_count; i++, table = table->next) {
+		blank |= table->segment_count == 0;
+	}
+	if (!blank || !shape_is_last(shape, plan->target->level) || inputs->careful ||
+	    inputs->last_resort) {
+		return;
+	}
+	/* They take the spare tables in part, since only that has others joined. */
+	tables -= spdk_min(tables, PLAN_TABLES_SPARE / 2);
+	segments -= spdk_min(segments, PLAN_SEGMENTS_SPARE);
+	plan->series_cuts = (uint32_t)spdk_min(2 * (plan->weight / plan_series_weight(plan)),
+					       spdk_min(tables, segments));
+	plan->segments += plan->series_cuts;
+}
+
 enum plan_attempt
 plan_admit(const struct plan_inputs *inputs, struct plan *plan, struct table **full)
 {

@@ -185,6 +185,9 @@ flush_partition(const struct plan_inputs *inputs, const struct partition *partit
 				plan);
 		attempt = plan_admit(inputs, plan, &full);
 	}
+	if (attempt == ATTEMPT_READY) {
+		plan_allow_series(inputs, plan);
+	}
 	return full != NULL ? plan_unblock(inputs, full, plan) : attempt;
 }
 

@@ -114,6 +114,10 @@ plan_for_room(const struct plan_inputs *inputs, struct table *table, bool blocki
 							    : plan_push_down)(inputs, table, plan);
 		}
 		attempt = plan_admit(inputs, plan, &table);
+		/* Only a table that has filled can be where a series grows. */
+		if (attempt == ATTEMPT_READY && (blocking || plan_descends(plan))) {
+			plan_allow_series(inputs, plan);
+		}
 	}
 	return attempt;
 }

@@ -32,6 +32,8 @@ struct plan {
 	/* A target that is empty, or the source, is divided into parts of this weight. */
 	uint64_t part_weight;
 	uint32_t cuts;
+	/* Besides those, for keys that turn out to have been written in order. */
+	uint32_t series_cuts;
 	/* The table that a sweep of its level has come to, if that is why the job runs. */
 	const struct table *swept;
 	/* The device that takes the output, and the zone to clean or collect. */
@@ -136,6 +138,13 @@ static inline uint64_t
 plan_live_weight(const struct shape *shape, const struct table *table)
 {
 	return table->weight * (1000 - plan_dead_permille(shape, table)) / 1000;
+}
+
+/* Less of its output in order is not worth a table. */
+static inline uint64_t
+plan_series_weight(const struct plan *plan)
+{
+	return spdk_max(plan->weight / SERIES_PER_JOB_MAX, SERIES_BYTES_MIN);
 }
 
 /* A push-down. */

@@ -53,6 +53,10 @@ void plan_targets(const struct level *level, struct key lower, struct key upper,
 enum plan_attempt plan_admit(const struct plan_inputs *inputs, struct plan *plan,
 			     struct table **full);
 
+/* For an admitted plan: if it writes to an empty table of the last level, sets aside tables for
+ * series. */
+void plan_allow_series(const struct plan_inputs *inputs, struct plan *plan);
+
 /* Of so many partitions that are due, the plan tries this many. */
 #define PLAN_TRIES 12U
 

@@ -35,6 +35,9 @@
 #define REWRITE_HOT_PART_PERCENT 50U
 /* From this much dead on, it counts as filled by overwrites. */
 #define REWRITE_HOT_DEAD_PERMILLE 300U
+/* One job gives so many series of keys in order tables of their own, if each has so many bytes. */
+#define SERIES_PER_JOB_MAX 128U
+#define SERIES_BYTES_MIN (32U << 10)
 /* One more read costs a scan as much as merging this many bytes costs the store. */
 #define SCAN_READ_BYTES (32U << 10)
 
