@@ -6,8 +6,9 @@
 #include "api/api.h"
 #include "read/read.h"
 
-/* After a seek, few items may be wanted. Each page then has four times as many. */
-#define ITERATOR_ITEMS_MIN 32U
+/* After a seek, few items may be wanted, so the second page is not read ahead. Each has more. */
+#define ITERATOR_ITEMS_MIN 2U
+#define ITERATOR_ITEMS_FACTOR 16U
 #define ITERATOR_ITEMS_MAX 2048U
 #define ITERATOR_PAGE_BYTES (1U << 20)
 
@@ -173,9 +174,12 @@ iterator_deliver(struct lwckv_iterator *iterator)
 
 		key_copy(&iterator->position, (struct key){last->key, (uint32_t)last->key_len});
 		iterator->after_position = true;
-		iterator->item_count = spdk_min(4 * iterator->item_count, ITERATOR_ITEMS_MAX);
+		iterator->item_count =
+			spdk_min(ITERATOR_ITEMS_FACTOR * iterator->item_count, ITERATOR_ITEMS_MAX);
 		/* If it cannot start now, the next fill tries again. */
-		iterator_call(iterator);
+		if (iterator->item_count > ITERATOR_ITEMS_FACTOR * ITERATOR_ITEMS_MIN) {
+			iterator_call(iterator);
+		}
 	}
 	if (rc != 0) {
 		cause_set("%s", iterator->cause);

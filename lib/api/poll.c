@@ -74,7 +74,7 @@ store_serve(struct lwckv_store *store, bool busy)
 	snapshot_poll(&store->mvcc, store->writers.pace.ticks);
 	write_admit_waiting(store);
 	op_persist_all(store);
-	busy |= sched_poll(&store->sched);
+	busy |= sched_poll(&store->sched, store->writers.pace.ticks);
 	/* Whoever is answered finds its operation in the counts. */
 	if (busy || !STAILQ_EMPTY(&store->ops.finished) ||
 	    latency_is_due(&store->ops.latencies, store->writers.pace.ticks)) {

@@ -24,6 +24,11 @@ struct partition {
 	uint32_t run_count;
 	/* A split has found too few keys, and no run was added since. */
 	bool indivisible;
+	/* What scans have spent on its tombstones and its many PMTables, counted in records copied.
+	 */
+	uint64_t scan_debt;
+	/* They have paid for a flush or a copy of the runs below this id. */
+	uint64_t paid_horizon;
 	struct key_buf lower;
 };
 

@@ -70,6 +70,7 @@ budget_take(struct lwckv_store *store, uint32_t thrift, struct arena *arena)
 	orders_init(&store->orders, shape, arena);
 	space_init(&store->space);
 	store->mvcc = (struct mvcc){store->opts.name, shape};
+	voids_init(&store->voids, arena);
 	sched_init(&store->sched,
 		   &(struct workshop){shape, &store->buffer, dtables, &store->fetcher,
 				      &store->orders, &store->health, &store->mvcc, &store->space,

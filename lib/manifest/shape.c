@@ -73,7 +73,8 @@ static void
 table_reset(struct shape *shape, struct table *table)
 {
 	table->segment_count = 0;
-	table->scan_reads = table->value_covers = table->kept = 0;
+	table->scan_reads = table->scan_tombstones = table->records = table->value_covers =
+		table->kept = 0;
 	table->weight = table->charge = table->covers = table->covers_below = table->tombstones = 0;
 	table->stream = shape->next_stream++;
 	table->emptied_at = shape->levels[table->level].received;
@@ -282,6 +283,7 @@ shape_join(struct shape *shape, struct table *table)
 	table->weight += next->weight;
 	table->charge += next->charge;
 	table->covers += next->covers;
+	table->records += next->records;
 	table->tombstones += next->tombstones;
 	table->covers_below += next->covers_below;
 	table->value_covers += next->value_covers;
@@ -309,6 +311,7 @@ table_count_segment(struct table *table, const struct segment_info *info, int64_
 	table->covers_below += sign * info->covers_below;
 	table->value_covers += sign * info->value_covers;
 	table->kept += sign * info->kept;
+	table->records += sign * info->records;
 	table->tombstones += sign * info->tombstones;
 }
 
@@ -327,7 +330,7 @@ shape_clear(struct shape *shape, struct table *table, uint32_t kept)
 		RB_REMOVE(segment_tree, &shape->by_id, segment);
 		segment_unref(shape, segment);
 	}
-	table->scan_reads = 0;
+	table->scan_reads = table->scan_tombstones = 0;
 	if (kept == 0) {
 		table_reset(shape, table);
 	}

@@ -90,10 +90,13 @@ struct table {
 	uint64_t covers_below;
 	uint64_t value_covers;
 	uint64_t kept;
+	uint64_t records;
 	uint64_t tombstones;
 
-	/* Of its segments by scans, since it was last merged. */
+	/* Since it was last merged: the reads of its segments by scans, and the tombstones that
+	 * held them up. */
 	uint64_t scan_reads;
+	uint64_t scan_tombstones;
 	/* A job has it. */
 	bool busy;
 	/* Renewed, like `emptied_at`, whenever it is emptied. */
@@ -191,6 +194,12 @@ static inline uint32_t
 table_segment_rank(const struct table *table, uint32_t index)
 {
 	return (LEVELS_MAX - table->level) * TABLE_SEGMENTS_MAX + index;
+}
+
+static inline uint32_t
+rank_level(uint32_t rank)
+{
+	return LEVELS_MAX - rank / TABLE_SEGMENTS_MAX;
 }
 
 /* Narrows a range, in which an empty key is no bound, to the table's. */

@@ -198,9 +198,9 @@ copy_urge_to_spare(const struct plan_inputs *inputs, const struct partition *par
 	const struct buffer *buffer = inputs->buffer;
 	bool keeps_all = plan_keeps_all(inputs);
 
-	if (keeps_all &&
-	    ((load.shared && buffer->chunks->free < buffer->chunks->count / 2) ||
-	     partition->run_count > PM_RUNS_MAX || plan_is_walked(inputs, partition))) {
+	if (keeps_all && ((load.shared && buffer->chunks->free < buffer->chunks->count / 2) ||
+			  partition->run_count > PM_RUNS_MAX || plan_is_walked(inputs, partition) ||
+			  (load.paid && !plan_drops_tombstones(inputs, load)))) {
 		return load.charge + 1;
 	}
 	return filling && !load.shared
@@ -221,7 +221,7 @@ copy_urge_to_free(const struct plan_inputs *inputs, const struct partition *part
 	if (lacks_runs && run_span(partition->runs[0]) == 1 && run_span(partition->runs[1]) == 1) {
 		return UINT64_MAX;
 	}
-	if (lacks_runs || load.shared || partition->run_count > PM_RUNS_MAX ||
+	if (lacks_runs || load.shared || load.paid || partition->run_count > PM_RUNS_MAX ||
 	    plan_is_walked(inputs, partition)) {
 		return load.charge + 1;
 	}

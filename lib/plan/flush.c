@@ -229,7 +229,8 @@ flush_urge(const struct plan_inputs *inputs, const struct partition *partition, 
 	bool large =
 		load.chunks > chunks->count / 4 && plan_level_room(inputs, inputs->shape->top) > 0;
 
-	if (filling || load.due || ((shared || large) && !plan_keeps_all(inputs)) ||
+	if (filling || load.due || plan_drops_tombstones(inputs, load) ||
+	    ((shared || large) && !plan_keeps_all(inputs)) ||
 	    oldest->tail.rank < inputs->space->drain_horizon ||
 	    (!copying && plan_is_walked(inputs, partition)) ||
 	    partition->run_count > FLUSH_PARTITION_RUNS_MAX ||

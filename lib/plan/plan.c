@@ -141,6 +141,9 @@ plan_device(const struct plan_inputs *inputs, bool copying, struct plan *plan)
 	if (attempt == ATTEMPT_NO_ZONES) {
 		attempt = plan_make_room(inputs, plan);
 	}
+	if (attempt == ATTEMPT_NOTHING) {
+		attempt = plan_tidy(inputs, plan);
+	}
 	if (attempt == ATTEMPT_NOTHING && inputs->scanned) {
 		attempt = plan_weight_merge(inputs, plan);
 	}

@@ -79,6 +79,8 @@ struct plan_inputs {
 	uint32_t sweeps[LEVELS_MAX];
 	/* Scans have paid for a merge. */
 	bool scanned;
+	/* Nothing was written for a while. */
+	bool idle;
 	/* A read has failed, so no job that reads the device starts for now. */
 	bool resting;
 	/* The last job ran out of room, so PM is flushed and not copied. */
@@ -102,6 +104,11 @@ struct table *plan_lightest_pair(const struct plan_inputs *inputs, const struct 
 
 /* Whether scans have paid for a merge of the table's segments, and that could start. */
 bool plan_scans_have_paid(const struct plan_inputs *inputs, const struct table *table);
+
+/* Whether they have paid for its tombstones to go; for a copy or a flush of the partition. */
+bool plan_scans_have_paid_for_tombstones(const struct table *table);
+bool plan_scans_have_paid_for_runs(const struct plan_inputs *inputs,
+				   const struct partition *partition);
 
 /* How many partitions splitting may make. */
 uint32_t plan_partitions_max(const struct buffer *buffer);

@@ -66,8 +66,11 @@ struct partition_load {
 	uint32_t pmtables;
 	uint64_t charge;
 	uint64_t live;
-	/* Of any of its runs. `due`: it keeps the log too long. */
+	uint64_t records;
+	uint64_t tombstones;
+	/* Of any of its runs. `due`: it keeps the log too long. `paid`: scans want it gone. */
 	bool due;
+	bool paid;
 	bool shared;
 	bool unsure;
 	bool busy;
@@ -108,6 +111,10 @@ bool plan_copy(const struct plan_inputs *inputs, struct plan *plan);
 enum plan_attempt plan_pm(const struct plan_inputs *inputs, struct plan *plan);
 enum plan_attempt plan_zero_copy(const struct plan_inputs *inputs, struct plan *plan);
 enum plan_attempt plan_weight_merge(const struct plan_inputs *inputs, struct plan *plan);
+enum plan_attempt plan_tidy(const struct plan_inputs *inputs, struct plan *plan);
+
+/* Whether a partition is to be flushed for the sake of its tombstones. */
+bool plan_drops_tombstones(const struct plan_inputs *inputs, struct partition_load load);
 
 /* Plans the merge of the table's newest segments of like weight, and returns how many they are. */
 uint32_t plan_group(struct table *table, struct plan *plan);

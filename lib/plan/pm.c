@@ -50,7 +50,10 @@ plan_load(const struct buffer *buffer, const struct partition *partition)
 		load.chunks += run_chunks(run) / run_span(run);
 		load.charge += run_charge(run) / run_span(run);
 		load.live += run_live_charge(run) / run_span(run);
+		load.records += run->summary.records / run_span(run);
+		load.tombstones += run->summary.tombstones / run_span(run);
 		load.pmtables += run->pmtable_count;
+		load.paid |= run->tail.run_id < partition->paid_horizon;
 		load.due |= run->log_page < buffer->log.due_page;
 		load.shared |= run_span(run) > 1;
 		load.unsure |= run->unsure;
@@ -111,7 +114,8 @@ plan_repartition(const struct plan_inputs *inputs, struct plan *plan)
 		struct partition_load load = plan_load(buffer, partition);
 
 		if (load.live <= most || partition->indivisible || load.shared ||
-		    load.live > load.charge * buffer->policy.split_live_percent / 100) {
+		    (!load.paid &&
+		     load.live > load.charge * buffer->policy.split_live_percent / 100)) {
 			continue;
 		}
 		if (room == 0) {

@@ -121,6 +121,9 @@ scan_begin(struct flow *flow)
 
 	int rc = scan_take_view(op);
 
+	if (rc == 0) {
+		trail_begin(&scan->trail, slice, &scan->keys);
+	}
 	return rc == 0 && bounds_are_empty(&scan->keys) ? STEP_END : rc;
 }
 
@@ -172,9 +175,14 @@ scan_merge(struct op *op)
 
 		scan->key_decided &= !slice->merge.first_of_key;
 		if (!scan->key_decided && record->seq <= slice->view) {
-			if (record->kind != RECORD_DELETE && record->seq > slice->erased_seq &&
-			    ((rc = scan->policy->on_record(op, source)) != 0 || op->result.more)) {
-				return rc;
+			if (record->kind == RECORD_DELETE || record->seq <= slice->erased_seq) {
+				trail_pass_dead(&scan->trail, slice, source);
+			} else {
+				trail_pass_live(&scan->trail, slice, record->key);
+				if ((rc = scan->policy->on_record(op, source)) != 0 ||
+				    op->result.more) {
+					return rc;
+				}
 			}
 			scan->key_decided = true;
 		}
@@ -200,6 +208,9 @@ scan_read_slice(struct op *op)
 		scan->slice.items = op->scan.item_count - op->result.count;
 		scan->slice.bytes = op->scan.buffer_bytes;
 		rc = slice_open(&scan->slice, &scan->keys);
+		if (scan->slice.open) {
+			trail_enter_slice(&scan->trail, &scan->slice);
+		}
 	}
 	if (rc == 0 && scan->phase == SCAN_MERGING) {
 		rc = scan_merge(op);
@@ -215,11 +226,34 @@ scan_read_slice(struct op *op)
 }
 
 static int
+scan_leave_slice(struct op *op)
+{
+	struct scan *scan = op->scan.scan;
+	struct slice *slice = &scan->slice;
+	struct key end = key_of(slice->reverse ? &slice->bounds.lower : &slice->bounds.upper);
+
+	key_copy(slice->reverse ? &scan->keys.upper : &scan->keys.lower, end);
+
+	bool last = end.len == 0 || bounds_are_empty(&scan->keys);
+
+	if (slice->open) {
+		trail_leave_slice(&scan->trail, slice, last && scan->rc == 0 && !op->result.more);
+	}
+	slice_close(slice);
+	if (scan->policy->thorough) {
+		scan_drop_view(scan);
+	}
+	if (scan->rc != 0) {
+		return fail(scan->rc, "%s", op->flow.cause);
+	}
+	return op->result.more || last ? STEP_NEXT : STEP_YIELD;
+}
+
+static int
 scan_fill(struct flow *flow)
 {
 	struct op *op = op_of(flow);
 	struct scan *scan = op->scan.scan;
-	struct slice *slice = &scan->slice;
 	int rc = scan->policy->on_turn != NULL ? scan->policy->on_turn(op, scan->work_bytes) : 0;
 
 	scan->work_bytes = 0;
@@ -238,19 +272,7 @@ scan_fill(struct flow *flow)
 	if (flow->pending > 0) {
 		return STEP_AGAIN;
 	}
-	slice_close(slice);
-	if (scan->policy->thorough) {
-		scan_drop_view(scan);
-	}
-
-	struct key end = key_of(slice->reverse ? &slice->bounds.lower : &slice->bounds.upper);
-
-	key_copy(slice->reverse ? &scan->keys.upper : &scan->keys.lower, end);
-	if (scan->rc != 0) {
-		return fail(scan->rc, "%s", flow->cause);
-	}
-	return op->result.more || end.len == 0 || bounds_are_empty(&scan->keys) ? STEP_NEXT
-										: STEP_YIELD;
+	return scan_leave_slice(op);
 }
 
 static const struct step g_scan_steps[] = {
@@ -274,6 +296,7 @@ scan_done(struct flow *flow, int rc)
 	}
 	if (scan != NULL) {
 		fetch_clear(&scan->fetch);
+		trail_end(&scan->trail);
 		slice_close(&scan->slice);
 		scan_drop_view(scan);
 		pool_put(scan_pool(op), scan);

@@ -6,7 +6,7 @@
 #define LWCKV_READ_SCAN_H
 
 #include "read/read.h"
-#include "read/slice.h"
+#include "read/trail.h"
 
 /* More than the longest value has. */
 #define SCAN_PIECES (VALUE_PIECES_MAX + 512U)
@@ -35,6 +35,7 @@ struct scan {
 	/* What is left. */
 	struct bounds keys;
 	struct slice slice;
+	struct trail trail;
 	/* A verify had no room for a range, so it ends before that, with more to come. */
 	bool cut_short;
 	bool has_view;

@@ -19,22 +19,6 @@ slice_init(struct slice *slice, struct lwckv_store *store, struct arena *arena)
 	ARENA_ARRAY(arena, slice->cursors, segments);
 }
 
-void
-bounds_raise(struct bounds *bounds, struct key lower)
-{
-	if (key_compare(lower, key_of(&bounds->lower)) > 0) {
-		key_copy(&bounds->lower, lower);
-	}
-}
-
-void
-bounds_lower(struct bounds *bounds, struct key upper)
-{
-	if (upper.len > 0 && key_is_below(upper, key_of(&bounds->upper))) {
-		key_copy(&bounds->upper, upper);
-	}
-}
-
 /* Where it starts, and its sources do. */
 static struct key
 slice_start(const struct slice *slice)
@@ -82,22 +66,32 @@ slice_add_pmtable(struct slice *slice, struct pmtable_cursor *cursor, const stru
 }
 
 static int
-slice_open_partition(struct slice *slice, const struct partition *partition)
+slice_open_partition(struct slice *slice, struct partition *partition)
 {
 	struct buffer *buffer = &slice->store->buffer;
 	struct pmtable_cursor *cursors = slice->pmtable_cursors;
+	uint32_t searches = 0;
 
 	for (uint32_t i = 0; i < partition->run_count; i++) {
 		struct run *run = slice->runs[slice->run_count++] = partition->runs[i];
 
 		run->refs++;
 		run_note_read(&buffer->pool, run);
+		/* Those of a copy do not overlap, and another copy would leave as many. */
+		searches += run->tail.kind == CHUNK_COPIES && run_span(run) == 1
+				    ? 1
+				    : run->pmtable_count;
 		for (const struct pmtable *table = run->pmtables; table != NULL;
 		     table = table->next) {
 			if (table->facts.summary.newest_seq >= slice->erased_seq) {
 				slice_add_pmtable(slice, cursors++, table);
 			}
 		}
+	}
+	if (searches > SCAN_SOURCES_FREE && !slice->thorough) {
+		sched_note_buffer_scan(&slice->store->sched, partition,
+				       (uint64_t)(searches - SCAN_SOURCES_FREE) *
+					       SCAN_SOURCE_RECORDS);
 	}
 	if (partition->active == NULL ||
 	    partition->active->summary.newest_seq < slice->erased_seq) {
@@ -221,16 +215,34 @@ slice_meet_erasures(struct slice *slice, const struct erasures *erasures)
 	slice->erased_seq = erasures_around(erasures, first, slice->view).latest;
 }
 
-/* Finds its bounds, and returns its partition. */
-static const struct partition *
-slice_locate(struct slice *slice, const struct bounds *keys, struct table **tables)
+/* Ends the slice before the next void, or with the void that it starts in. Returns whether that is
+ * so. */
+static bool
+slice_meet_void(struct slice *slice)
+{
+	const struct void_range *range = slice->thorough
+						 ? NULL
+						 : voids_find(&slice->store->voids, &slice->bounds,
+							      slice->reverse, slice->view);
+
+	if (range == NULL) {
+		return false;
+	}
+
+	struct key lower = key_of(&range->keys.lower), upper = key_of(&range->keys.upper);
+	bool inside = slice->reverse ? upper.len == 0 || !key_is_below(upper, slice_start(slice))
+				     : key_compare(lower, slice_start(slice)) <= 0;
+
+	slice_cut(slice, inside == slice->reverse ? lower : upper);
+	return inside;
+}
+
+/* Narrows it to one table of each level and one partition, which it returns. */
+static struct partition *
+slice_locate(struct slice *slice, struct table **tables)
 {
 	const struct shape *shape = &slice->store->manifest.shape;
 	const struct radix *radix = &slice->store->buffer.radix;
-
-	key_copy(&slice->bounds.lower, key_of(&keys->lower));
-	key_copy(&slice->bounds.upper, key_of(&keys->upper));
-
 	uint32_t index = radix_find(radix, slice_start(slice));
 
 	index = slice_index(slice, index, radix->bounds[index], radix->count);
@@ -245,13 +257,23 @@ slice_locate(struct slice *slice, const struct bounds *keys, struct table **tabl
 	return slice->store->buffer.partitions[index];
 }
 
-int
-slice_open(struct slice *slice, const struct bounds *keys)
+static void
+slice_begin(struct slice *slice)
+{
+	slice->open = true;
+	slice->damaged_seq = 0;
+	values_begin_read(&slice->store->manifest.shape.values, &slice->reader);
+	merge_init(&slice->merge, slice->sources);
+	slice->merge.reverse = slice->reverse;
+}
+
+static int
+slice_open_sources(struct slice *slice)
 {
 	struct lwckv_store *store = slice->store;
 	struct shape *shape = &store->manifest.shape;
 	struct table *tables[LEVELS_MAX];
-	const struct partition *partition = slice_locate(slice, keys, tables);
+	struct partition *partition = slice_locate(slice, tables);
 	uint32_t levels = shape->geometry->levels, segments = 0;
 	uint64_t weight = 0;
 
@@ -262,11 +284,7 @@ slice_open(struct slice *slice, const struct bounds *keys)
 	if (!pool_admit(&store->dtables.windows, slice, segments)) {
 		return STEP_BLOCKED;
 	}
-	slice->open = true;
-	slice->damaged_seq = 0;
-	values_begin_read(&shape->values, &slice->reader);
-	merge_init(&slice->merge, slice->sources);
-	slice->merge.reverse = slice->reverse;
+	slice_begin(slice);
 	for (uint32_t level = shape->top; level < levels; level++) {
 		for (uint32_t i = 0; i < tables[level]->segment_count; i++) {
 			if (tables[level]->segments[i]->info.newest_seq >= slice->erased_seq) {
@@ -287,6 +305,18 @@ slice_open(struct slice *slice, const struct bounds *keys)
 			     : 0;
 	}
 	return rc;
+}
+
+int
+slice_open(struct slice *slice, const struct bounds *keys)
+{
+	bounds_copy(&slice->bounds, keys);
+	slice->is_void = slice_meet_void(slice);
+	if (!slice->is_void) {
+		return slice_open_sources(slice);
+	}
+	slice_begin(slice);
+	return 0;
 }
 
 void

@@ -11,12 +11,6 @@
 
 #include "store/store.h"
 
-/* An empty key is no bound. */
-struct bounds {
-	struct key_buf lower;
-	struct key_buf upper;
-};
-
 struct slice_cursor {
 	struct reverse_cursor cursor;
 	uint32_t level;
@@ -39,6 +33,8 @@ struct slice {
 
 	bool open;
 	struct bounds bounds;
+	/* It lies in a void, and so has no sources. */
+	bool is_void;
 	/* Earlier versions are deleted. */
 	uint64_t erased_seq;
 	/* The latest version that a segment may have had in what it could not give, or 0. */
@@ -70,16 +66,6 @@ int slice_lose_key(struct slice *slice, struct key key, int rc);
 
 /* The same of the whole slice, if the error is damage to an index or a key in PM. */
 int slice_lose_all(struct slice *slice, int rc);
-
-/* These narrow the bounds. */
-void bounds_raise(struct bounds *bounds, struct key lower);
-void bounds_lower(struct bounds *bounds, struct key upper);
-
-static inline bool
-bounds_are_empty(const struct bounds *bounds)
-{
-	return !key_is_below(key_of(&bounds->lower), key_of(&bounds->upper));
-}
 
 /* Whether a key that the merge gives has not left the slice yet. */
 static inline bool

@@ -2,6 +2,8 @@
 
 #include "sched/sched.h"
 
+#include "spdk/env.h"
+
 /* After so many jobs in a row have run out of room, none is tried until something changes. */
 #define SCHED_OVERRUNS_MAX (2 * SCHED_JOBS_MAX)
 
@@ -143,6 +145,22 @@ sched_watch(struct sched *sched)
 	sched->inputs.resting = shop->health->resting;
 }
 
+static void
+sched_watch_writes(struct sched *sched, uint64_t now)
+{
+	uint64_t seq = sched->shop.buffer->log.written.seq;
+
+	if (seq != sched->seen_seq || space_has_waiters(sched->shop.space)) {
+		sched->seen_seq = seq;
+		sched->idle_ticks = now + spdk_get_ticks_hz() / 1000 * TIDY_IDLE_MS;
+		sched->inputs.idle = false;
+	} else if (!sched->inputs.idle && now >= sched->idle_ticks) {
+		sched->inputs.idle = true;
+		sched->windows_unseen = plan_windows(sched->shop.shape);
+		sched->events++;
+	}
+}
+
 /* Changes whenever something happens that the planner must see. */
 static uint64_t
 sched_situation(const struct sched *sched)
@@ -205,6 +223,12 @@ sched_plan(struct sched *sched)
 	sched->inputs.scanned &= result == PLAN_READY;
 	sched->windows_in_vain = result == PLAN_FULL ? sched->windows_in_vain + 1 : 0;
 	sched->events += result == PLAN_FULL && !sched_is_exhausted(sched);
+	if (sched->inputs.idle) {
+		sched->windows_unseen =
+			result == PLAN_READY ? plan_windows(sched->shop.shape)
+					     : sched->windows_unseen - (sched->windows_unseen > 0);
+		sched->events += sched->windows_unseen > 0;
+	}
 	if (result == PLAN_READY) {
 		sched_start(sched, &plan);
 	} else if (sched_is_idle(sched) && !shape_is_recycling(sched->shop.shape)) {
@@ -248,7 +272,7 @@ sched_count_sharers(const struct sched *sched)
 }
 
 bool
-sched_poll(struct sched *sched)
+sched_poll(struct sched *sched, uint64_t now)
 {
 	struct workshop *shop = &sched->shop;
 	struct throttle_account *account = &shop->throttle->accounts[THROTTLE_JOBS];
@@ -265,6 +289,7 @@ sched_poll(struct sched *sched)
 		return false;
 	}
 	sched_watch(sched);
+	sched_watch_writes(sched, now);
 	walk_poll(sched);
 
 	bool started = sched_plan(sched);
@@ -294,6 +319,24 @@ sched_note_scan(struct sched *sched, struct table *table)
 	table->scan_reads += table->segment_count > 1 ? table->segment_count : 0;
 	if (!sched->inputs.scanned && plan_scans_have_paid(&sched->inputs, table)) {
 		sched->inputs.scanned = true;
+		sched->events++;
+	}
+}
+
+void
+sched_note_tombstones(struct sched *sched, struct table *table, uint32_t count)
+{
+	table->scan_tombstones += count;
+	sched->events += plan_scans_have_paid_for_tombstones(table);
+}
+
+void
+sched_note_buffer_scan(struct sched *sched, struct partition *partition, uint64_t records)
+{
+	partition->scan_debt += records;
+	if (plan_scans_have_paid_for_runs(&sched->inputs, partition)) {
+		partition->scan_debt = 0;
+		partition->paid_horizon = buffer_run_horizon(sched->shop.buffer);
 		sched->events++;
 	}
 }

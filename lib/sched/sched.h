@@ -27,6 +27,11 @@ struct sched {
 	uint64_t seen_snapshots;
 	uint64_t seen_view;
 	uint64_t seen_commits;
+	/* The last write, and when the store counts as idle if there is no other. */
+	uint64_t seen_seq;
+	uint64_t idle_ticks;
+	/* Plans that an idle store still needs, to have looked at every window. */
+	uint32_t windows_unseen;
 	/* Jobs in a row that ran out of room. After one, they run one at a time. */
 	uint32_t overruns;
 	/* Plans in a row that found no job for what is needed. Each has looked at one window. */
@@ -62,7 +67,7 @@ sched_is_idle(const struct sched *sched)
 bool sched_run(struct sched *sched);
 
 /* Starts a job if one is due, and refuses the waiters whom none can help. */
-bool sched_poll(struct sched *sched);
+bool sched_poll(struct sched *sched, uint64_t now);
 
 /* Ends a pause after a failed read or write. */
 void sched_retry_now(struct sched *sched);
@@ -76,8 +81,13 @@ uint64_t sched_drain(struct sched *sched, bool awaited);
 /* What has failed or found nothing to do is tried again. */
 void sched_reconsider(struct sched *sched);
 
-/* A scan reads the table. Large values were ordered. A range tombstone is about to be added. */
+/* A scan reads the table; has passed so many of its tombstones; has spent as much in the partition
+ * as a copy of so many records. */
 void sched_note_scan(struct sched *sched, struct table *table);
+void sched_note_tombstones(struct sched *sched, struct table *table, uint32_t count);
+void sched_note_buffer_scan(struct sched *sched, struct partition *partition, uint64_t records);
+
+/* Large values were ordered. A range tombstone is about to be added. */
 void sched_note_orders(struct sched *sched);
 void sched_note_range_delete(struct sched *sched);
 

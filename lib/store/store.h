@@ -9,6 +9,7 @@
 
 #include <stdatomic.h>
 
+#include "mvcc/voids.h"
 #include "sched/sched.h"
 #include "lwckv/lwckv.h"
 #include "store/latency.h"
@@ -231,6 +232,7 @@ struct lwckv_store {
 	struct fetcher fetcher;
 	struct orders orders;
 	struct mvcc mvcc;
+	struct voids voids;
 	struct space space;
 	struct throttle throttle;
 	struct sched sched;

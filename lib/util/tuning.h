@@ -40,6 +40,26 @@
 #define SERIES_BYTES_MIN (32U << 10)
 /* One more read costs a scan as much as merging this many bytes costs the store. */
 #define SCAN_READ_BYTES (32U << 10)
+/* In records merged: what a scan pays for a PMTable beyond the first few, and for a tombstone. The
+ * second is far more than its cost, since one scan through deleted keys is seldom the last. */
+#define SCAN_SOURCES_FREE 6U
+#define SCAN_SOURCE_RECORDS 3U
+#define SCAN_TOMBSTONE_RECORDS 8U
+/* A job in PM costs as much as one record for so many bytes of a table, besides its own records. */
+#define SCAN_JOB_TABLE_BYTES 2048U
+
+/* ---- Tidying ---- */
+
+/* A store is idle after so long without a write. */
+#define TIDY_IDLE_MS 1000U
+/* A table or a value table is then rewritten if that frees as much as it writes. */
+#define TIDY_IDLE_PERMILLE 500U
+/* With so much deleted, it need not wait for that. */
+#define TIDY_BUSY_PERMILLE 900U
+/* No job is started to free less than this part of a table. */
+#define TIDY_TABLE_SHARE 64U
+/* A partition is flushed for its tombstones if they are this part of its records. */
+#define TIDY_TOMBSTONE_SHARE 4U
 
 /* ---- What stays in PM ---- */
 

@@ -73,6 +73,9 @@ append_entries(const struct op_write *write, struct lwckv_store *store)
 		if (buffer_append(&store->buffer, &record, value.iov, value.count, keep_seq) != 0) {
 			return -EBADMSG;
 		}
+		if (record.kind != RECORD_DELETE) {
+			voids_fill(&store->voids, record.key);
+		}
 		if (record.flags & RECORD_RANGE) {
 			sched_note_range_delete(&store->sched);
 			erasures_add(store->manifest.shape.erasures, record.key, entry_end(entry),
