@@ -422,7 +422,7 @@ struct lwckv_stats {
 	uint64_t scans;
 	/** Of the keys and values that were written. */
 	uint64_t user_bytes;
-	/** Gets that were answered from PM, and those of them from a copy of a hot record. */
+	/** Gets that were answered from PM, and those of them by its index of hot records. */
 	uint64_t pm_hits;
 	uint64_t hot_hits;
 	/** Such copies that were made, and those of them that a flush made. */
@@ -535,6 +535,11 @@ struct lwckv_stats {
 	uint64_t log_write_bytes;
 	uint64_t log_syncs;
 	uint64_t log_zones;
+	/** Reads of data blocks that PM has answered, and what it has of those now. */
+	uint64_t block_hits;
+	uint64_t pm_block_bytes;
+	/** Times that a scan has come to a range which it knew to hold only deleted keys. */
+	uint64_t void_hits;
 };
 
 /** \param stats_size sizeof(*stats). \return 0, or the error that a get would have. */

@@ -48,23 +48,31 @@ store_watch(struct lwckv_store *store)
 	}
 }
 
-static bool
-store_writers_need_pm(const struct lwckv_store *store)
+/* Divides the PM that the runs leave among the three caches. */
+static void
+store_poll_caches(struct lwckv_store *store)
 {
-	const struct hot *hot = &store->buffer.hot;
+	struct hot *hot = &store->buffer.hot;
+	struct metadata *metadata = &store->dtables.metadata;
+	struct blocks *blocks = &store->dtables.blocks;
+	bool awaited = store->space.need.chunks > store->chunks.free;
+	uint32_t all = store->health.rc == 0 ? store->chunks.count * CACHE_PM_PERCENT / 100 : 0;
+	uint32_t left = all - spdk_min(all, metadata->pages.chunk_count);
+	uint32_t claim = hot_share(hot, left,
+				   hot->recent_scans + hot->recent_reads / CACHE_GETS_BLOCKS_SHARE);
 
-	return store->space.need.chunks > store->chunks.free ||
-	       hot->recent_writes / POLL_WRITES_PER_GET > hot->recent_reads;
+	metadata_poll(metadata, &store->manifest.shape,
+		      awaited || hot->recent_writes / POLL_WRITES_PER_GET > hot->recent_reads);
+	blocks_poll(blocks, &store->manifest.shape, claim, awaited || store->health.rc != 0);
+	hot_poll(hot, spdk_min(hot_share(hot, left, hot->recent_reads),
+			       left - spdk_min(claim, blocks->pages.chunk_count)));
 }
 
 static bool
 store_serve(struct lwckv_store *store, bool busy)
 {
 	store_watch(store);
-	metadata_poll(&store->dtables.metadata, &store->manifest.shape,
-		      store_writers_need_pm(store));
-	hot_poll(&store->buffer.hot,
-		 store->health.rc == 0 ? store->dtables.metadata.chunk_count : store->chunks.count);
+	store_poll_caches(store);
 	if (spdk_unlikely(atomic_load_explicit(&store->options_changed, memory_order_relaxed))) {
 		store_take_options(store);
 	}

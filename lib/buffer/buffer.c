@@ -177,8 +177,8 @@ buffer_append(struct buffer *buffer, struct record *record, const struct iovec *
 		buffer_list_run(buffer, run);
 	}
 	leaf_prefetch(run->leaf, hash);
+	hot_prefetch_drop(&buffer->hot, hash);
 	buffer_count_dead(buffer, buffer->partitions[index], record, hash);
-	hot_drop(&buffer->hot, hash);
 	buffer->hot.recent_writes++;
 	record->seq = log_issue(&buffer->log);
 	buffer->charge += record_charge(record);
@@ -193,6 +193,7 @@ buffer_append(struct buffer *buffer, struct record *record, const struct iovec *
 	if (!(record->flags & RECORD_BATCH_GOES_ON)) {
 		buffer->batch_end_seq = record->seq;
 	}
+	hot_drop(&buffer->hot, hash);
 	return run_index(&buffer->pool, run, record, hash, offset, keep_seq);
 }
 

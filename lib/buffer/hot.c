@@ -105,6 +105,14 @@ hot_prefetch(const struct hot *hot, uint64_t hash)
 	__builtin_prefetch(hot_ghost(hot, hash), 1);
 }
 
+void
+hot_prefetch_drop(const struct hot *hot, uint64_t hash)
+{
+	if (hot->count > 0) {
+		__builtin_prefetch(hot_bucket(hot, hash), 1);
+	}
+}
+
 bool
 hot_is_earned(const struct hot *hot, uint64_t hash)
 {
@@ -133,6 +141,7 @@ hot_find(struct hot *hot, struct key key, uint64_t hash, uint64_t *offset, struc
 	}
 	*offset = slot_offset(*slot);
 	if (record_check(hot->chunks, *offset, record) == NULL || !key_equal(record->key, key)) {
+		hot_set(hot, slot, 0);
 		return false;
 	}
 	hot_set(hot, slot, slot_make(hash, *offset, spdk_min(slot_uses(*slot) + 1, SLOT_USES_MAX)));
@@ -219,10 +228,6 @@ hot_evict(struct hot *hot, bool second_round)
 
 	if (record_walk(hot->chunks, &hot->head, &offset, &record) == NULL) {
 		/* The queue is empty, or else damaged. */
-		if (hot->count > 0) {
-			memset(hot->buckets, 0, hot->bucket_count * sizeof(*hot->buckets));
-		}
-		hot->count = hot->uses = 0;
 		hot_free_before(hot, CHUNK_NONE);
 		return HOT_EVICT_BYTES;
 	}
@@ -250,17 +255,11 @@ hot_evict(struct hot *hot, bool second_round)
 	return work;
 }
 
-bool
-hot_insert(struct hot *hot, const struct record *record, uint64_t hash, const void *value)
+void
+hot_point(struct hot *hot, uint64_t hash, uint64_t offset)
 {
-	uint32_t chunks = hot_chunks_for(hot, record);
 	uint64_t *bucket = hot_bucket(hot, hash), *slot = hot_slot(hot, hash);
 
-	/* It may go somewhat over the budget. The next polls make room. */
-	if (hot->chunk_count + chunks > hot->budget_chunks + hot->budget_chunks / 16 + 2 ||
-	    hot->budget_chunks == 0 || hot->chunks->free < hot->spare_chunks + chunks) {
-		return false;
-	}
 	if (slot == NULL) {
 		slot = bucket;
 		for (uint64_t *other = bucket; other < bucket + HOT_BUCKET_SLOTS && *slot != 0;
@@ -268,21 +267,33 @@ hot_insert(struct hot *hot, const struct record *record, uint64_t hash, const vo
 			slot = *other == 0 || slot_uses(*other) < slot_uses(*slot) ? other : slot;
 		}
 	}
-	hot_set(hot, slot, slot_make(hash, hot_append(hot, record, value), 0));
+	hot_set(hot, slot, slot_make(hash, offset, 0));
+}
+
+bool
+hot_insert(struct hot *hot, const struct record *record, uint64_t hash, const void *value)
+{
+	uint32_t chunks = hot_chunks_for(hot, record);
+
+	/* It may go somewhat over the budget. The next polls make room. */
+	if (hot->chunk_count + chunks > hot->budget_chunks + hot->budget_chunks / 16 + 2 ||
+	    hot->budget_chunks == 0 || hot->chunks->free < hot->spare_chunks + chunks) {
+		return false;
+	}
+	hot_point(hot, hash, hot_append(hot, record, value));
 	hot->copies++;
 	return true;
 }
 
 void
-hot_poll(struct hot *hot, uint32_t metadata_chunks)
+hot_poll(struct hot *hot, uint32_t budget_chunks)
 {
-	uint32_t most = hot->chunks->count * HOT_PM_PERCENT / 100;
-	uint32_t ops = hot->recent_reads + hot->recent_writes;
+	uint32_t ops = hot->recent_reads + hot->recent_scans + hot->recent_writes;
 
-	hot->budget_chunks = (uint32_t)((uint64_t)(most - spdk_min(most, metadata_chunks)) *
-					hot->recent_reads / (ops + 1));
+	hot->budget_chunks = budget_chunks;
 	if (ops > spdk_min(HOT_RECENT_OPS, 16 * hot->ghost_count)) {
 		hot->recent_reads /= 2;
+		hot->recent_scans /= 2;
 		hot->recent_writes /= 2;
 	}
 	/* One that is far over its budget is shrinking, and keeps nothing. */

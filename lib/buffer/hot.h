@@ -4,6 +4,9 @@
  * Copies in PM of records that are on the device and are often read. They form a queue, whose
  * oldest get another round if they were used. A copy is its key's newest version, since every write
  * drops it, unless a range tombstone covers it. Copies are never replayed.
+ *
+ * The same index leads straight to records in runs that were read, which spares a search of each
+ * PMTable. A slot may outlive its chunk: the checksums there then have another seed.
  */
 
 #ifndef LWCKV_BUFFER_HOT_H
@@ -35,6 +38,7 @@ struct hot {
 	uint32_t budget_chunks;
 	uint32_t spare_chunks;
 	uint32_t recent_reads;
+	uint32_t recent_scans;
 	uint32_t recent_writes;
 	/* The buffer's. */
 	uint8_t *staging;
@@ -48,13 +52,15 @@ struct hot {
 void hot_init(struct hot *hot, struct chunk_pool *chunks, uint32_t copies, uint8_t *staging,
 	      uint8_t *scratch, struct arena *arena);
 
-/* Counts a get of a key that has no copy. Returns whether that has now earned one. */
+/* Counts a get of a key. Returns whether that has now earned a copy. */
 bool hot_note_read(struct hot *hot, uint64_t hash);
 
 /* Whether it has. From any thread. */
 bool hot_is_earned(const struct hot *hot, uint64_t hash);
 
+/* Before a get; before hot_drop(). */
 void hot_prefetch(const struct hot *hot, uint64_t hash);
+void hot_prefetch_drop(const struct hot *hot, uint64_t hash);
 
 /* Returns false unless there is a copy with a whole header. The caller checks the value. */
 bool hot_find(struct hot *hot, struct key key, uint64_t hash, uint64_t *offset,
@@ -63,6 +69,9 @@ bool hot_find(struct hot *hot, struct key key, uint64_t hash, uint64_t *offset,
 /* Offers a copy of a key's newest version. `value` may be `scratch`. Returns whether it was taken.
  */
 bool hot_insert(struct hot *hot, const struct record *record, uint64_t hash, const void *value);
+
+/* Notes where a run has the key's newest version, which is a put. */
+void hot_point(struct hot *hot, uint64_t hash, uint64_t offset);
 
 void hot_drop_slowly(struct hot *hot, uint64_t hash);
 
@@ -77,8 +86,15 @@ hot_drop(struct hot *hot, uint64_t hash)
 /* Drops the copies that range tombstones cover, in a few buckets. Returns true at the end. */
 bool hot_purge(struct hot *hot, const struct erasures *erasures, uint32_t *bucket);
 
-/* In every poll: sets the budget, given the PM that metadata has, and gives back a little if over
- * it. */
-void hot_poll(struct hot *hot, uint32_t metadata_chunks);
+/* The part of these chunks that so many of the recent operations earn. */
+static inline uint32_t
+hot_share(const struct hot *hot, uint32_t chunks, uint32_t ops)
+{
+	return (uint32_t)((uint64_t)chunks * ops /
+			  (hot->recent_reads + hot->recent_scans + hot->recent_writes + 1));
+}
+
+/* In every poll: gives back a little if it is over the budget. */
+void hot_poll(struct hot *hot, uint32_t budget_chunks);
 
 #endif

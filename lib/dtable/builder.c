@@ -8,11 +8,12 @@ SPDK_STATIC_ASSERT(BUILDER_WRITE_BYTES + BLOCK_DATA_BYTES_MAX + PAGE_BYTES <= BU
 		   "a buffer that is not yet due must take one more block");
 
 void
-builder_init(struct builder *builder, struct stream_writer *writer, struct metadata *metadata,
+builder_init(struct builder *builder, struct stream_writer *writer, struct dtables *dtables,
 	     const struct geometry *geometry, struct arena *arena)
 {
 	builder->writer = writer;
-	builder->metadata = metadata;
+	builder->metadata = &dtables->metadata;
+	builder->blocks = &dtables->blocks;
 	builder->buffers[0] = arena_take_dma(arena, BUILDER_BUFFER_BYTES);
 	builder->buffers[1] = arena_take_dma(arena, BUILDER_BUFFER_BYTES);
 	index_init(&builder->index, geometry->table_bytes, arena);
@@ -46,6 +47,14 @@ builder_write(struct builder *builder, uint32_t bytes)
 	if (rc != 0) {
 		return rc;
 	}
+
+	uint32_t data_end = builder->info.data_bytes > 0
+				    ? round_up(builder->info.data_bytes, PAGE_BYTES)
+				    : UINT32_MAX;
+
+	blocks_offer(builder->blocks, &builder->info, builder->buffer_offset, full,
+		     spdk_min(bytes, data_end - spdk_min(data_end, builder->buffer_offset)),
+		     BLOCK_WRITTEN);
 	builder->buffers[0] = builder->buffers[1];
 	builder->buffers[1] = full;
 	builder->buffer_offset += bytes;

@@ -7,7 +7,7 @@
 #define LWCKV_DTABLE_BUILDER_H
 
 #include "dtable/index.h"
-#include "dtable/metadata.h"
+#include "dtable/seek.h"
 #include "util/merge.h"
 
 /* A buffer is written once it has this much. */
@@ -17,6 +17,7 @@
 struct builder {
 	struct stream_writer *writer;
 	struct metadata *metadata;
+	struct blocks *blocks;
 	/* The caller adds what only it knows: flags and covers. */
 	struct segment_info info;
 	uint32_t seed;
@@ -37,7 +38,7 @@ struct builder {
 	bool indexed;
 };
 
-void builder_init(struct builder *builder, struct stream_writer *writer, struct metadata *metadata,
+void builder_init(struct builder *builder, struct stream_writer *writer, struct dtables *dtables,
 		  const struct geometry *geometry, struct arena *arena);
 
 /* The caller begins the stream. */

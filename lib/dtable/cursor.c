@@ -19,6 +19,45 @@ cursor_jump(struct segment_cursor *cursor, uint32_t offset)
 	cursor->block = UINT32_MAX;
 }
 
+/* Fills the window from the offset on: from PM up to `needed` if that is there, or else reads up to
+ * `end`. */
+static int
+cursor_load(struct segment_cursor *cursor, uint32_t offset, uint32_t needed, uint32_t end)
+{
+	struct seek *seek = &cursor->seek;
+	uint8_t *to = cursor->window + (offset - cursor->window_offset);
+
+	cursor->block = UINT32_MAX;
+	cursor->reading = !cursor->cached || cursor->attempts > 0 ||
+			  !blocks_read(&seek->dtables->blocks, &cursor->segment->info, offset, to,
+				       needed - offset);
+	cursor->window_bytes = (cursor->reading ? end : needed) - cursor->window_offset;
+	if (!cursor->reading) {
+		return 0;
+	}
+	cursor->read_offset = offset;
+	cursor->read_ahead_bytes = spdk_min(2 * cursor->read_ahead_bytes, WINDOW_DATA_BYTES);
+	segment_read(&seek->read, seek->dtables->zones, seek->flow, cursor->segment, offset,
+		     end - offset, to);
+	return STEP_BLOCKED;
+}
+
+static int
+cursor_end_read(struct segment_cursor *cursor)
+{
+	const struct segment_info *info = &cursor->segment->info;
+	uint32_t end = cursor->window_offset + cursor->window_bytes;
+	int rc = segment_read_result(&cursor->seek.read);
+
+	cursor->reading = rc == STEP_BLOCKED;
+	if (rc == 0 && cursor->cached && end <= round_up(info->data_bytes, PAGE_BYTES)) {
+		blocks_offer(&cursor->seek.dtables->blocks, info, cursor->read_offset,
+			     cursor->window + (cursor->read_offset - cursor->window_offset),
+			     end - cursor->read_offset, BLOCK_SCANNED);
+	}
+	return rc;
+}
+
 /* Going backwards, it reads what lies before the block, and as much of that as it can tell. */
 static void
 cursor_read_behind(struct segment_cursor *cursor, uint32_t limit)
@@ -31,13 +70,14 @@ cursor_read_behind(struct segment_cursor *cursor, uint32_t limit)
 	uint32_t behind = spdk_min(spdk_min(first, cursor->read_ahead_bytes),
 				   first + WINDOW_DATA_BYTES - end);
 
+	/* PM has no need to read ahead. */
+	if (cursor->cached &&
+	    pages_at(&seek->dtables->blocks.pages, cursor->segment->info.id, first) != NULL) {
+		cursor_jump(cursor, cursor->next_block);
+		return;
+	}
 	cursor->window_offset = first - behind;
-	cursor->window_bytes = end - cursor->window_offset;
-	cursor->read_ahead_bytes = spdk_min(2 * cursor->read_ahead_bytes, WINDOW_DATA_BYTES);
-	cursor->reading = true;
-	cursor->block = UINT32_MAX;
-	segment_read(&seek->read, seek->dtables->zones, seek->flow, cursor->segment,
-		     cursor->window_offset, cursor->window_bytes, cursor->window);
+	cursor_load(cursor, cursor->window_offset, end, end);
 }
 
 void
@@ -65,9 +105,8 @@ cursor_fill(struct segment_cursor *cursor, uint32_t bytes, uint32_t limit)
 		return STEP_BLOCKED;
 	}
 	if (cursor->reading) {
-		int rc = segment_read_result(&seek->read);
+		int rc = cursor_end_read(cursor);
 
-		cursor->reading = rc == STEP_BLOCKED;
 		if (rc != 0) {
 			return rc;
 		}
@@ -75,22 +114,16 @@ cursor_fill(struct segment_cursor *cursor, uint32_t bytes, uint32_t limit)
 	if (cursor->next_block + bytes > window_end) {
 		uint32_t start = round_down(cursor->next_block, PAGE_BYTES);
 		uint32_t kept = window_end - spdk_min(window_end, start);
+		uint32_t needed = round_up(cursor->next_block + bytes, PAGE_BYTES);
 		uint32_t end = spdk_max(
-			round_up(cursor->next_block + bytes, PAGE_BYTES),
+			needed,
 			start + kept + (cursor->attempts > 0 ? 0 : cursor->read_ahead_bytes));
 
 		end = spdk_min(end, start + WINDOW_DATA_BYTES);
 		end = spdk_min(end, round_up(limit, PAGE_BYTES));
 		memmove(cursor->window, cursor->window + cursor->window_bytes - kept, kept);
-		cursor->block = UINT32_MAX;
 		cursor->window_offset = start;
-		cursor->window_bytes = end - start;
-		cursor->read_ahead_bytes =
-			spdk_min(2 * cursor->read_ahead_bytes, WINDOW_DATA_BYTES);
-		cursor->reading = true;
-		segment_read(&seek->read, seek->dtables->zones, seek->flow, cursor->segment,
-			     start + kept, end - start - kept, cursor->window + kept);
-		return STEP_BLOCKED;
+		return cursor_load(cursor, start + kept, needed, end);
 	}
 	return 0;
 }

@@ -31,6 +31,8 @@ struct segment_cursor {
 	struct codec *codec;
 	/* After the last record, the index is read and checked too. */
 	bool checks_index;
+	/* It stays on the store's thread, and uses the blocks in PM. */
+	bool cached;
 
 	bool seeking;
 	/* Records below the first key may still come. */
@@ -46,6 +48,8 @@ struct segment_cursor {
 	/* The window holds these bytes of the segment. */
 	uint32_t window_offset;
 	uint32_t window_bytes;
+	/* The read in flight is of those from here on. */
+	uint32_t read_offset;
 	uint32_t read_ahead_bytes;
 	uint32_t next_block;
 	/* The block that was taken last, or UINT32_MAX once the window has moved. */

@@ -106,9 +106,8 @@ lookup_read_block(struct lookup *lookup, struct decoder *entries)
 	uint8_t *block = buffer + (seek->span.offset - from);
 
 	if (!lookup->reading) {
-		if (segment_is_pointers(info) &&
-		    metadata_read(&dtables->metadata, info, seek->span.offset, block,
-				  seek->span.bytes) &&
+		if (blocks_read(&dtables->blocks, info, seek->span.offset, block,
+				seek->span.bytes) &&
 		    lookup_open_block(lookup, block, entries)) {
 			return 0;
 		}
@@ -122,8 +121,8 @@ lookup_read_block(struct lookup *lookup, struct decoder *entries)
 	if (rc == 0 && !lookup_open_block(lookup, block, entries)) {
 		return segment_damaged(seek->segment, seek->span.offset);
 	}
-	if (rc == 0 && segment_is_pointers(info)) {
-		metadata_offer_pointers(&dtables->metadata, info, from, buffer, bytes);
+	if (rc == 0) {
+		blocks_offer(&dtables->blocks, info, from, buffer, bytes, BLOCK_GOT);
 	}
 	return rc;
 }

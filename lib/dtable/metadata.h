@@ -2,53 +2,23 @@
 
 /*
  * Aggregated metadata: the segments' indexes and filters, gathered in PM, so that a get reads the
- * device once. It is a cache of pages. Their contents check themselves when they are used, so they
- * are written with no ordering, and are found again after a crash.
+ * device once. It is a cache of pages, which count from the end of a segment's data and are found
+ * again after a crash.
  */
 
 #ifndef LWCKV_DTABLE_METADATA_H
 #define LWCKV_DTABLE_METADATA_H
 
-#include "manifest/shape.h"
-#include "pm/chunk.h"
+#include "dtable/pages.h"
 #include "util/filter.h"
 
-#define METADATA_POINTERS_FACTOR 4U
-
-struct metadata_slot {
-	/* 0 if the slot is free. */
-	uint64_t segment_id;
-	uint64_t offset;
-	union {
-		uint32_t page;
-		uint32_t previous_free;
-	};
-	/* In its bucket, or in the free list. Slots count from 1. */
-	uint32_t next;
-	bool referenced;
-};
-
 struct metadata {
-	struct chunk_pool *chunks;
-	uint32_t page_bytes;
-	uint32_t page_shift;
-	uint32_t slots_per_chunk;
-	uint32_t chunk_count;
-	uint32_t chunks_max;
-	uint32_t borrowing_max;
+	struct pages pages;
+	/* The chunks beyond these are borrowed. */
+	uint32_t own_chunks;
 	bool may_borrow;
 	/* It grows only while more chunks than this are free. */
 	uint32_t spare_chunks;
-
-	struct metadata_slot *slots;
-	uint32_t slot_count;
-	uint32_t used_slots;
-	uint32_t free_slot;
-	uint32_t clock_hand;
-	uint32_t pointer_hand;
-	uint32_t *buckets;
-	uint32_t bucket_mask;
-
 	uint32_t recovered_chunks;
 	uint64_t misses;
 };
@@ -73,25 +43,13 @@ static inline uint32_t
 metadata_page_start(const struct metadata *metadata, const struct segment_info *info,
 		    uint32_t offset)
 {
-	uint32_t origin = offset < info->data_bytes ? 0 : info->data_bytes;
-
-	return origin + (uint32_t)round_down(offset - origin, metadata->page_bytes);
-}
-
-/* Its data is little more than an index of value tables, and so counts as metadata. */
-static inline bool
-segment_is_pointers(const struct segment_info *info)
-{
-	return info->value_bytes / METADATA_POINTERS_FACTOR >= info->data_bytes;
+	return info->data_bytes +
+	       (uint32_t)round_down(offset - info->data_bytes, metadata->pages.page_bytes);
 }
 
 /* Offers a piece of a segment. It keeps the whole pages of metadata in it. */
 void metadata_insert(struct metadata *metadata, const struct segment_info *info, uint32_t offset,
 		     const uint8_t *bytes, uint32_t count);
-
-/* Offers whole pages of such a segment's data. They fill the cache no further than to half. */
-void metadata_offer_pointers(struct metadata *metadata, const struct segment_info *info,
-			     uint32_t offset, const uint8_t *bytes, uint32_t count);
 
 /* Copies a piece out, unchecked. Returns false if some of it is not here. */
 bool metadata_read(struct metadata *metadata, const struct segment_info *info, uint32_t offset,

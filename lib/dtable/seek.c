@@ -26,8 +26,8 @@ seek_read(struct seek *seek, struct block_span span, const uint8_t **bytes)
 	const struct segment_info *info = &seek->segment->info;
 	uint32_t last_page = metadata_page_start(metadata, info, span.offset + span.bytes - 1);
 	uint32_t from = round_down(metadata_page_start(metadata, info, span.offset), PAGE_BYTES);
-	uint32_t to =
-		round_up(spdk_min(last_page + metadata->page_bytes, segment_end(info)), PAGE_BYTES);
+	uint32_t to = round_up(spdk_min(last_page + metadata->pages.page_bytes, segment_end(info)),
+			       PAGE_BYTES);
 
 	int rc = seek->reading ? segment_read_result(&seek->read) : 0;
 	/* The page that the device cannot read may be one that is not needed. */

@@ -6,6 +6,7 @@
 #define LWCKV_DTABLE_SEEK_H
 
 #include "dtable/block.h"
+#include "dtable/blocks.h"
 #include "dtable/metadata.h"
 #include "dtable/read.h"
 
@@ -24,6 +25,7 @@ SPDK_STATIC_ASSERT(BLOCK_DATA_BYTES_MAX + 2 * PAGE_BYTES <= WINDOW_DATA_BYTES, "
 struct dtables {
 	struct zones *zones;
 	struct metadata metadata;
+	struct blocks blocks;
 	/* Of DMA memory. */
 	struct pool seek_buffers;
 	struct pool windows;

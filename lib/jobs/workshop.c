@@ -38,7 +38,7 @@ job_init(struct job *job, struct workshop *shop, struct arena *arena)
 	pmtable_builder_init(&job->pmtable, pool->page_shift, PMTABLE_WEIGHT_MAX, arena);
 	if (geometry->levels > 0) {
 		edit_init(&job->change.edit, geometry_edit_bytes(geometry), arena);
-		output_init(&job->output, &shop->dtables->metadata, arena);
+		output_init(&job->output, shop->dtables, arena);
 		notes_init(&job->notes, plan_flush_values_max(geometry) * PLAN_NOTE_BYTES, arena);
 	}
 }

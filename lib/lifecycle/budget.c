@@ -8,15 +8,18 @@
 /* One job for so much PM; one seek buffer; one hot copy. */
 #define BUDGET_JOB_PM_BYTES (4U << 20)
 #define BUDGET_SEEK_PM_BYTES (256U << 10)
-#define BUDGET_HOT_PM_BYTES 512U
+#define BUDGET_HOT_PM_BYTES 256U
 #define BUDGET_SPANS 8U
 /* A read of a value table skips up to this much. */
 #define BUDGET_GAP_BYTES (32U << 10)
 
 static void
-budget_forget_segment(void *metadata, const struct segment *segment)
+budget_forget_segment(void *arg, const struct segment *segment)
 {
-	metadata_forget(metadata, &segment->info);
+	struct dtables *dtables = arg;
+
+	metadata_forget(&dtables->metadata, &segment->info);
+	blocks_forget(&dtables->blocks, &segment->info);
 }
 
 static void
@@ -58,14 +61,15 @@ budget_take(struct lwckv_store *store, uint32_t thrift, struct arena *arena)
 	chunk_pool_init(&store->chunks, &store->pm, arena);
 	buffer_init(&store->buffer, &store->chunks,
 		    spdk_min(shape->geometry->table_bytes / 2, pm_bytes / 8),
-		    has_device * (uint32_t)spdk_min(pm_bytes / BUDGET_HOT_PM_BYTES >> thrift,
-						    UINT32_MAX / 2),
+		    (uint32_t)spdk_min(pm_bytes / BUDGET_HOT_PM_BYTES >> thrift, UINT32_MAX / 2),
 		    arena);
 	wal_init(&store->wal, &store->buffer.log, &store->manifest, &store->health, arena);
 	dtables->zones = store->zones;
 	metadata_init(&dtables->metadata, &store->chunks,
 		      has_device * (store->chunks.count >> thrift / 2),
 		      store_spare_chunks(store) / 2, arena);
+	blocks_init(&dtables->blocks, &store->chunks,
+		    has_device * (store->chunks.count >> thrift / 2), arena);
 	budget_take_buffers(store, thrift, arena);
 	orders_init(&store->orders, shape, arena);
 	space_init(&store->space);
@@ -79,7 +83,7 @@ budget_take(struct lwckv_store *store, uint32_t thrift, struct arena *arena)
 	operations_allocate(store, arena);
 	readers_init(store, spdk_max(VIEWS_SCANS_MAX >> thrift, 1U), arena);
 	shape->on_free = budget_forget_segment;
-	shape->on_free_arg = &dtables->metadata;
+	shape->on_free_arg = dtables;
 }
 
 /* Finds the least thrift that stays within the ceiling. */

@@ -8,7 +8,7 @@
 #define OUTPUT_STREAM_RANGES_MAX (STREAM_OWN_MIN / (LEVELS_MAX + 2))
 
 void
-output_init(struct output *out, struct metadata *metadata, struct arena *arena)
+output_init(struct output *out, struct dtables *dtables, struct arena *arena)
 {
 	const struct geometry *geometry = out->shape->geometry;
 
@@ -16,7 +16,7 @@ output_init(struct output *out, struct metadata *metadata, struct arena *arena)
 	out->extents = arena_take_sparse(
 		arena, (geometry_outputs_max(geometry) + 1UL) * STREAM_EXTENTS_MAX,
 		sizeof(*out->extents));
-	builder_init(&out->builder, &out->writer, metadata, geometry, arena);
+	builder_init(&out->builder, &out->writer, dtables, geometry, arena);
 }
 
 void

@@ -74,7 +74,7 @@ struct output {
 };
 
 /* Once the first fields are set. */
-void output_init(struct output *out, struct metadata *metadata, struct arena *arena);
+void output_init(struct output *out, struct dtables *dtables, struct arena *arena);
 
 /* Before the loop: starts the edit. After it: ends the edit. */
 void output_begin(struct output *out, uint64_t shared_stream, bool moves_values);

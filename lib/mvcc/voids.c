@@ -105,6 +105,7 @@ voids_find(struct voids *voids, const struct bounds *keys, bool reverse, uint64_
 	}
 	if (found != NULL) {
 		found->used = ++voids->uses;
+		voids->hits++;
 	}
 	return found;
 }

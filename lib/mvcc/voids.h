@@ -35,6 +35,7 @@ struct voids {
 	/* For each scan that may find some: keys that no put has reached since its view. */
 	LIST_HEAD(, void_range) watches;
 	uint64_t uses;
+	uint64_t hits;
 };
 
 void voids_init(struct voids *voids, struct arena *arena);

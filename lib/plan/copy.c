@@ -198,6 +198,11 @@ copy_urge_to_spare(const struct plan_inputs *inputs, const struct partition *par
 	const struct buffer *buffer = inputs->buffer;
 	bool keeps_all = plan_keeps_all(inputs);
 
+	/* Otherwise the flush would write what the tombstones have deleted. */
+	if (plan_drops_tombstones(inputs, load) && !load.shared &&
+	    copy_worth(buffer, load, TIDY_IDLE_PERMILLE / 10) > 0) {
+		return load.charge + 1;
+	}
 	if (keeps_all && ((load.shared && buffer->chunks->free < buffer->chunks->count / 2) ||
 			  partition->run_count > PM_RUNS_MAX || plan_is_walked(inputs, partition) ||
 			  (load.paid && !plan_drops_tombstones(inputs, load)))) {

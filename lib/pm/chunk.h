@@ -24,6 +24,7 @@ enum chunk_kind {
 	 */
 	CHUNK_COPIES = 3,
 	CHUNK_INDEX = 4,
+	/* Copies of records or of data blocks, which no recovery needs. */
 	CHUNK_HOT = 5,
 };
 

@@ -293,6 +293,8 @@ get_look_up(struct op *op)
 	struct hot *hot = &store->buffer.hot;
 
 	hot->recent_reads += store->buffer.policy.flushes;
+	get->earned_copy = (hot_note_read(hot, get->query.hash) || store->dtables.blocks.all_fit) &&
+			   get->query.view == UINT64_MAX;
 	/* A damaged copy costs nothing but the read of the original. */
 	if (hot_find(hot, get->args.key, get->query.hash, &found->offset, &found->record) &&
 	    found->record.seq <= get->query.view && found->record.seq > get->query.erased_seq &&
@@ -301,7 +303,6 @@ get_look_up(struct op *op)
 		hot->hits++;
 		return get_found(op, &found->record);
 	}
-	get->earned_copy = hot_note_read(hot, get->query.hash) && get->query.view == UINT64_MAX;
 	get->commits = store->sched.shop.committer.applied;
 	get->written_seq = store->buffer.log.written.seq;
 
@@ -313,6 +314,9 @@ get_look_up(struct op *op)
 	rc = get_found(op, &found->record);
 	if (rc == 0 && found->record.kind == RECORD_POINTER) {
 		return get_leave_pm(op, true);
+	}
+	if (rc == 0 && get->query.view == UINT64_MAX) {
+		hot_point(hot, get->query.hash, found->offset);
 	}
 	store->ops.counts.pm_hits++;
 	return rc != 0 ? rc : get_copy_from_pm(op, found);

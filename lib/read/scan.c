@@ -316,6 +316,7 @@ scan_start(struct op *op, const struct call *call)
 {
 	op->scan = call->scan;
 	op->store->ops.counts.scans++;
+	op->store->buffer.hot.recent_scans += CACHE_SCAN_GETS;
 	flow_start(&op->flow, &op->store->queue, g_scan_steps, scan_done);
 	return 0;
 }

@@ -184,6 +184,7 @@ slice_open_segment(struct slice *slice, const struct table *table, uint32_t inde
 					    : slice_read_ahead(slice, &table->segments[index]->info,
 							       slice_weight));
 	cursor->source.rank = table_segment_rank(table, index);
+	cursor->cached = !slice->thorough;
 	if (slice->reverse) {
 		reverse_cursor_init(both, slice_start(slice), slice->view);
 		both->on_loss = slice->passes_losses ? slice_meet_damage : NULL;

@@ -126,7 +126,11 @@ stats_gather(const struct lwckv_store *store, struct lwckv_stats *stats)
 	stats->seals = store->buffer.pool.seals;
 	stats->pm_used_bytes = (uint64_t)(chunks->count - chunks->free) * chunks->chunk_bytes;
 	stats->pm_metadata_bytes =
-		(uint64_t)store->dtables.metadata.chunk_count * chunks->chunk_bytes;
+		(uint64_t)store->dtables.metadata.pages.chunk_count * chunks->chunk_bytes;
+	stats->block_hits = store->dtables.blocks.hits;
+	stats->pm_block_bytes =
+		(uint64_t)store->dtables.blocks.pages.chunk_count * chunks->chunk_bytes;
+	stats->void_hits = store->voids.hits;
 	stats->hot_hits = store->buffer.hot.hits;
 	stats->hot_copies = store->buffer.hot.copies;
 	stats->pm_hot_bytes = (uint64_t)store->buffer.hot.chunk_count * chunks->chunk_bytes;

@@ -80,10 +80,18 @@
 #define METADATA_PM_PERCENT 40U
 /* Gets that miss them borrow up to this much, which writers can take back. */
 #define METADATA_BORROWING_PERCENT 76U
-/* With reads alone, hot copies and metadata together take this much. The rest lets writes start at
- * once. */
-#define HOT_PM_PERCENT 66U
-/* Neither grows into the last of the free PM, which writers need. */
+/* With reads alone, hot copies, data blocks and metadata together claim this much. The rest lets
+ * writes start at once. */
+#define CACHE_PM_PERCENT 66U
+/* Each claims it by its share of the recent operations. In that, a scan counts for so many gets. */
+#define CACHE_SCAN_GETS 4U
+/* Gets give this part of their share to data blocks, for those of pointers. */
+#define CACHE_GETS_BLOCKS_SHARE 8U
+/* Beyond their claim, data blocks take PM while this much is free, and give it back before a flush
+ * would be due. */
+#define BLOCKS_TAKE_FREE_PERCENT 28U
+#define BLOCKS_RETURN_FREE_PERCENT 24U
+/* No cache grows into the last of the free PM, which writers need. */
 #define CHUNK_CACHE_FLOOR_PERCENT 16U
 
 /* ---- The log on a bdev ---- */

@@ -62,6 +62,12 @@ driver_pick_key(struct driver *driver)
 	if (driver->pattern == SWEEP || driver->pattern == DELETE_RANGE) {
 		return driver->focus++ % count;
 	}
+	if (driver->pattern == SERIES) {
+		uint32_t length = count / 3, series = driver->focus % 3,
+			 step = driver->focus++ / 3 % length;
+
+		return series * length + (series == 0 ? length - 1 - step : step);
+	}
 	if (driver->pattern == UNIFORM || driver_dice(driver, 10) == 0) {
 		return driver_dice(driver, count);
 	}

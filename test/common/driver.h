@@ -24,6 +24,8 @@ enum pattern {
 	PATTERNS,
 	/* Puts at the head of a moving window, and deletes at its tail. */
 	QUEUE = PATTERNS,
+	/* Three series side by side, of which the first falls. */
+	SERIES,
 };
 
 /* What has ended with a result that was checked. */

@@ -67,6 +67,7 @@ run_seeds(struct tally *tally, uint64_t end)
 		scenario_life(seed);
 		if (!WORLD_IS_LARGE) {
 			scenario_windows(seed);
+			scenario_shapes(seed);
 			scenario_sweep(seed);
 		}
 	}
@@ -117,10 +118,14 @@ static const struct {
 	TOTAL(partition_splits, "partition splits"),
 	TOTAL(partition_joins, "partition joins"),
 	TOTAL(hot_hits, "gets from hot copies"),
+	TOTAL(block_hits, "data blocks read from PM"),
+	TOTAL(void_hits, "voids that scans came to"),
 	TOTAL(hot_kept, "hot copies kept by flushes"),
 	TOTAL(worker_slices, "slices on workers"),
 	TOTAL(weight_merges, "weight merges"),
 	TOTAL(flushes, "flushes"),
+	COUNT(levels_added, "crashes as a level was added"),
+	COUNT(series_tables, "tables made for keys in order"),
 	TOTAL(push_downs, "push-downs"),
 	TOTAL(balances, "balances"),
 	TOTAL(rewrites, "rewrites"),

@@ -40,6 +40,10 @@ MUTATIONS = [
     (r"\(int32_t\)\(page->commit - [^&]*", "false "),
     (r"span->last_bytes != 0", "false"),
     (r"read->rc != 0 && !reader->accept_loss", "false"),
+    # What scans remember of deleted keys must yield to puts, and to older views.
+    (r"\tvoids_fill\(&", "\t(void)(&"),
+    (r"void_fill\(watch, key\);", ""),
+    (r"range->view <= view && ", ""),
     # These give up what might still be read.
     (r"(?<=given_up = )zones->zones\[zone\]\.given_up", "true"),
     (r"rc == -EBADMSG(?= \? output_lose)", "true"),

@@ -26,6 +26,30 @@ scenario_work(uint32_t ops)
 	trial_work(ops);
 }
 
+void
+scenario_begin_plainly(uint64_t seed, uint32_t keys, uint32_t value_bytes)
+{
+	struct driver *driver = &g_trial.driver;
+
+	trial_begin(seed, keys);
+	driver->value_bytes = driver->large_bytes = value_bytes;
+	driver->mixed_permille = driver->rare_spacing = 0;
+	driver->sync_percent = 100;
+	driver->batch_max = value_bytes < 1000 ? driver->batch_max : 1;
+	g_trial.options.large_value_bytes = 2048;
+	REQUIRE(lwckv_set_options(g_trial.store, &g_trial.options) == 0, "%s", lwckv_last_error());
+}
+
+void
+scenario_idle(void)
+{
+	g_world.haste = 1000;
+	for (uint32_t polls = 0; polls < 400 && !g_world.crashed; polls++) {
+		world_poll();
+	}
+	g_world.haste = 0;
+}
+
 static void
 episode(void)
 {
@@ -50,6 +74,9 @@ episode(void)
 		if (trial_resume()) {
 			scenario_work(1000);
 		}
+	}
+	if (world_dice(4) == 0) {
+		scenario_idle();
 	}
 	if (ends_in_order && !g_world.crashed && !g_trial.driver.stopped) {
 		if (world_dice(2)) {

@@ -13,6 +13,15 @@ void scenario_life(uint64_t seed);
 /* Crashes in a row, and damage to one kind of thing at a time. */
 void scenario_windows(uint64_t seed);
 
+/* Crashes while the shape changes: for keys in order, for more data, and for deleted keys. */
+void scenario_shapes(uint64_t seed);
+
+/* A store that gets plain writes of this mean size, and keeps those from 2 KiB in value tables. */
+void scenario_begin_plainly(uint64_t seed, uint32_t keys, uint32_t value_bytes);
+
+/* Lets enough time pass for the store to count as idle, and for its jobs then. */
+void scenario_idle(void);
+
 /* A short workload with a mishap at each of its events, and at each of the recovery's after it. */
 void scenario_sweep(uint64_t seed);
 

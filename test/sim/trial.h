@@ -17,6 +17,8 @@ struct trial_counts {
 	uint64_t deeds[DEEDS];
 	uint64_t recoveries;
 	uint64_t advances;
+	uint64_t levels_added;
+	uint64_t series_tables;
 	uint64_t resumes;
 	uint64_t write_outages;
 	uint64_t read_outages[JOB_KINDS];

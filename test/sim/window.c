@@ -17,21 +17,6 @@
 #define FLUSH_KEYS 16U
 #define FLUSH_POLLS 3U
 
-/* A store that gets plain writes of this mean size, and keeps those from 2 KiB in value tables. */
-static void
-begin_plainly(uint64_t seed, uint32_t keys, uint32_t value_bytes)
-{
-	struct driver *driver = &g_trial.driver;
-
-	trial_begin(seed, keys);
-	driver->value_bytes = driver->large_bytes = value_bytes;
-	driver->mixed_permille = driver->rare_spacing = 0;
-	driver->sync_percent = 100;
-	driver->batch_max = value_bytes < 1000 ? driver->batch_max : 1;
-	g_trial.options.large_value_bytes = 2048;
-	REQUIRE(lwckv_set_options(g_trial.store, &g_trial.options) == 0, "%s", lwckv_last_error());
-}
-
 static void
 reopen(void)
 {
@@ -44,7 +29,7 @@ static void
 crash_twice_after_unsynced_pmtables(uint64_t seed)
 {
 	for (uint32_t i = 0; i < UNSYNCED_TRIALS; i++) {
-		begin_plainly(seed, TRIAL_KEYS_MAX, 8);
+		scenario_begin_plainly(seed, TRIAL_KEYS_MAX, 8);
 		g_world.random += i;
 		trial_work(world_dice(1500));
 		g_trial.driver.sync_percent = 0;
@@ -59,7 +44,7 @@ crash_twice_after_unsynced_pmtables(uint64_t seed)
 static void
 crash_ever_earlier_in_recovery(uint64_t seed)
 {
-	begin_plainly(seed, 100, 1000);
+	scenario_begin_plainly(seed, 100, 1000);
 	for (int round = 0; round < 4; round++) {
 		trial_work(100);
 		for (uint32_t event = RECOVERY_EVENTS; event > 0; event--) {
@@ -88,7 +73,7 @@ lose_pmtables(void)
 static void
 lose_power_after_a_process_crash(uint64_t seed)
 {
-	begin_plainly(seed, TRIAL_KEYS_MAX, 30);
+	scenario_begin_plainly(seed, TRIAL_KEYS_MAX, 30);
 	g_trial.driver.sync_percent = 0;
 	for (uint32_t i = 0; i < JOURNAL_TRIALS; i++) {
 		world_plan(PROCESS_CRASH, 1 + world_dice(8));
@@ -127,7 +112,7 @@ damage_a_key_during_its_flush(uint64_t seed, uint32_t key, uint32_t polls)
 	const struct model *model = &g_trial.driver.model;
 	bool done = false;
 
-	begin_plainly(seed, FLUSH_KEYS, 8000);
+	scenario_begin_plainly(seed, FLUSH_KEYS, 8000);
 	g_trial.options.large_value_bytes = 64U << 10;
 	for (int run = 0; run < 2; run++) {
 		REQUIRE(trial_close(false) == 0, "%s", lwckv_last_error());
@@ -151,7 +136,7 @@ damage_a_key_during_its_flush(uint64_t seed, uint32_t key, uint32_t polls)
 static void
 damage_large_values(uint64_t seed)
 {
-	begin_plainly(seed, 100, 8000);
+	scenario_begin_plainly(seed, 100, 8000);
 	trial_work(100);
 	g_trial.damaged = true;
 	for (int round = 0; round < 6; round++) {
@@ -188,7 +173,7 @@ flip_directory(uint8_t *page)
 static void
 damage_directories(uint64_t seed)
 {
-	begin_plainly(seed, 1500, 3000);
+	scenario_begin_plainly(seed, 1500, 3000);
 	trial_work(2000);
 	REQUIRE(trial_close(true) == 0, "%s", lwckv_last_error());
 	for (uint32_t tries = 0, hit = 0; tries < 10000 && hit < 2; tries++) {
@@ -231,7 +216,7 @@ damage_indexes_of_pointers(uint64_t seed)
 {
 	struct lwckv_scan_opts tables_alone = {sizeof(tables_alone), .start = "", .start_len = 1};
 
-	begin_plainly(seed, 400, 3000);
+	scenario_begin_plainly(seed, 400, 3000);
 	trial_work(1000);
 	REQUIRE(trial_compact(&tables_alone) == 0 && trial_close(true) == 0, "%s",
 		lwckv_last_error());
@@ -259,7 +244,7 @@ delete_what_is_unreadable(uint64_t seed)
 {
 	struct lwckv_stats stats;
 
-	begin_plainly(seed, 400, 500);
+	scenario_begin_plainly(seed, 400, 500);
 	trial_work(1000);
 	REQUIRE(trial_compact(NULL) == 0, "%s", lwckv_last_error());
 
@@ -286,7 +271,7 @@ scribble_on_a_get(uint64_t seed)
 	const struct model *model = &g_trial.driver.model;
 	struct iovec value = {g_trial.driver.requests[1].buffer, MODEL_VALUE_BYTES_MAX};
 
-	begin_plainly(seed, 30, 16000);
+	scenario_begin_plainly(seed, 30, 16000);
 	trial_work(100);
 	trial_flush();
 	for (uint32_t i = 0; i < 4 * model->key_count; i++) {
@@ -308,7 +293,7 @@ scribble_on_a_get(uint64_t seed)
 static void
 rebuild_while_the_manifest_is_unreadable(uint64_t seed)
 {
-	begin_plainly(seed, 100, 500);
+	scenario_begin_plainly(seed, 100, 500);
 	REQUIRE(trial_close(true) == 0, "%s", lwckv_last_error());
 	reopen();
 	trial_work(100);
@@ -340,7 +325,7 @@ fail_reads_of_values(void)
 static void
 fail_reads_as_values_move(uint64_t seed)
 {
-	begin_plainly(seed, 400, 3000);
+	scenario_begin_plainly(seed, 400, 3000);
 	trial_work(1000);
 	REQUIRE(trial_close(true) == 0, "%s", lwckv_last_error());
 	reopen();
@@ -358,7 +343,7 @@ crash_among_joins(uint64_t seed)
 {
 	uint64_t before = g_trial.counts.totals.joins;
 
-	begin_plainly(seed, TRIAL_KEYS_MAX, 8000);
+	scenario_begin_plainly(seed, TRIAL_KEYS_MAX, 8000);
 	g_trial.options.large_value_bytes = 64U << 10;
 	g_trial.driver.pattern = QUEUE;
 	for (uint32_t round = 0; g_trial.counts.totals.joins < before + 3; round++) {
