@@ -6,6 +6,7 @@
  */
 
 #include "api/api.h"
+#include "read/read.h"
 
 struct message {
 	struct mail mail;
@@ -48,9 +49,15 @@ channel_send(struct lwckv_channel *channel, const struct call *call)
 	struct message *message = pool_take(&channel->messages);
 
 	message->channel = channel;
-	message->call = *call;
 	message->cb_fn = call->cb_fn;
 	message->cb_arg = call->cb_arg;
+	if (call->start == get_start && peek_get(channel, &call->get, &message->result)) {
+		message->rc = 0;
+		mailbox_post(&channel->answered, &message->mail);
+		channel->refs++;
+		return 0;
+	}
+	message->call = *call;
 	message->call.cb_fn = message_answer;
 	message->call.cb_arg = message;
 	if (!mailbox_post(&channel->store->inbox, &message->mail)) {
@@ -107,6 +114,7 @@ channel_poll(void *arg)
 	struct mail *mail = mailbox_take(&channel->answered, false);
 	uint32_t count = 0;
 
+	peek_report(channel);
 	for (; mail != NULL; count++) {
 		struct message *message = message_of(mail);
 		struct lwckv_result result = message->result;

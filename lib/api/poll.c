@@ -4,6 +4,7 @@
 
 #include "api/api.h"
 #include "lifecycle/lifecycle.h"
+#include "read/read.h"
 
 #include "spdk/log.h"
 
@@ -82,6 +83,7 @@ store_serve(struct lwckv_store *store, bool busy)
 	snapshot_poll(&store->mvcc, store->writers.pace.ticks);
 	write_admit_waiting(store);
 	op_persist_all(store);
+	peek_poll(store);
 	busy |= sched_poll(&store->sched, store->writers.pace.ticks);
 	/* Whoever is answered finds its operation in the counts. */
 	if (busy || !STAILQ_EMPTY(&store->ops.finished) ||

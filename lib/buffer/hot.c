@@ -64,7 +64,7 @@ hot_set(struct hot *hot, uint64_t *slot, uint64_t value)
 {
 	hot->count += (uint64_t)(value != 0) - (*slot != 0);
 	hot->uses += (uint64_t)slot_uses(value) - slot_uses(*slot);
-	*slot = value;
+	__atomic_store_n(slot, value, __ATOMIC_RELEASE);
 }
 
 void
@@ -146,6 +146,33 @@ hot_find(struct hot *hot, struct key key, uint64_t hash, uint64_t *offset, struc
 	}
 	hot_set(hot, slot, slot_make(hash, *offset, spdk_min(slot_uses(*slot) + 1, SLOT_USES_MAX)));
 	return true;
+}
+
+/* The offset in the hash's slot, or 0. */
+static uint64_t
+hot_peek_offset(const struct hot *hot, uint64_t hash)
+{
+	const uint64_t *bucket = hot_bucket(hot, hash);
+
+	for (uint32_t i = 0; i < HOT_BUCKET_SLOTS; i++) {
+		uint64_t slot = __atomic_load_n(&bucket[i], __ATOMIC_ACQUIRE);
+
+		if ((slot ^ hash) >> SLOT_SIGNATURE_SHIFT == 0 && slot != 0) {
+			return slot_offset(slot);
+		}
+	}
+	return 0;
+}
+
+bool
+hot_peek(const struct hot *hot, struct key key, struct iovec to, struct record *record,
+	 const _Atomic uint64_t *erased_seq)
+{
+	uint64_t hash = key_hash(key), offset = hot_peek_offset(hot, hash);
+
+	/* Whatever replaces the record, puts another there or purges it, first drops its slot. */
+	return offset != 0 && record_peek(hot->chunks, offset, key, to, record) &&
+	       record->seq > *erased_seq && hot_peek_offset(hot, hash) == offset;
 }
 
 void

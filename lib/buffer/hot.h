@@ -66,6 +66,11 @@ void hot_prefetch_drop(const struct hot *hot, uint64_t hash);
 bool hot_find(struct hot *hot, struct key key, uint64_t hash, uint64_t *offset,
 	      struct record *record);
 
+/* The same from any thread, with the value as in record_peek(). It was the newest at some time in
+ * the call, and later than `erased_seq` then. */
+bool hot_peek(const struct hot *hot, struct key key, struct iovec to, struct record *record,
+	      const _Atomic uint64_t *erased_seq);
+
 /* Offers a copy of a key's newest version. `value` may be `scratch`. Returns whether it was taken.
  */
 bool hot_insert(struct hot *hot, const struct record *record, uint64_t hash, const void *value);

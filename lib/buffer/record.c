@@ -130,6 +130,35 @@ record_check(const struct chunk_pool *chunks, uint64_t offset, struct record *re
 	return record_read_size(record, record->key.bytes + record->key.len) ? header : NULL;
 }
 
+bool
+record_peek(const struct chunk_pool *chunks, uint64_t offset, struct key key, struct iovec to,
+	    struct record *record)
+{
+	struct {
+		struct record_header header;
+		uint8_t key[KEY_BYTES_MAX];
+	} head;
+	const uint8_t *from = pm_at(chunks->pm, offset);
+	uint32_t head_bytes = record_head_bytes(key.len, RECORD_PUT),
+		 room = record_room(chunks, offset);
+	uint32_t seed = record_seed(chunks, offset);
+
+	if (room < head_bytes) {
+		return false;
+	}
+	/* Only copies are checked and used, so nothing changes after its check. */
+	memcpy(&head, from, head_bytes);
+	*record = (struct record){key, head.header.seq, head.header.value_bytes};
+	return head.header.kind == RECORD_PUT && !(head.header.flags & RECORD_DAMAGED) &&
+	       key_equal((struct key){head.key, head.header.key_bytes}, key) &&
+	       record->value_bytes <= spdk_min(room - head_bytes, to.iov_len) &&
+	       crc_holds(seed, &head, head_bytes) &&
+	       crc_equal(crc_bytes(seed,
+				   memcpy(to.iov_base, from + head_bytes, record->value_bytes),
+				   record->value_bytes),
+			 head.header.value_crc);
+}
+
 static int
 record_damaged(uint64_t offset)
 {

@@ -81,4 +81,11 @@ const struct record_header *record_walk(const struct chunk_pool *chunks, struct 
 /* Makes the record at this offset, and so all that follow it, unreadable. */
 void record_erase(struct chunk_pool *chunks, uint64_t offset);
 
+/*
+ * From any thread, while the chunk may be reused. Returns false unless the key's put lies there, in
+ * that one chunk, and its value has been copied whole.
+ */
+bool record_peek(const struct chunk_pool *chunks, uint64_t offset, struct key key, struct iovec to,
+		 struct record *record);
+
 #endif

@@ -126,6 +126,9 @@ lazy_copy_record(void *arg, struct source *source)
 		store_u32(value.iov_base, copy.large_bytes);
 	}
 
+	/* A slot that has outlived its chunk must not come to lead to an older version there. */
+	hot_drop(&buffer->hot, key_hash(record->key));
+
 	uint64_t offset = record_append(&state->run->tail, buffer->chunks, buffer->staging, record,
 					&value, 1);
 
@@ -137,8 +140,6 @@ lazy_copy_record(void *arg, struct source *source)
 	     job->loop.retention.erasures->count > 0)) {
 		state->run->kept_until = views_oldest(&job->loop.retention.views) + 1;
 	}
-	/* A slot that has outlived this chunk must not lead to an older version. */
-	hot_drop(&buffer->hot, key_hash(record->key));
 	run_count(state->run, record, offset);
 	pmtable_add(&job->pmtable, record->key, offset);
 	job->loop.work_bytes += record->value_bytes;

@@ -3,13 +3,15 @@
 /* Closes a store, and lets go of the PM and bdev of one that has failed. */
 
 #include "lifecycle/lifecycle.h"
+#include "read/read.h"
 
 static int
 close_await_ops(struct flow *flow)
 {
-	const struct lwckv_store *store = store_of(flow);
+	struct lwckv_store *store = store_of(flow);
 
-	return store->ops.pool.free == store->ops.pool.count ? STEP_NEXT : STEP_BLOCKED;
+	return store->ops.pool.free == store->ops.pool.count && peek_stop(store) ? STEP_NEXT
+										 : STEP_BLOCKED;
 }
 
 static int

@@ -73,7 +73,13 @@ tidy_idle_gain(const struct shape *shape, const struct table *table)
 static uint64_t
 tidy_busy_gain(const struct shape *shape, const struct table *table)
 {
-	return table->tombstones > 0 ? tidy_gain(shape, table, TIDY_BUSY_PERMILLE) : 0;
+	/* The estimate for one table is rough, and the count of its tombstones may bear it out. */
+	bool emptied = table->tombstones * 1000 >=
+		       (table->records - table->tombstones) * TIDY_BUSY_PERMILLE;
+
+	return table->tombstones > 0
+		       ? tidy_gain(shape, table, emptied ? TIDY_IDLE_PERMILLE : TIDY_BUSY_PERMILLE)
+		       : 0;
 }
 
 enum plan_attempt

@@ -24,4 +24,14 @@ void readers_init(struct lwckv_store *store, uint32_t scans, struct arena *arena
 /* The keys that the options select. An empty bound is none. */
 void scan_bounds(const struct lwckv_scan_opts *opts, struct key_buf *lower, struct key_buf *upper);
 
+/* On a channel's own thread: answers a get if it can; counts such gets, before their callbacks. */
+bool peek_get(struct lwckv_channel *channel, const struct get_args *args,
+	      struct lwckv_result *result);
+void peek_report(struct lwckv_channel *channel);
+
+/* On the store's thread: in each poll while it serves; until it returns true, before the memory
+ * goes. */
+void peek_poll(struct lwckv_store *store);
+bool peek_stop(struct lwckv_store *store);
+
 #endif

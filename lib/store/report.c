@@ -197,6 +197,12 @@ store_report(struct lwckv_store *store)
 		*report = store->published;
 		pthread_mutex_unlock(&store->lock);
 	}
+
+	uint64_t peeks = store->peeks.count;
+
+	report->stats.gets += peeks;
+	report->stats.pm_hits += peeks;
+	report->stats.hot_hits += peeks;
 	report->info.uuid = report->uuid;
 	report->info.reason = report->reason;
 	if (store->home.close_fn != NULL) {

@@ -77,6 +77,26 @@ struct lwckv_channel {
 	struct arena arena;
 	struct pool messages;
 	struct mailbox answered;
+	/* It is reading the store's memory. Its gets so far; those that it answered since its last
+	 * poll. */
+	_Atomic bool peeking;
+	uint32_t gets;
+	uint32_t peeks;
+};
+
+/* Belongs to read/peek.c. What other threads need to answer gets from the hot index, in cache lines
+ * apart. */
+struct peeks {
+	uint8_t before[SPDK_CACHE_LINE_SIZE];
+	_Atomic bool open;
+	/* No range tombstone is later than the first. No writer waits for a record up to the
+	 * second. */
+	_Atomic uint64_t erased_seq;
+	_Atomic uint64_t settled_seq;
+	uint8_t between[SPDK_CACHE_LINE_SIZE];
+	/* The gets that were answered so, and how many of them the caches' shares have heard of. */
+	_Atomic uint64_t count;
+	uint64_t counted;
 };
 
 /* Spaces the writes out as PM fills. */
@@ -192,6 +212,7 @@ struct lwckv_store {
 	_Atomic uint32_t notices;
 	_Atomic enum close_request close_request;
 	struct mailbox inbox;
+	struct peeks peeks;
 	/* Held only to copy the report or the options, or to change the list of channels. */
 	pthread_mutex_t lock;
 	struct report published;

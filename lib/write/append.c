@@ -80,6 +80,7 @@ append_entries(const struct op_write *write, struct lwckv_store *store)
 			sched_note_range_delete(&store->sched);
 			erasures_add(store->manifest.shape.erasures, record.key, entry_end(entry),
 				     record.seq);
+			store->peeks.erased_seq = record.seq;
 			/* Jobs see it only once it is durable. */
 			log_want(&store->buffer.log, record.seq);
 			store->ops.counts.range_deletes++;

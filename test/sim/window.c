@@ -289,6 +289,46 @@ scribble_on_a_get(uint64_t seed)
 	trial_end();
 }
 
+static bool
+peek(const struct model_key *key, struct record *record)
+{
+	return hot_peek(&g_trial.store->buffer.hot, (struct key){key->bytes, key->len},
+			(struct iovec){g_trial.driver.requests[1].buffer, MODEL_VALUE_BYTES_MAX},
+			record, &g_trial.store->peeks.erased_seq);
+}
+
+/* As another thread does, for which the record may change at any moment. */
+static void
+peek_at_damage(uint64_t seed)
+{
+	const struct model *model = &g_trial.driver.model;
+
+	scenario_begin_plainly(seed, 20, 100);
+	trial_work(50);
+	for (uint32_t index = 0; index < model->key_count; index++) {
+		const struct model_key *key = &model->keys[index];
+		struct query query = query_newest((struct key){key->bytes, key->len});
+		struct finding found;
+		struct record record;
+
+		if (!trial_check_key(index) || !peek(key, &record) || record.value_bytes == 0 ||
+		    buffer_find(&g_trial.store->buffer, &query, &found) != 0) {
+			continue;
+		}
+
+		uint8_t *header = (uint8_t *)pm_at(&g_trial.store->pm, found.offset);
+		uint8_t *bytes[] = {header + offsetof(struct record_header, seq) + 1,
+				    header + sizeof(struct record_header) + key->len};
+
+		for (size_t i = 0; i < SPDK_COUNTOF(bytes); i++) {
+			*bytes[i] ^= 0x80;
+			REQUIRE(!peek(key, &record), "a peek has taken a damaged record");
+			*bytes[i] ^= 0x80;
+		}
+	}
+	trial_end();
+}
+
 /* The older side ends with a clean close, so it looks as if nothing were missing. */
 static void
 rebuild_while_the_manifest_is_unreadable(uint64_t seed)
@@ -359,6 +399,7 @@ scenario_windows(uint64_t seed)
 {
 	crash_twice_after_unsynced_pmtables(seed);
 	crash_ever_earlier_in_recovery(seed);
+	peek_at_damage(seed);
 	if (seed % 64 == 2 && !trial_is_alone()) {
 		crash_among_joins(seed);
 	}

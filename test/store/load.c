@@ -127,6 +127,13 @@ load_pick(struct load *load, enum load_order order, uint64_t turn)
 		return random_below(&load->random, load->keys);
 	}
 	turn += load->first_turn;
+	if (order == LOAD_FALLING) {
+		return load->keys - 1 - turn % load->keys;
+	}
+	if (order == LOAD_SERIES) {
+		return turn % LOAD_SERIES_COUNT * (load->keys / LOAD_SERIES_COUNT) +
+		       turn % load->keys / LOAD_SERIES_COUNT;
+	}
 	return (order == LOAD_SEQUENTIAL ? turn : turn * SCATTER) % load->keys;
 }
 
@@ -177,6 +184,15 @@ load_thin(struct load *load, uint32_t keep_one_in)
 		if (index % keep_one_in != 0) {
 			load_write(load, index, false);
 		}
+	}
+	load_await(load, 0);
+}
+
+void
+load_delete(struct load *load, uint32_t first, uint32_t end)
+{
+	for (uint32_t index = first; index < end; index++) {
+		load_write(load, index, false);
 	}
 	load_await(load, 0);
 }

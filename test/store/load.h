@@ -8,6 +8,7 @@
 #include "store/rig.h"
 
 #define LOAD_DEPTH 64U
+#define LOAD_SERIES_COUNT 20U
 #define LOAD_KEY_BYTES 16U
 #define LOAD_VALUE_BYTES_MAX (1U << 20)
 
@@ -17,6 +18,9 @@ enum load_order {
 	LOAD_SEQUENTIAL,
 	LOAD_UNIFORM,
 	LOAD_ZIPFIAN,
+	LOAD_FALLING,
+	/* Twenty rising ones, side by side. The count of keys must be a multiple of that. */
+	LOAD_SERIES,
 };
 
 struct load {
@@ -61,6 +65,9 @@ void load_get(struct load *load, enum load_order order, uint64_t count);
 
 /* Deletes the keys whose number is not a multiple of this. */
 void load_thin(struct load *load, uint32_t keep_one_in);
+
+/* Deletes the keys with these numbers. */
+void load_delete(struct load *load, uint32_t first, uint32_t end);
 
 /* Scans the whole store, which must hold just what was written. */
 void load_check(struct load *load);

@@ -42,9 +42,10 @@ wrapped_send(const struct spdk_thread *thread, spdk_msg_fn fn, void *ctx)
 
 const char *suppressions(void) __asm__("__tsan_default_suppressions");
 
-/* SPDK's log calls localtime() from any thread. */
+/* SPDK's log calls localtime() from any thread. A peek reads what may be changing, and then checks
+ * it. */
 const char *
 suppressions(void)
 {
-	return "race:get_timestamp_prefix";
+	return "race:get_timestamp_prefix\nrace:record_peek";
 }
