@@ -35,6 +35,7 @@ struct job_result {
 struct bench {
 	struct options options;
 	struct dataset dataset;
+	struct streams streams;
 	struct job_result results[BENCH_JOBS_MAX];
 	uint32_t started;
 	/* Set once the engine is open. */

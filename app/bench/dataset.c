@@ -2,6 +2,8 @@
 
 #include "dataset.h"
 
+#include "mixgraph.h"
+
 #include "spdk/util.h"
 
 #define NOISE_BYTES (256U << 10)
@@ -38,6 +40,7 @@ dataset_init(struct dataset *dataset, const struct options *options)
 		.records = records,
 		.value_min = options->value_min,
 		.value_sizes = options->value_max - options->value_min + 1,
+		.pareto_values = options->pareto_values,
 		.salt = scramble(~options->seed),
 		.rank_width = UINT64_MAX / records,
 		.generation_width = UINT64_MAX / records / 2 / GENERATIONS,
@@ -91,11 +94,8 @@ dataset_rank_start(const struct dataset *dataset, uint64_t rank)
 static void
 dataset_key_at(const struct dataset *dataset, uint64_t rank, uint64_t generation, char *key)
 {
-	uint64_t word = dataset_rank_start(dataset, rank) + generation * dataset->generation_width;
-
-	for (int i = 0; i < BENCH_KEY_BYTES; i++) {
-		key[i] = "0123456789abcdef"[word >> (60 - 4 * i) & 15];
-	}
+	key_from_word(dataset_rank_start(dataset, rank) + generation * dataset->generation_width,
+		      key);
 }
 
 void
@@ -112,12 +112,24 @@ dataset_missing_key(const struct dataset *dataset, uint64_t record, char *key)
 		       GENERATIONS - 1, key);
 }
 
-static void
+bool
+value_equals(const struct value *value, const void *data, size_t size)
+{
+	size_t tag_bytes = value->parts[0].iov_len;
+
+	return size == value_size(value) && memcmp(data, &value->tag, tag_bytes) == 0 &&
+	       memcmp((const char *)data + tag_bytes, value->parts[1].iov_base, size - tag_bytes) ==
+		       0;
+}
+
+void
 dataset_value(const struct dataset *dataset, uint64_t record, uint32_t version, struct value *value)
 {
 	value->tag = scramble(scramble(record ^ dataset->salt) + version);
 
-	size_t size = dataset->value_min + random_below(value->tag, dataset->value_sizes);
+	size_t size = dataset->pareto_values
+			      ? mixgraph_value_size(value->tag)
+			      : dataset->value_min + random_below(value->tag, dataset->value_sizes);
 	size_t tag_bytes = spdk_min(size, sizeof(value->tag));
 
 	value->parts[0] = (struct iovec){&value->tag, tag_bytes};
@@ -168,11 +180,24 @@ dataset_start_put(struct dataset *dataset, uint64_t record, struct value *value)
 	dataset_value(dataset, record, old.versions, value);
 }
 
+/* Comes before the change of the state, so a scan that sees the new state sees the stamp too. */
+static void
+dataset_stamp(struct dataset *dataset, uint64_t record)
+{
+	_Atomic uint64_t *stamp = &dataset->stamps[record % DATASET_STAMPS];
+	uint64_t scans = atomic_load(&dataset->scans);
+	uint64_t old = scans > 0 ? atomic_load(stamp) : 0;
+
+	while (old < scans && !atomic_compare_exchange_weak(stamp, &old, scans)) {
+	}
+}
+
 void
 dataset_end_put(struct dataset *dataset, uint64_t record)
 {
 	union state old = dataset_state(dataset, record), state;
 
+	dataset_stamp(dataset, record);
 	do {
 		state = old;
 		state.present = true;
@@ -213,12 +238,7 @@ dataset_check_get(const struct dataset *dataset, uint64_t record, uint64_t start
 		struct value value;
 
 		dataset_value(dataset, record, version - 1, &value);
-
-		size_t tag_bytes = value.parts[0].iov_len;
-
-		if (size == value_size(&value) && memcmp(data, &value.tag, tag_bytes) == 0 &&
-		    memcmp((const char *)data + tag_bytes, value.parts[1].iov_base,
-			   size - tag_bytes) == 0) {
+		if (value_equals(&value, data, size)) {
 			return NULL;
 		}
 	}
@@ -230,7 +250,21 @@ void
 dataset_start_scan(struct dataset *dataset, uint64_t record, struct scan_check *check)
 {
 	*check = (struct scan_check){shuffle_apply(&dataset->ranks, record % dataset->records),
-				     record / dataset->records, dataset_settled(dataset)};
+				     record / dataset->records, dataset_settled(dataset),
+				     ++dataset->scans};
+}
+
+/* If a put may have ended since the scan began, the scan may show any version, or none. */
+static union state
+dataset_scan_state(const struct dataset *dataset, const struct scan_check *check, uint64_t record)
+{
+	union state state = dataset_state(dataset, record);
+
+	if (atomic_load(&dataset->stamps[record % DATASET_STAMPS]) >= check->number) {
+		state.readable = VERSIONS_ALL;
+		state.present = false;
+	}
+	return state;
 }
 
 /* Moves on to the place, and sees that no key before it was left out. */
@@ -244,7 +278,7 @@ dataset_pass(const struct dataset *dataset, struct scan_check *check, uint64_t r
 		if (record < check->settled) {
 			record += shuffle_undo(&dataset->ranks, check->rank);
 		}
-		if (record < check->settled && dataset_state(dataset, record).present) {
+		if (record < check->settled && dataset_scan_state(dataset, check, record).present) {
 			return "a scan left out a key";
 		}
 		check->generation++;
@@ -254,6 +288,14 @@ dataset_pass(const struct dataset *dataset, struct scan_check *check, uint64_t r
 		}
 	}
 	return NULL;
+}
+
+void
+dataset_start_first_scan(struct dataset *dataset, struct scan_check *check)
+{
+	dataset_start_scan(dataset, shuffle_undo(&dataset->ranks, 0), check);
+	/* It stops at the first key that a scan must not leave out. */
+	dataset_pass(dataset, check, dataset->records, 0);
 }
 
 const char *
@@ -281,7 +323,7 @@ dataset_check_item(const struct dataset *dataset, struct scan_check *check, cons
 		return unknown;
 	}
 	if (rank < check->rank || (rank == check->rank && generation < check->generation)) {
-		return "a scan returned keys out of order";
+		return "a scan returned a key that was deleted, or out of order";
 	}
 
 	uint64_t record = generation * dataset->records + shuffle_undo(&dataset->ranks, rank);
@@ -293,7 +335,8 @@ dataset_check_item(const struct dataset *dataset, struct scan_check *check, cons
 		return error;
 	}
 	check->generation++;
-	return dataset_check_get(dataset, record, dataset_start_get(dataset, record), data, size);
+	return dataset_check_get(dataset, record, dataset_scan_state(dataset, check, record).word,
+				 data, size);
 }
 
 const char *

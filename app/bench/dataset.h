@@ -18,11 +18,13 @@
 
 #define BENCH_KEY_BYTES 16
 #define DATASET_RECORDS_MAX (1ULL << 36)
+#define DATASET_STAMPS 4096U
 
 struct dataset {
 	uint64_t records;
 	uint64_t value_min;
 	uint64_t value_sizes;
+	bool pareto_values;
 	uint64_t salt;
 	struct shuffle ranks;
 	/* The part of the 64-bit key space that a rank has, and a generation within it. */
@@ -35,6 +37,13 @@ struct dataset {
 	/* The records whose first write may have started, and those whose insert has ended. */
 	_Atomic uint64_t count;
 	_Atomic uint64_t settled;
+	/*
+	 * A scan sees the store as it was at some moment since its start, but is checked later. So
+	 * scans are numbered, and a put that ends stamps its record with the latest number. Many
+	 * records share a stamp.
+	 */
+	_Atomic uint64_t scans;
+	_Atomic uint64_t stamps[DATASET_STAMPS];
 };
 
 /* False if there is no memory. */
@@ -45,6 +54,15 @@ static inline void
 dataset_prefetch(const struct dataset *dataset, uint64_t record)
 {
 	__builtin_prefetch(&dataset->states[record]);
+}
+
+/* In hex, so that keys have the order of their words. */
+static inline void
+key_from_word(uint64_t word, char *key)
+{
+	for (int i = 0; i < BENCH_KEY_BYTES; i++) {
+		key[i] = "0123456789abcdef"[word >> (60 - 4 * i) & 15];
+	}
 }
 
 void dataset_key(const struct dataset *dataset, uint64_t record, char *key);
@@ -63,6 +81,12 @@ value_size(const struct value *value)
 {
 	return value->parts[0].iov_len + value->parts[1].iov_len;
 }
+
+bool value_equals(const struct value *value, const void *data, size_t size);
+
+/* What a record's put with this version writes. */
+void dataset_value(const struct dataset *dataset, uint64_t record, uint32_t version,
+		   struct value *value);
 
 /* Takes a new record's number. False if there is none left. */
 bool dataset_insert(struct dataset *dataset, uint64_t *record);
@@ -83,15 +107,20 @@ uint64_t dataset_start_get(const struct dataset *dataset, uint64_t record);
 const char *dataset_check_get(const struct dataset *dataset, uint64_t record, uint64_t start,
 			      const void *data, size_t size);
 
-/* Only inserts may be in flight with a scan. */
+/* No delete may be in flight with a scan. */
 struct scan_check {
 	/* The first place that it has not passed. */
 	uint64_t rank;
 	uint64_t generation;
 	uint64_t settled;
+	uint64_t number;
 };
 
 void dataset_start_scan(struct dataset *dataset, uint64_t record, struct scan_check *check);
+
+/* For scans from the lowest key, until the next write. It passes the deleted keys in advance. */
+void dataset_start_first_scan(struct dataset *dataset, struct scan_check *check);
+
 const char *dataset_check_item(const struct dataset *dataset, struct scan_check *check,
 			       const char *key, size_t key_len, const void *data, size_t size);
 

@@ -4,36 +4,6 @@
 
 #define PREFETCH_OPS 4
 
-static const struct workload g_workloads[] = {
-	{"fillseq", OP_PUT, ORDER_FILL_SORTED},
-	{"fillrandom", OP_PUT, ORDER_FILL_RANDOM},
-	{"overwrite", OP_PUT},
-	{"readrandom", OP_GET},
-	{"readmissing", OP_GET_MISSING},
-	{"scan", OP_SCAN},
-	{"readwhilewriting", OP_GET, .has_writer = true},
-	{"deleterandom", OP_DELETE, ORDER_SHUFFLED},
-	{"ycsb-a", OP_GET, ORDER_DISTRIBUTION, DISTRIBUTION_ZIPFIAN, 50, OP_PUT},
-	{"ycsb-b", OP_GET, ORDER_DISTRIBUTION, DISTRIBUTION_ZIPFIAN, 5, OP_PUT},
-	{"ycsb-c", OP_GET, ORDER_DISTRIBUTION, DISTRIBUTION_ZIPFIAN},
-	{"ycsb-d", OP_GET, ORDER_DISTRIBUTION, DISTRIBUTION_LATEST, 5, OP_INSERT},
-	{"ycsb-e", OP_SCAN, ORDER_DISTRIBUTION, DISTRIBUTION_ZIPFIAN, 5, OP_INSERT,
-	 .scans_vary = true},
-	{"ycsb-f", OP_GET, ORDER_DISTRIBUTION, DISTRIBUTION_ZIPFIAN, 50, OP_MODIFY},
-};
-
-const struct workload *
-workload_find(const char *name, size_t length)
-{
-	for (size_t i = 0; i < SPDK_COUNTOF(g_workloads); i++) {
-		if (strlen(g_workloads[i].name) == length &&
-		    strncasecmp(name, g_workloads[i].name, length) == 0) {
-			return &g_workloads[i];
-		}
-	}
-	return NULL;
-}
-
 bool
 tally_init(struct tally *tally)
 {
@@ -62,31 +32,47 @@ tally_add(struct tally *sum, const struct tally *tally)
 	spdk_histogram_data_merge(sum->write_ns, tally->write_ns);
 }
 
+static uint64_t
+job_op_limit(const struct job *job)
+{
+	const struct job_options *options = job->options;
+	const struct workload *workload = options->workload;
+	uint64_t limit = options->ops > 0 ? options->ops : UINT64_MAX;
+
+	if (workload->sweeps) {
+		return job->dataset->records *
+		       (workload->type == OP_DELETE ? options->share : 100) / 100;
+	}
+	return workload->order == ORDER_SHUFFLED ? spdk_min(limit, job->records) : limit;
+}
+
 void
-job_init(struct job *job, const struct options *options, uint32_t index, struct dataset *dataset)
+job_init(struct job *job, const struct options *options, uint32_t index, struct dataset *dataset,
+	 struct streams *streams)
 {
 	const struct job_options *own = &options->jobs[index];
-	bool fills = workload_fills(own->workload);
 
 	*job = (struct job){
 		.options = own,
 		.dataset = dataset,
+		.streams = workload_has_streams(own->workload) ? streams : NULL,
 		.salt = scramble(scramble(options->seed) + index + 1),
 		.records = dataset_settled(dataset),
-		.op_limit = own->ops > 0 ? own->ops : UINT64_MAX,
 	};
+	job->op_limit = job_op_limit(job);
 	job->origin = random_below(scramble(~job->salt), job->records);
 	zipf_init(&job->zipf, job->records, own->theta);
 	shuffle_init(&job->shuffle, job->records, job->salt);
-	if (own->workload->order != ORDER_DISTRIBUTION) {
-		job->op_limit = fills ? dataset->records : spdk_min(job->op_limit, job->records);
+	mixgraph_init(&job->mixgraph, dataset->records, job->salt);
+	if (own->workload->order == ORDER_FIRST) {
+		dataset_start_first_scan(dataset, &job->first);
 	}
 }
 
 void
 job_start_clock(struct job *job)
 {
-	uint64_t runtime_ms = workload_fills(job->options->workload) ? 0 : job->options->runtime_ms;
+	uint64_t runtime_ms = job->options->workload->sweeps ? 0 : job->options->runtime_ms;
 
 	job->start_ns = clock_ns();
 	job->end_ns = runtime_ms == 0 ? UINT64_MAX : job->start_ns + runtime_ms * 1000000;
@@ -129,19 +115,37 @@ job_schedule(struct job *job, struct op *op, uint64_t now_ns, uint64_t *number)
 	return op->start_ns < job->end_ns && (op->of_writer || *number < job->op_limit);
 }
 
+/* Takes turns among `series` ranges of ranks. The first few are longer by one, to cover all. */
+static uint64_t
+series_rank(uint64_t records, uint64_t series, uint64_t number)
+{
+	uint64_t index = number % series;
+
+	return index * (records / series) + spdk_min(index, records % series) + number / series;
+}
+
 static uint64_t
 job_pick(struct job *job, uint64_t number, uint64_t word)
 {
 	struct dataset *dataset = job->dataset;
 
 	switch (job->options->workload->order) {
-	case ORDER_FILL_SORTED:
+	case ORDER_RISING:
 		return shuffle_undo(&dataset->ranks, number);
-	case ORDER_FILL_RANDOM:
+	case ORDER_FALLING:
+		return shuffle_undo(&dataset->ranks, dataset->records - 1 - number);
+	case ORDER_SERIES:
+		return shuffle_undo(&dataset->ranks,
+				    series_rank(dataset->records, job->options->series, number));
+	case ORDER_FIRST:
+		return shuffle_undo(&dataset->ranks, 0);
+	case ORDER_MIXGRAPH:
+		return shuffle_undo(&dataset->ranks, mixgraph_rank(&job->mixgraph, word));
+	case ORDER_NUMBERED:
 		return number;
 	case ORDER_SHUFFLED:
 		return shuffle_apply(&job->shuffle, number);
-	case ORDER_DISTRIBUTION:
+	default:
 		break;
 	}
 	switch (job->options->distribution) {
@@ -160,19 +164,40 @@ job_pick(struct job *job, uint64_t number, uint64_t word)
 	}
 }
 
+/* Chooses the operation's type, and a scan's length. */
+static void
+job_draw(const struct job *job, struct op *op, uint64_t dice)
+{
+	const struct workload *workload = job->options->workload;
+	bool other = random_below(dice, 100) < workload->other_percent;
+
+	if (workload->order == ORDER_MIXGRAPH) {
+		op->type = mixgraph_op_type(dice);
+		op->scan_left = op->type == OP_SCAN ? mixgraph_scan_length(scramble(dice)) : 0;
+		return;
+	}
+	op->type = op->of_writer ? OP_PUT : other ? workload->other_type : workload->type;
+	if (op->type == OP_SCAN) {
+		op->scan_left = workload_longest_scan(job->options);
+		op->scan_left -= workload->scans_vary ? (uint32_t)dice % op->scan_left : 0;
+	}
+}
+
 bool
 job_prepare(struct job *job, struct op *op, uint64_t number)
 {
-	const struct workload *workload = job->options->workload;
 	struct dataset *dataset = job->dataset;
 	uint64_t word = scramble(job->salt + (op->of_writer ? ~number : number));
-	uint64_t dice = scramble(word);
-	bool other = random_below(dice, 100) < workload->other_percent;
 
-	op->type = op->of_writer ? OP_PUT : other ? workload->other_type : workload->type;
+	job_draw(job, op, scramble(word));
 	op->failed = false;
 	op->found = 0;
-	op->bytes = op->type == OP_SCAN ? 0 : BENCH_KEY_BYTES;
+	op->written_bytes = 0;
+	op->read_bytes = op->type == OP_GET || op->type == OP_GET_MISSING ? BENCH_KEY_BYTES : 0;
+	if (job->streams != NULL) {
+		stream_start(job, op);
+		return true;
+	}
 	if (op->type != OP_INSERT) {
 		op->record = job_pick(job, number, word);
 	} else if (!dataset_insert(dataset, &op->record)) {
@@ -186,9 +211,9 @@ job_prepare(struct job *job, struct op *op, uint64_t number)
 	dataset_key(dataset, op->record, op->key);
 	if (op->type == OP_GET || op->type == OP_MODIFY) {
 		op->get_state = dataset_start_get(dataset, op->record);
+	} else if (job->options->workload->order == ORDER_FIRST) {
+		op->scan = job->first;
 	} else if (op->type == OP_SCAN) {
-		op->scan_left = job->options->scan_length;
-		op->scan_left -= workload->scans_vary ? (uint32_t)dice % op->scan_left : 0;
 		dataset_start_scan(dataset, op->record, &op->scan);
 	} else if (op->type != OP_DELETE) {
 		op->type = OP_PUT;
@@ -202,7 +227,7 @@ job_got(struct job *job, struct op *op, const void *data, size_t size)
 {
 	if (data != NULL) {
 		op->found++;
-		op->bytes += size;
+		op->read_bytes += size;
 	}
 	if (op->type == OP_GET_MISSING) {
 		op_check(job, op, data != NULL ? "a key was found that was never written" : NULL);
@@ -220,37 +245,59 @@ job_scanned(struct job *job, struct op *op, const char *key, size_t key_len, con
 	    size_t size)
 {
 	op->found++;
-	op->bytes += key_len + size;
+	op->read_bytes += key_len + size;
 	op->scan_left--;
-	op_check(job, op, dataset_check_item(job->dataset, &op->scan, key, key_len, data, size));
+	op_check(job, op,
+		 job->streams != NULL
+			 ? stream_check_item(job, op, key, key_len, data, size)
+			 : dataset_check_item(job->dataset, &op->scan, key, key_len, data, size));
 }
 
-void
-job_finish(struct job *job, struct op *op, const char *error, struct tally *tally, uint64_t now_ns)
+bool
+job_continue(struct job *job, struct op *op)
 {
-	bool writes = op->type == OP_PUT || op->type == OP_DELETE;
-	size_t size = op->type == OP_PUT ? value_size(&op->value) : 0;
-
-	op_check(job, op, error);
 	if (op->type == OP_SCAN && op->scan_left > 0 && !op->failed) {
-		op_check(job, op, dataset_check_end(job->dataset, &op->scan));
+		op_check(job, op,
+			 job->streams != NULL ? "a scan left out a key"
+					      : dataset_check_end(job->dataset, &op->scan));
 	}
 	if (op->failed) {
-		return;
+		return false;
+	}
+	if (op->type == OP_PUT) {
+		op->written_bytes += BENCH_KEY_BYTES + value_size(&op->value);
+	} else if (op->type != OP_SCAN) {
+		op->written_bytes +=
+			op->type == OP_DELETE_RANGE ? 2 * BENCH_KEY_BYTES : BENCH_KEY_BYTES;
+	}
+	if (job->streams != NULL) {
+		return stream_advance(job, op);
 	}
 	if (op->type == OP_PUT) {
 		dataset_end_put(job->dataset, op->record);
 	} else if (op->type == OP_DELETE) {
 		dataset_end_delete(job->dataset, op->record);
 	}
+	return false;
+}
+
+void
+job_finish(struct job *job, struct op *op, const char *error, struct tally *tally, uint64_t now_ns)
+{
+	bool writes = op->written_bytes > 0;
+
+	op_check(job, op, error);
+	if (op->failed) {
+		return;
+	}
 	tally->writes += writes;
-	tally->written_bytes += writes ? BENCH_KEY_BYTES + size : 0;
+	tally->written_bytes += op->written_bytes;
 	spdk_histogram_data_tally(writes ? tally->write_ns : tally->read_ns,
 				  spdk_max(now_ns - op->start_ns, 1U));
 	if (!op->of_writer) {
 		atomic_store_explicit(&tally->ops, tally->ops + 1, memory_order_relaxed);
 		tally->found += op->found;
-		tally->bytes += op->bytes + size;
+		tally->bytes += op->read_bytes + op->written_bytes;
 		tally->end_ns = now_ns;
 	}
 }

@@ -6,50 +6,12 @@
 #define LWCKV_BENCH_JOB_H
 
 #include "dataset.h"
+#include "mixgraph.h"
+#include "stream.h"
+#include "workload.h"
 
 #include "spdk/histogram_data.h"
 #include "spdk/util.h"
-
-enum op_type {
-	OP_GET,
-	OP_GET_MISSING,
-	/* A get, which then turns into a put of its key. */
-	OP_MODIFY,
-	OP_SCAN,
-	OP_PUT,
-	OP_INSERT,
-	OP_DELETE,
-};
-
-enum key_order {
-	ORDER_DISTRIBUTION,
-	/* These take each key once. Fills take all of them. */
-	ORDER_FILL_SORTED,
-	ORDER_FILL_RANDOM,
-	ORDER_SHUFFLED,
-};
-
-struct workload {
-	const char *name;
-	enum op_type type;
-	enum key_order order;
-	enum distribution distribution;
-	/* So many operations in a hundred are of another type. */
-	uint32_t other_percent;
-	enum op_type other_type;
-	/* One more operation in flight overwrites keys, and is not counted with the rest. */
-	bool has_writer;
-	bool scans_vary;
-};
-
-/* NULL if there is none. */
-const struct workload *workload_find(const char *name, size_t length);
-
-static inline bool
-workload_fills(const struct workload *workload)
-{
-	return workload->order == ORDER_FILL_SORTED || workload->order == ORDER_FILL_RANDOM;
-}
 
 static inline uint64_t
 clock_ns(void)
@@ -82,12 +44,17 @@ void tally_add(struct tally *sum, const struct tally *tally);
 struct job {
 	const struct job_options *options;
 	struct dataset *dataset;
+	/* NULL unless the workload uses them. */
+	struct streams *streams;
 	uint64_t salt;
 	/* The records that there were at the start, and where sequential order begins. */
 	uint64_t records;
 	uint64_t origin;
 	struct zipf zipf;
 	struct shuffle shuffle;
+	struct mixgraph mixgraph;
+	/* Where the first record lies. Each scan for it would take too long to work that out. */
+	struct scan_check first;
 	uint64_t op_limit;
 	uint64_t start_ns;
 	uint64_t end_ns;
@@ -98,21 +65,33 @@ struct job {
 	uint64_t writer_issued;
 };
 
+/* The engine's runner zeroes it and sets `lane` and `of_writer`, and then uses it over and over. */
 struct op {
+	/* Which of the operations in flight it is. */
+	uint64_t lane;
+	/* Of its present step. */
 	enum op_type type;
 	bool of_writer;
 	bool failed;
 	uint64_t record;
 	/* With a rate, when it is due. */
 	uint64_t start_ns;
-	uint64_t bytes;
+	uint64_t read_bytes;
+	uint64_t written_bytes;
 	uint64_t found;
 	char key[BENCH_KEY_BYTES];
+	/* A range delete stops below this key. */
+	char end[BENCH_KEY_BYTES];
 	struct value value;
 	uint64_t get_state;
 	/* The records that a scan still wants. */
 	uint64_t scan_left;
 	struct scan_check scan;
+	/* Its stream, and there the next record of a scan or the end of a range delete. */
+	uint64_t series;
+	uint64_t position;
+	/* Which of its lane's streams comes next. */
+	uint64_t turn;
 };
 
 static inline bool
@@ -123,7 +102,7 @@ op_is_get(const struct op *op)
 
 /* As the run's job with this index. */
 void job_init(struct job *job, const struct options *options, uint32_t index,
-	      struct dataset *dataset);
+	      struct dataset *dataset, struct streams *streams);
 
 void job_start_clock(struct job *job);
 
@@ -142,6 +121,9 @@ void job_got(struct job *job, struct op *op, const void *data, size_t size);
 /* Each record of a scan, in turn. */
 void job_scanned(struct job *job, struct op *op, const char *key, size_t key_len, const void *data,
 		 size_t size);
+
+/* After a write or a whole scan has succeeded. True if `op` has turned into its next step. */
+bool job_continue(struct job *job, struct op *op);
 
 /* `error` is NULL, or the engine's. */
 void job_finish(struct job *job, struct op *op, const char *error, struct tally *tally,

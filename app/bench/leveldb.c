@@ -34,6 +34,10 @@
 	F(void, close, void *) \
 	F(void, put, void *, const void *, const char *, size_t, const char *, size_t, char **) \
 	F(void, delete, void *, const void *, const char *, size_t, char **) \
+	F(void *, writebatch_create, void) \
+	F(void, writebatch_destroy, void *) \
+	F(void, writebatch_delete, void *, const char *, size_t) \
+	F(void, write, void *, const void *, void *, char **) \
 	F(char *, get, void *, const void *, const char *, size_t, size_t *, char **)
 
 static struct {
@@ -91,6 +95,32 @@ level_remove(const char *key, char **error)
 	g_api.delete(g_level.db, g_level.write_options, key, BENCH_KEY_BYTES, error);
 }
 
+/* It has no range delete, so each key is found and deleted. */
+static void
+level_remove_range(const char *start, const char *end, char **error)
+{
+	const struct peer_iterator *api = &g_api.iterator;
+	void *iterator = api->create_iterator(g_level.db, g_level.read_options);
+	void *batch = g_api.writebatch_create();
+
+	for (api->iter_seek(iterator, start, BENCH_KEY_BYTES); api->iter_valid(iterator);
+	     api->iter_next(iterator)) {
+		size_t key_len;
+		const char *key = api->iter_key(iterator, &key_len);
+
+		if (memcmp(key, end, BENCH_KEY_BYTES) >= 0) {
+			break;
+		}
+		g_api.writebatch_delete(batch, key, key_len);
+	}
+	api->iter_get_error(iterator, error);
+	api->iter_destroy(iterator);
+	if (*error == NULL) {
+		g_api.write(g_level.db, g_level.write_options, batch, error);
+	}
+	g_api.writebatch_destroy(batch);
+}
+
 static void
 level_get(struct job *job, struct op *ops, size_t count, char **error)
 {
@@ -142,6 +172,7 @@ const struct peer g_leveldb = {
 	.open = level_open,
 	.put = level_put,
 	.remove = level_remove,
+	.remove_range = level_remove_range,
 	.get = level_get,
 	.scan = level_scan,
 	.settle = level_settle,

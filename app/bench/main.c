@@ -34,7 +34,7 @@ bench_next_job(struct bench *bench)
 		bench_fail(bench, "out of memory");
 		return NULL;
 	}
-	job_init(&result->job, &bench->options, bench->started++, &bench->dataset);
+	job_init(&result->job, &bench->options, bench->started++, &bench->dataset, &bench->streams);
 	return result;
 }
 

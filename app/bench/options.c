@@ -7,6 +7,9 @@
 #include "lwckv/lwckv.h"
 
 #define RUNTIME_DEFAULT_MS 10000
+#define SERIES_DEFAULT 20
+#define VALUE_DEFAULT_BYTES 1024
+#define VALUE_SIZE_UNSET UINT64_MAX
 
 static const struct origin g_command_line;
 
@@ -14,6 +17,7 @@ static const struct origin g_command_line;
 static struct job_file g_file = {
 	.defaults.job = {.iodepth = 32,
 			 .scan_length = 100,
+			 .share = 100,
 			 .multiget = 1,
 			 .settle = 1,
 			 .distribution = DISTRIBUTION_DEFAULT,
@@ -119,6 +123,41 @@ options_read_flags(struct options *options, char **words)
 	}
 }
 
+/* Fills in what depends on the workload. */
+static void
+options_complete_job(struct job_options *job)
+{
+	if (job->runtime_ms == 0 && job->ops == 0) {
+		job->runtime_ms = RUNTIME_DEFAULT_MS;
+	}
+	if (job->distribution == DISTRIBUTION_DEFAULT) {
+		job->distribution = job->workload->distribution;
+	}
+	if (job->series == 0) {
+		job->series = job->workload->order == ORDER_QUEUE ? 1 : SERIES_DEFAULT;
+	}
+	if (workload_has_streams(job->workload)) {
+		job->iodepth = spdk_min(job->iodepth, job->series);
+		job->multiget = 1;
+	}
+}
+
+static void
+options_complete_values(struct options *options)
+{
+	if (options->value_min == VALUE_SIZE_UNSET) {
+		options->value_min = options->value_max = VALUE_DEFAULT_BYTES;
+		for (uint32_t i = 0; i < options->job_count; i++) {
+			options->pareto_values |=
+				options->jobs[i].workload->order == ORDER_MIXGRAPH;
+		}
+	}
+	if (options->pareto_values) {
+		options->value_min = MIXGRAPH_VALUE_MIN;
+		options->value_max = MIXGRAPH_VALUE_MAX;
+	}
+}
+
 static void
 options_add_jobs(struct options *options, const struct section *section)
 {
@@ -140,12 +179,7 @@ options_add_jobs(struct options *options, const struct section *section)
 		if (job->name == NULL || section->workload_count > 1) {
 			job->name = job->workload->name;
 		}
-		if (job->runtime_ms == 0 && job->ops == 0) {
-			job->runtime_ms = RUNTIME_DEFAULT_MS;
-		}
-		if (job->distribution == DISTRIBUTION_DEFAULT) {
-			job->distribution = job->workload->distribution;
-		}
+		options_complete_job(job);
 		if (job->multiget > 1 && options->engine == ENGINE_LWCKV) {
 			options_fail(&section->origin, "multiget is for the peers; use iodepth");
 		}
@@ -197,8 +231,7 @@ options_parse(struct options *options, int argc, char **argv)
 		.device_size = 16ULL << 30,
 		.spdk_memory = 512ULL << 20,
 		.records = 1000000,
-		.value_min = 1024,
-		.value_max = 1024,
+		.value_min = VALUE_SIZE_UNSET,
 		.seed = 1,
 		.progress = (uint64_t)isatty(STDERR_FILENO),
 	};
@@ -215,5 +248,6 @@ options_parse(struct options *options, int argc, char **argv)
 		}
 		options_add_jobs(options, &g_file.defaults);
 	}
+	options_complete_values(options);
 	options_check(options);
 }

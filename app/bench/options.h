@@ -9,6 +9,7 @@
 
 #define BENCH_JOBS_MAX 64
 #define BENCH_MULTIGET_MAX 256
+#define BENCH_SERIES_MAX 4096
 
 enum engine {
 	ENGINE_LWCKV,
@@ -39,6 +40,9 @@ struct job_options {
 	uint64_t rate;
 	uint64_t write_rate;
 	uint64_t scan_length;
+	uint64_t series;
+	/* In percent. */
+	uint64_t share;
 	uint64_t multiget;
 	uint64_t settle;
 	enum distribution distribution;
@@ -65,6 +69,8 @@ struct options {
 	uint64_t records;
 	uint64_t value_min;
 	uint64_t value_max;
+	/* The sizes between those two are not even, but mixgraph's. */
+	uint64_t pareto_values;
 	uint64_t seed;
 	uint64_t no_pm;
 	uint64_t nosync;

@@ -144,23 +144,38 @@ peer_interrupt(int number)
 	g_interrupted = true;
 }
 
+/* The read system calls since `before`, without those that reading the count takes. */
+static double
+peer_reads_since(double before)
+{
+	double now = peer_io_count("syscr"), own = peer_io_count("syscr") - now;
+
+	return now - before - own;
+}
+
 static void
 peer_run_job(struct bench *bench, const struct peer *peer, struct job_result *result)
 {
-	double written = peer_io_count("write_bytes"), reads = peer_io_count("syscr");
+	double written = peer_io_count("write_bytes"), before = peer_io_count("syscr");
 	char *error = NULL;
 
 	threads_run(bench, peer, result, &g_interrupted);
+
+	double reads = peer_reads_since(before);
+
+	/* This reads /proc too, which would outweigh a job of a few operations. */
 	progress_ran(bench, result);
+	before = peer_io_count("syscr");
 	if (result->job.options->settle && !g_interrupted && result->job.errors == 0) {
 		peer->settle(&error);
 	}
+	reads += peer_reads_since(before);
 	if (error != NULL) {
 		job_fail(&result->job, error);
 		free(error);
 	}
 	result->device_write_bytes = peer_io_count("write_bytes") - written;
-	result->device_reads = peer->counts_reads ? peer_io_count("syscr") - reads : NAN;
+	result->device_reads = peer->counts_reads ? reads : NAN;
 	progress_settled(bench, result);
 	if (g_interrupted) {
 		bench_fail(bench, "interrupted");

@@ -27,6 +27,7 @@ struct peer {
 	void (*open)(const struct peer_config *config, char **error);
 	void (*put)(const char *key, const char *value, size_t size, char **error);
 	void (*remove)(const char *key, char **error);
+	void (*remove_range)(const char *start, const char *end, char **error);
 	/* These give what they find to job_got() and job_scanned(). */
 	void (*get)(struct job *job, struct op *ops, size_t count, char **error);
 	void (*scan)(struct job *job, struct op *op, char **error);

@@ -26,6 +26,7 @@ struct figures {
 	double reads_per_op;
 	/* Its rate, over the mean. 0 if the job had no whole second. */
 	double slowest_second;
+	double kept_rate;
 };
 
 static void
@@ -48,6 +49,20 @@ ratio(double a, double b)
 	return b > 0 ? a / b : 0;
 }
 
+/* The rate in the last tenth of the job's whole seconds, over that in the first. NAN if unknown. */
+static double
+report_kept_rate(const struct job_result *result)
+{
+	uint64_t tenth = result->seconds < 2 ? 0 : spdk_max(result->seconds / 10, 1U);
+	double first = 0, last = 0;
+
+	for (uint64_t i = 0; i < tenth; i++) {
+		first += result->per_second[i];
+		last += result->per_second[result->seconds - 1 - i];
+	}
+	return first > 0 ? last / first : NAN;
+}
+
 static struct figures
 report_figures(const struct job_result *result)
 {
@@ -61,6 +76,7 @@ report_figures(const struct job_result *result)
 		.write_amp = ratio(result->device_write_bytes, (double)tally->written_bytes),
 		.pm_write_amp = ratio((double)result->pm_write_bytes, (double)tally->written_bytes),
 		.reads_per_op = ratio(result->device_reads, (double)tally->ops),
+		.kept_rate = report_kept_rate(result),
 	};
 
 	if (!result->job.options->settle) {
@@ -137,6 +153,7 @@ report_json(const struct job_result *result, enum engine engine)
 		printf("\"poll_us\": {\"p99.9\": %.1f, \"longest_cpu\": %.1f}, ",
 		       figures.poll.p999_us, (double)result->longest_poll_cpu_ns / 1000);
 	}
+	printf("\"kept_rate\": %s, ", report_cell(figures.kept_rate, "null").text);
 	printf("\"slowest_second\": %.3f, \"per_second\": [", figures.slowest_second);
 	for (uint64_t i = 0; i < result->seconds; i++) {
 		printf("%s%.0f", i > 0 ? ", " : "", result->per_second[i]);

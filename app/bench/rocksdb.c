@@ -36,6 +36,8 @@
 	F(void, column_family_handle_destroy, void *) \
 	F(void, put, void *, const void *, const char *, size_t, const char *, size_t, char **) \
 	F(void, delete, void *, const void *, const char *, size_t, char **) \
+	F(void, delete_range_cf, void *, const void *, void *, const char *, size_t, const char *, \
+	  size_t, char **) \
 	F(void *, get_pinned, void *, const void *, const char *, size_t, char **) \
 	F(void, batched_multi_get_cf, void *, const void *, void *, size_t, const char *const *, \
 	  const size_t *, void **, char **, bool) \
@@ -159,6 +161,13 @@ rocks_remove(const char *key, char **error)
 }
 
 static void
+rocks_remove_range(const char *start, const char *end, char **error)
+{
+	g_api.delete_range_cf(g_rocks.db, g_rocks.write_options, g_rocks.family, start,
+			      BENCH_KEY_BYTES, end, BENCH_KEY_BYTES, error);
+}
+
+static void
 rocks_get(struct job *job, struct op *ops, size_t count, char **error)
 {
 	const char *keys[BENCH_MULTIGET_MAX];
@@ -227,6 +236,7 @@ const struct peer g_rocksdb = {
 	.open = rocks_open,
 	.put = rocks_put,
 	.remove = rocks_remove,
+	.remove_range = rocks_remove_range,
 	.get = rocks_get,
 	.scan = rocks_scan,
 	.settle = rocks_settle,

@@ -129,6 +129,9 @@ slot_submit(struct slot *slot)
 	} else if (op->type == OP_DELETE) {
 		rc = lwckv_delete(channel, op->key, sizeof(op->key), &g_runner.write_opts,
 				  slot_done, slot);
+	} else if (op->type == OP_DELETE_RANGE) {
+		rc = lwckv_delete_range(channel, op->key, sizeof(op->key), op->end, sizeof(op->end),
+					&g_runner.write_opts, slot_done, slot);
 	} else if (op->type == OP_SCAN) {
 		rc = slot_scan(slot);
 	} else {
@@ -195,8 +198,9 @@ slot_done(void *arg, int rc, const struct lwckv_result *result)
 			rc == 0 ? result->size : 0);
 		again = op->type == OP_PUT;
 		rc = 0;
-	} else if (op->type == OP_SCAN && rc == 0) {
-		again = slot_take_page(slot, result);
+	} else if (rc == 0) {
+		again = (op->type == OP_SCAN && slot_take_page(slot, result)) ||
+			job_continue(g_runner.job, op);
 	}
 	if (again) {
 		slot_submit(slot);
@@ -234,9 +238,8 @@ runner_make_slots(const struct job_options *options, uint64_t value_max)
 {
 	uint64_t count = options->iodepth + options->workload->has_writer;
 	uint64_t record_bytes = BENCH_KEY_BYTES + value_max;
-	bool scans = options->workload->type == OP_SCAN;
 
-	g_runner.page_items = scans ? (uint32_t)spdk_min(options->scan_length, PAGE_ITEMS_MAX) : 1;
+	g_runner.page_items = (uint32_t)spdk_min(workload_longest_scan(options), PAGE_ITEMS_MAX);
 	g_runner.slots = calloc(count, sizeof(struct slot));
 	if (g_runner.slots == NULL) {
 		return false;
@@ -249,6 +252,7 @@ runner_make_slots(const struct job_options *options, uint64_t value_max)
 	for (uint64_t i = 0; i < count; i++) {
 		struct slot *slot = &g_runner.slots[i];
 
+		slot->op.lane = i;
 		slot->op.of_writer = i == options->iodepth;
 		slot->buffer = (struct iovec){malloc(bytes), bytes};
 		slot->items = calloc(g_runner.page_items, sizeof(*slot->items));

@@ -29,7 +29,8 @@ const char g_usage[] =
 	"                        For a peer, the cores that it may use\n"
 	"  --zone-size=SIZE      chosen by the store\n"
 	"  --records=N           1000000 keys of 16 bytes\n"
-	"  --value-size=SIZE     1024 incompressible bytes, or a range such as 100-4k\n"
+	"  --value-size=SIZE     1024 incompressible bytes, a range such as 100-4k, or\n"
+	"                        pareto: mixgraph's sizes, and the default in a run with it\n"
 	"  --nosync=0|1          0; with 1, writes do not wait for the sync of a log or a file\n"
 	"  --seed=N              1; it fixes the keys, the values and the operations\n"
 	"  --spdk-json-conf=FILE an SPDK configuration that makes the bdevs, in place of a file\n"
@@ -48,8 +49,10 @@ const char g_usage[] =
 	"  --version             print the release, and run nothing\n"
 	"\n"
 	"For each job:\n"
-	"  --workload=A,B,...    of fillseq, fillrandom, overwrite, readrandom, readmissing,\n"
-	"                        scan, readwhilewriting, deleterandom, ycsb-a to ycsb-f\n"
+	"  --workload=A,B,...    of fillseq, fillreverse, fillseries, fillrandom, overwrite,\n"
+	"                        readrandom, readmissing, scan, scanfirst, readwhilewriting,\n"
+	"                        deleteseq, deleterandom, fillqueue, queue, timeseries,\n"
+	"                        mixgraph, ycsb-a to ycsb-f\n"
 	"                        (a section's name, or fillrandom,readrandom)\n"
 	"  --iodepth=N           32 operations in flight; for a peer, threads\n"
 	"  --runtime=TIME        10 seconds, or with ms, s, m or h. Fills write each key once\n"
@@ -58,7 +61,9 @@ const char g_usage[] =
 	"  --write-rate=N        the same for the writer of readwhilewriting; no limit\n"
 	"  --distribution=D      uniform, zipfian, latest or sequential; zipfian:0.8 sets the\n"
 	"                        skew (0.99). By default uniform, or YCSB's own\n"
-	"  --scan-length=N       100 records; in ycsb-e, up to so many\n"
+	"  --scan-length=N       100 records; in ycsb-e and timeseries, up to so many\n"
+	"  --series=N            20 key ranges of fillseries or timeseries; 1 queue\n"
+	"  --share=PERCENT       100: how many of the keys deleteseq deletes\n"
 	"  --multiget=N          1; each thread of a peer gets N keys at once, and there are\n"
 	"                        --iodepth / N threads\n"
 	"  --settle=0|1          1: flush after the job, and wait until the background is idle.\n"
@@ -126,6 +131,8 @@ static const struct setting {
 	{"write-rate", SETTING_NUMBER, JOB(write_rate), 0, 1000000000},
 	{"distribution", SETTING_DISTRIBUTION, JOB(distribution), .choices = g_distributions},
 	{"scan-length", SETTING_NUMBER, JOB(scan_length), 1, 1 << 24},
+	{"series", SETTING_NUMBER, JOB(series), 1, BENCH_SERIES_MAX},
+	{"share", SETTING_NUMBER, JOB(share), 1, 100},
 	{"multiget", SETTING_NUMBER, JOB(multiget), 1, BENCH_MULTIGET_MAX},
 	{"settle", SETTING_SWITCH, JOB(settle), 0, 1},
 	{"stonewall", SETTING_STONEWALL},
@@ -359,11 +366,13 @@ setting_apply(const struct setting *setting, const char *text, const struct orig
 		}
 		break;
 	case SETTING_VALUE_SIZE:
-		if (!parse_range(setting, text, &options->value_min, &options->value_max)) {
-			options_fail(
-				origin,
-				"%s%s takes a size up to 16m, or a range such as 100-4k, not '%s'",
-				dashes, name, text);
+		options->pareto_values = strcasecmp(text, "pareto") == 0;
+		if (!options->pareto_values &&
+		    !parse_range(setting, text, &options->value_min, &options->value_max)) {
+			options_fail(origin,
+				     "%s%s takes a size up to 16m, a range such as 100-4k, or "
+				     "pareto, not '%s'",
+				     dashes, name, text);
 		}
 		break;
 	case SETTING_DISTRIBUTION:

@@ -15,6 +15,7 @@
 struct worker {
 	const struct peer *peer;
 	struct job *job;
+	uint64_t lane;
 	pthread_t thread;
 	bool is_writer;
 	bool spins;
@@ -29,22 +30,33 @@ struct worker {
 /* Shut while threads are made, or the first would keep the cores from the last. */
 static pthread_rwlock_t g_gate = PTHREAD_RWLOCK_INITIALIZER;
 
-/* Anything but a get. Returns the time of its end. */
-static uint64_t
-worker_execute(struct worker *worker, struct op *op)
+static void
+worker_step(struct worker *worker, struct op *op, char **error)
 {
 	const struct iovec *parts = op->value.parts;
-	char *error = NULL;
 
 	if (op->type == OP_PUT) {
 		memcpy(worker->value, parts[0].iov_base, parts[0].iov_len);
 		memcpy(worker->value + parts[0].iov_len, parts[1].iov_base, parts[1].iov_len);
-		worker->peer->put(op->key, worker->value, value_size(&op->value), &error);
+		worker->peer->put(op->key, worker->value, value_size(&op->value), error);
 	} else if (op->type == OP_DELETE) {
-		worker->peer->remove(op->key, &error);
+		worker->peer->remove(op->key, error);
+	} else if (op->type == OP_DELETE_RANGE) {
+		worker->peer->remove_range(op->key, op->end, error);
 	} else {
-		worker->peer->scan(worker->job, op, &error);
+		worker->peer->scan(worker->job, op, error);
 	}
+}
+
+/* Anything but a get. Returns the time of its end. */
+static uint64_t
+worker_execute(struct worker *worker, struct op *op)
+{
+	char *error = NULL;
+
+	do {
+		worker_step(worker, op, &error);
+	} while (error == NULL && job_continue(worker->job, op));
 
 	uint64_t now_ns = clock_ns();
 
@@ -97,7 +109,7 @@ worker_run(void *arg)
 {
 	struct worker *worker = arg;
 	struct job *job = worker->job;
-	struct op op = {.of_writer = worker->is_writer};
+	struct op op = {.lane = worker->lane, .of_writer = worker->is_writer};
 
 	prctl(PR_SET_TIMERSLACK, 1UL);
 	pthread_rwlock_rdlock(&g_gate);
@@ -154,8 +166,8 @@ threads_run(const struct bench *bench, const struct peer *peer, struct job_resul
 
 	pthread_rwlock_wrlock(&g_gate);
 	for (; workers != NULL && started < count; started++) {
-		workers[started] = (struct worker){peer, job, .is_writer = started == clients,
-						   .spins = count == 1};
+		workers[started] = (struct worker){
+			peer, job, started, .is_writer = started == clients, .spins = count == 1};
 		if (!worker_start(&workers[started], bench->options.value_max)) {
 			break;
 		}

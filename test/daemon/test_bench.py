@@ -1,6 +1,7 @@
 """lwckv_bench: its workloads, job files and peers."""
 
 import json
+import os
 import re
 import signal
 import subprocess
@@ -8,13 +9,14 @@ import subprocess
 import pytest
 from harness import TOP, needs_rocksdb
 
+VARIANT = os.environ.get("LWCKV_VARIANT", "sanitized")
 WORKLOADS = "fillseq,fillrandom,overwrite,readrandom,readmissing,scan,readwhilewriting,"
 WORKLOADS += "ycsb-a,ycsb-b,ycsb-c,ycsb-f,ycsb-d,ycsb-e,deleterandom,readrandom,scan"
 
 
 def command(folder, *arguments):
     # The sanitizers load the system's C++ library, which is older than RocksDB's own.
-    variant = "" if any("--engine=rocksdb" in str(word) for word in arguments) else "sanitized"
+    variant = "" if any("--engine=rocksdb" in str(word) for word in arguments) else VARIANT
     words = [TOP / "build" / variant / "bin/lwckv_bench", f"--dir={folder}", "--pm-dir=/dev/shm"]
     return [*words, "--pm-size=16m", "--device-size=256m", *arguments]
 
@@ -94,6 +96,48 @@ def test_each_engine_passes_the_checks_of_each_workload(folder, engine):
     for letter, share in zip("abcdef", (0.5, 0.05, 0, 0.05, 0.05, 0.5), strict=True):
         assert first[f"ycsb-{letter}"]["writes"] == pytest.approx(1000 * share, rel=0.4)
     assert 400 < found[-2]["found"] < 650
+
+
+ENGINES = ["lwckv", "leveldb", pytest.param("rocksdb", marks=needs_rocksdb)]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_first_record_is_found_after_keys_in_order_are_written_and_deleted(folder, engine):
+    (folder / "job").write_text(
+        "ops=100\nsettle=0\n[fillreverse]\n[scan]\n[deleteseq]\nshare=90\n[scanfirst]\nsettle=1\n"
+        "[scanfirst]\n[deleteseq]\n[scanfirst]\n[fillseries]\nseries=7\n"
+        "[scan]\nops=1003\nscan-length=1\ndistribution=sequential\n"
+        "[readrandom]\nops=1003\ndistribution=sequential\n"
+    )
+    found = jobs(folder, folder / "job", f"--engine={engine}", "--records=1003", "--iodepth=4")
+    assert [job["ops"] for job in found] == [1003, 100, 902, 100, 100, 1003, 100, *[1003] * 3]
+    assert [job["found"] for job in found[3:]] == [100, 100, 0, 0, 0, 1003, 1003]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("flags", [[], ["--series=5", "--iodepth=2"]], ids=["default", "dealt"])
+def test_queues_and_time_series_share_a_store_with_other_keys(folder, engine, flags):
+    options = f"--engine={engine}", "--records=400", "--value-size=100", "--ops=1500", *flags
+    workloads = "--workload=fillseq,fillqueue,queue,timeseries,timeseries,queue,scanfirst"
+    _, fill, queue, _, series, *_ = jobs(folder, *options, workloads)
+    assert (fill["ops"], queue["iodepth"], series["iodepth"]) == (
+        400,
+        *([2, 2] if flags else [1, 20]),
+    )
+    # A round moves a put, the record that it finds, and the key of a delete.
+    assert (queue["ops"], queue["found"], queue["bytes"]) == (1500, 1500, 1500 * (116 + 116 + 16))
+    assert 1350 < series["writes"] < 1480
+    # Range deletes are the writes of two keys. They keep each series, and so each scan, short.
+    written = series["bytes"] - 116 * series["found"]
+    assert written < 116 * (series["writes"] - 50) and 0 < series["found"] < 6000
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_mixgraph_has_the_shape_of_db_bench(folder, engine):
+    options = f"--engine={engine}", "--records=5000", "--ops=8000", "--iodepth=8"
+    fill, mix = jobs(folder, *options, "--workload=fillrandom,mixgraph")
+    assert fill["bytes"] / 5000 - 16 == pytest.approx(36, rel=0.1)
+    assert mix["writes"] == pytest.approx(8000 * 0.14, rel=0.15) and mix["found"] > 2 * 8000
 
 
 def test_the_seed_fixes_the_operations_on_any_engine(folder):
