@@ -206,7 +206,8 @@ options_check(struct options *options)
 		options_fail(origin, "a peer runs in --dir, and not on a bdev");
 	}
 	if (options->engine_options != NULL &&
-	    (options->engine == ENGINE_LWCKV || options->engine == ENGINE_LEVELDB)) {
+	    (options->engine == ENGINE_LWCKV || options->engine == ENGINE_LEVELDB ||
+	     options->engine == ENGINE_LMDB)) {
 		options_fail(origin, "--engine-options is for RocksDB");
 	}
 	if (options->dir == NULL && !(has_bdev && (options->pm_dir != NULL || options->no_pm))) {

@@ -17,6 +17,7 @@ enum engine {
 	ENGINE_ROCKSDB_UNIVERSAL,
 	ENGINE_ROCKSDB_BLOB,
 	ENGINE_LEVELDB,
+	ENGINE_LMDB,
 };
 
 extern const char *const g_engine_names[];

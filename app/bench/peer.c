@@ -182,11 +182,20 @@ peer_run_job(struct bench *bench, const struct peer *peer, struct job_result *re
 	}
 }
 
+static const struct peer *
+peer_of(enum engine engine)
+{
+	if (engine == ENGINE_LEVELDB) {
+		return &g_leveldb;
+	}
+	return engine == ENGINE_LMDB ? &g_lmdb : &g_rocksdb;
+}
+
 static void
 peer_run_in(struct bench *bench, struct peer_config *config)
 {
 	const struct options *options = &bench->options;
-	const struct peer *peer = options->engine == ENGINE_LEVELDB ? &g_leveldb : &g_rocksdb;
+	const struct peer *peer = peer_of((enum engine)options->engine);
 	struct statfs system = {};
 	struct rlimit files;
 	char *error = NULL;

@@ -37,7 +37,7 @@ struct peer {
 	void (*close)(void);
 };
 
-extern const struct peer g_rocksdb, g_leveldb;
+extern const struct peer g_rocksdb, g_leveldb, g_lmdb;
 
 /* A peer lists its functions as F(result, name, parameters), for a table of pointers to them. */
 #define PEER_POINTER(result, name, ...) result (*name)(__VA_ARGS__);
@@ -50,7 +50,7 @@ extern const struct peer g_rocksdb, g_leveldb;
 bool peer_load(const struct options *options, const char *const *paths, const char *prefix,
 	       const char *const *names, void *table, char **error);
 
-/* The two peers' iterators differ only in their prefix. */
+/* RocksDB's and LevelDB's iterators differ only in their prefix. */
 #define PEER_ITERATOR(F) \
 	F(void *, create_iterator, void *, const void *) \
 	F(void, iter_destroy, void *) \

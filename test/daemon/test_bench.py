@@ -80,6 +80,7 @@ def test_the_benchmark_names_what_is_wrong(folder, argument, cause):
     [
         "lwckv",
         "leveldb",
+        "lmdb",
         pytest.param("rocksdb --multiget=4", marks=needs_rocksdb),
         pytest.param("rocksdb-universal", marks=needs_rocksdb),
         pytest.param("rocksdb-blob", marks=needs_rocksdb),
@@ -98,7 +99,7 @@ def test_each_engine_passes_the_checks_of_each_workload(folder, engine):
     assert 400 < found[-2]["found"] < 650
 
 
-ENGINES = ["lwckv", "leveldb", pytest.param("rocksdb", marks=needs_rocksdb)]
+ENGINES = ["lwckv", "leveldb", "lmdb", pytest.param("rocksdb", marks=needs_rocksdb)]
 
 
 @pytest.mark.parametrize("engine", ENGINES)
