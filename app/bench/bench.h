@@ -66,11 +66,12 @@ bool progress_tick(const struct bench *bench, struct job_result *result, uint64_
 void progress_ran(const struct bench *bench, struct job_result *result);
 void progress_settled(const struct bench *bench, struct job_result *result);
 
-/* One job at a time, on the thread that runs it. */
-void watch_start(const struct bench *bench, struct lwckv_store *store, struct job_result *result);
+/* One job at a time, on the store's thread. `count_ops` gives the operations so far. */
+void watch_start(const struct bench *bench, struct lwckv_store *store, struct job_result *result,
+		 uint64_t (*count_ops)(void));
 void watch_stop(void);
 
-/* Runs a job on the calling SPDK thread, which must be the store's. */
+/* Runs a job. It is called on the store's thread, and calls back there. */
 void runner_start(struct bench *bench, struct lwckv_store *store, struct job_result *result,
 		  void (*done)(void));
 

@@ -3,6 +3,7 @@
 #include "job.h"
 
 #define PREFETCH_OPS 4
+#define CLAIM_OPS 256
 
 bool
 tally_init(struct tally *tally)
@@ -46,6 +47,19 @@ job_op_limit(const struct job *job)
 	return workload->order == ORDER_SHUFFLED ? spdk_min(limit, job->records) : limit;
 }
 
+/*
+ * A counter that cores share would cost a cached get a good part of its time. Where the order and
+ * the count of the operations do not matter, a lane therefore takes many numbers at once.
+ */
+static uint64_t
+job_claim_ops(const struct job_options *options)
+{
+	bool is_random = options->workload->order == ORDER_DISTRIBUTION &&
+			 options->distribution != DISTRIBUTION_SEQUENTIAL;
+
+	return is_random && options->ops == 0 && options->rate == 0 ? CLAIM_OPS : 1;
+}
+
 void
 job_init(struct job *job, const struct options *options, uint32_t index, struct dataset *dataset,
 	 struct streams *streams)
@@ -58,6 +72,7 @@ job_init(struct job *job, const struct options *options, uint32_t index, struct 
 		.streams = workload_has_streams(own->workload) ? streams : NULL,
 		.salt = scramble(scramble(options->seed) + index + 1),
 		.records = dataset_settled(dataset),
+		.claim_ops = job_claim_ops(own),
 	};
 	job->op_limit = job_op_limit(job);
 	job->origin = random_below(scramble(~job->salt), job->records);
@@ -105,10 +120,15 @@ job_schedule(struct job *job, struct op *op, uint64_t now_ns, uint64_t *number)
 {
 	uint64_t rate = op->of_writer ? job->options->write_rate : job->options->rate;
 
-	if (job->stopping || now_ns >= job->end_ns || job->issued >= job->op_limit) {
+	if (job->stopping || now_ns >= job->end_ns ||
+	    (op->of_writer && job->issued >= job->op_limit)) {
 		return false;
 	}
-	*number = op->of_writer ? job->writer_issued++ : job->issued++;
+	if (!op->of_writer && op->claimed == op->claimed_end) {
+		op->claimed = atomic_fetch_add(&job->issued, job->claim_ops);
+		op->claimed_end = op->claimed + job->claim_ops;
+	}
+	*number = op->of_writer ? job->writer_issued++ : op->claimed++;
 	op->start_ns = rate == 0 ? now_ns
 				 : job->start_ns + *number / rate * SPDK_SEC_TO_NSEC +
 					   *number % rate * SPDK_SEC_TO_NSEC / rate;

@@ -60,8 +60,10 @@ struct job {
 	uint64_t end_ns;
 	_Atomic bool stopping;
 	_Atomic uint64_t errors;
+	/* How many numbers of operations a lane takes at once. */
+	uint64_t claim_ops;
 	/* The operations that were handed out, and those of the writer. */
-	_Atomic uint64_t issued;
+	_Alignas(64) _Atomic uint64_t issued;
 	uint64_t writer_issued;
 };
 
@@ -69,6 +71,9 @@ struct job {
 struct op {
 	/* Which of the operations in flight it is. */
 	uint64_t lane;
+	/* The numbers that it has taken and not yet used. */
+	uint64_t claimed;
+	uint64_t claimed_end;
 	/* Of its present step. */
 	enum op_type type;
 	bool of_writer;

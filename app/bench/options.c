@@ -16,6 +16,7 @@ static const struct origin g_command_line;
 /* It holds the text of the options for the whole run. */
 static struct job_file g_file = {
 	.defaults.job = {.iodepth = 32,
+			 .reactors = 1,
 			 .scan_length = 100,
 			 .share = 100,
 			 .multiget = 1,
@@ -140,6 +141,7 @@ options_complete_job(struct job_options *job)
 		job->iodepth = spdk_min(job->iodepth, job->series);
 		job->multiget = 1;
 	}
+	job->reactors = spdk_min(job->reactors, job->iodepth);
 }
 
 static void
@@ -182,6 +184,9 @@ options_add_jobs(struct options *options, const struct section *section)
 		options_complete_job(job);
 		if (job->multiget > 1 && options->engine == ENGINE_LWCKV) {
 			options_fail(&section->origin, "multiget is for the peers; use iodepth");
+		}
+		if (job->reactors > 1 && options->engine != ENGINE_LWCKV) {
+			options_fail(&section->origin, "reactors is for lwckv; use iodepth");
 		}
 		if (job->multiget > job->iodepth) {
 			options_fail(&section->origin, "multiget cannot be more than iodepth");

@@ -9,6 +9,7 @@
 
 #define BENCH_JOBS_MAX 64
 #define BENCH_MULTIGET_MAX 256
+#define BENCH_REACTORS_MAX 64
 #define BENCH_SERIES_MAX 4096
 
 enum engine {
@@ -35,6 +36,7 @@ struct job_options {
 	const char *name;
 	const struct workload *workload;
 	uint64_t iodepth;
+	uint64_t reactors;
 	/* For these four, 0 is no limit. */
 	uint64_t runtime_ms;
 	uint64_t ops;
@@ -73,6 +75,7 @@ struct options {
 	/* The sizes between those two are not even, but mixgraph's. */
 	uint64_t pareto_values;
 	uint64_t seed;
+	uint64_t sparse;
 	uint64_t no_pm;
 	uint64_t nosync;
 	uint64_t force;

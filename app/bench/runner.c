@@ -1,41 +1,24 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Keeps a job's operations in flight on lwckv. */
+/* Takes lwckv through one job: starts a client on each of its reactors, and then lets it settle. */
 
-#include "bench.h"
+#include "client.h"
 
-#include "spdk/thread.h"
-
-/* A longer scan takes several pages. */
-#define PAGE_ITEMS_MAX 1024U
-#define PAGE_BYTES_MAX (8U << 20)
-
-struct slot {
-	struct op op;
-	uint64_t number;
-	struct iovec buffer;
-	struct lwckv_item *items;
-	char after[BENCH_KEY_BYTES];
-	STAILQ_ENTRY(slot) link;
-};
-
-STAILQ_HEAD(slot_queue, slot);
+#include "spdk/env.h"
 
 static struct {
 	struct bench *bench;
 	struct lwckv_store *store;
+	struct spdk_thread *thread;
 	struct lwckv_channel *channel;
 	struct job_result *result;
 	struct job *job;
 	void (*done)(void);
-	struct lwckv_write_opts write_opts;
 	struct lwckv_stats before;
-	struct slot *slots;
-	uint64_t slot_count;
-	uint64_t active;
-	uint32_t page_items;
-	/* Slots whose operations are not due yet, in their order: the job's, and its writer's. */
-	struct slot_queue early[2];
+	/* The first runs on the store's thread, and the others on threads of their own. */
+	struct client clients[BENCH_REACTORS_MAX];
+	uint32_t client_count;
+	uint32_t running;
 	struct spdk_poller *poller;
 } g_runner;
 
@@ -59,11 +42,6 @@ runner_settle(void *arg)
 			      (double)spdk_max(after.gets - before->gets, 1U);
 	progress_settled(g_runner.bench, result);
 	spdk_poller_unregister(&g_runner.poller);
-	for (uint64_t i = 0; i < g_runner.slot_count; i++) {
-		free(g_runner.slots[i].buffer.iov_base);
-		free(g_runner.slots[i].items);
-	}
-	free(g_runner.slots);
 	lwckv_put_channel(g_runner.channel);
 	g_runner.done();
 	return SPDK_POLLER_BUSY;
@@ -79,13 +57,16 @@ runner_flushed(void *arg, int rc, const struct lwckv_result *result)
 }
 
 static void
-runner_release(void)
+runner_release(void *arg)
 {
-	if (--g_runner.active > 0) {
+	if (--g_runner.running > 0) {
 		return;
 	}
-	spdk_poller_unregister(&g_runner.poller);
 	watch_stop();
+	for (uint32_t i = 0; i < g_runner.client_count; i++) {
+		tally_add(&g_runner.result->tally, &g_runner.clients[i].tally);
+		client_fini(&g_runner.clients[i]);
+	}
 	progress_ran(g_runner.bench, g_runner.result);
 
 	bool settles = g_runner.job->options->settle;
@@ -96,202 +77,97 @@ runner_release(void)
 	}
 }
 
-static void slot_done(void *arg, int rc, const struct lwckv_result *result);
-
-static int
-slot_scan(struct slot *slot)
-{
-	struct lwckv_scan_opts opts;
-
-	lwckv_scan_opts_init(&opts, sizeof(opts));
-	if (slot->op.found == 0) {
-		opts.start = slot->op.key;
-		opts.start_len = BENCH_KEY_BYTES;
-	} else {
-		opts.after = slot->after;
-		opts.after_len = BENCH_KEY_BYTES;
-	}
-	return lwckv_scan(g_runner.channel, slot->items,
-			  (uint32_t)spdk_min(slot->op.scan_left, g_runner.page_items),
-			  slot->buffer.iov_base, slot->buffer.iov_len, &opts, slot_done, slot);
-}
-
 static void
-slot_submit(struct slot *slot)
+runner_client_done(struct client *client)
 {
-	struct lwckv_channel *channel = g_runner.channel;
-	const struct op *op = &slot->op;
-	int rc;
+	struct spdk_thread *thread = spdk_get_thread();
 
-	if (op->type == OP_PUT) {
-		rc = lwckv_put(channel, op->key, sizeof(op->key), op->value.parts, 2,
-			       &g_runner.write_opts, slot_done, slot);
-	} else if (op->type == OP_DELETE) {
-		rc = lwckv_delete(channel, op->key, sizeof(op->key), &g_runner.write_opts,
-				  slot_done, slot);
-	} else if (op->type == OP_DELETE_RANGE) {
-		rc = lwckv_delete_range(channel, op->key, sizeof(op->key), op->end, sizeof(op->end),
-					&g_runner.write_opts, slot_done, slot);
-	} else if (op->type == OP_SCAN) {
-		rc = slot_scan(slot);
-	} else {
-		rc = lwckv_get(channel, op->key, sizeof(op->key), &slot->buffer, 1, NULL, slot_done,
-			       slot);
-	}
-	if (rc != 0) {
-		job_fail(g_runner.job, lwckv_last_error());
-		runner_release();
+	spdk_thread_send_msg(g_runner.thread, runner_release, NULL);
+	if (thread != g_runner.thread) {
+		spdk_thread_exit(thread);
 	}
 }
 
 static void
-slot_start(struct slot *slot)
+runner_start_client(void *client)
 {
-	if (!g_runner.job->stopping && job_prepare(g_runner.job, &slot->op, slot->number)) {
-		slot_submit(slot);
-	} else {
-		runner_release();
+	client_start(client, runner_client_done);
+}
+
+static uint64_t
+runner_ops(void)
+{
+	uint64_t ops = 0;
+
+	for (uint32_t i = 0; i < g_runner.client_count; i++) {
+		ops += g_runner.clients[i].tally.ops;
 	}
+	return ops;
 }
 
 static void
-slot_next(struct slot *slot, uint64_t now_ns)
+runner_make_clients(void)
 {
-	if (!job_schedule(g_runner.job, &slot->op, now_ns, &slot->number)) {
-		runner_release();
-	} else if (slot->op.start_ns > now_ns) {
-		STAILQ_INSERT_TAIL(&g_runner.early[slot->op.of_writer], slot, link);
-	} else {
-		slot_start(slot);
-	}
-}
-
-/* True if the scan wants another page. */
-static bool
-slot_take_page(struct slot *slot, const struct lwckv_result *result)
-{
-	struct op *op = &slot->op;
-
-	for (uint32_t i = 0; i < result->count; i++) {
-		const struct lwckv_item *item = &slot->items[i];
-
-		job_scanned(g_runner.job, op, item->key, item->key_len,
-			    item->value_len > 0 ? item->value : "", item->value_len);
-	}
-	if (op->failed || op->scan_left == 0 || !result->more || result->count == 0) {
-		return false;
-	}
-	memcpy(slot->after, slot->items[result->count - 1].key, BENCH_KEY_BYTES);
-	return true;
-}
-
-static void
-slot_done(void *arg, int rc, const struct lwckv_result *result)
-{
-	struct slot *slot = arg;
-	struct op *op = &slot->op;
-	bool again = false;
-
-	if (op_is_get(op) && (rc == 0 || rc == -ENOENT)) {
-		/* No value of a size that was written is longer than the buffer. */
-		job_got(g_runner.job, op, rc == 0 ? slot->buffer.iov_base : NULL,
-			rc == 0 ? result->size : 0);
-		again = op->type == OP_PUT;
-		rc = 0;
-	} else if (rc == 0) {
-		again = (op->type == OP_SCAN && slot_take_page(slot, result)) ||
-			job_continue(g_runner.job, op);
-	}
-	if (again) {
-		slot_submit(slot);
+	if (g_runner.job->options->reactors > spdk_env_get_core_count()) {
+		job_fail(g_runner.job, "--reactors is more than --core-mask has");
 		return;
 	}
-
-	uint64_t now_ns = clock_ns();
-
-	job_finish(g_runner.job, op, rc != 0 ? lwckv_last_error() : NULL, &g_runner.result->tally,
-		   now_ns);
-	slot_next(slot, now_ns);
+	for (uint32_t i = 0; i < g_runner.job->options->reactors; i++) {
+		if (!client_init(&g_runner.clients[i], &g_runner.bench->options, g_runner.store,
+				 g_runner.job, i)) {
+			client_fini(&g_runner.clients[i]);
+			job_fail(g_runner.job, "out of memory");
+			return;
+		}
+		g_runner.client_count++;
+	}
 }
 
-static int
-runner_pace(void *arg)
+static struct spdk_thread *
+runner_make_thread(uint32_t core)
 {
-	uint64_t now_ns = clock_ns();
-	bool busy = false;
+	struct spdk_cpuset only = {};
 
-	for (size_t i = 0; i < SPDK_COUNTOF(g_runner.early); i++) {
-		struct slot *slot;
-
-		while ((slot = STAILQ_FIRST(&g_runner.early[i])) != NULL &&
-		       (slot->op.start_ns <= now_ns || g_runner.job->stopping)) {
-			STAILQ_REMOVE_HEAD(&g_runner.early[i], link);
-			slot_start(slot);
-			busy = true;
-		}
-	}
-	return busy ? SPDK_POLLER_BUSY : SPDK_POLLER_IDLE;
+	spdk_cpuset_set_cpu(&only, core, true);
+	return spdk_thread_create("bench", &only);
 }
 
-static bool
-runner_make_slots(const struct job_options *options, uint64_t value_max)
+static void
+runner_start_clients(void)
 {
-	uint64_t count = options->iodepth + options->workload->has_writer;
-	uint64_t record_bytes = BENCH_KEY_BYTES + value_max;
+	uint32_t core = spdk_env_get_current_core();
 
-	g_runner.page_items = (uint32_t)spdk_min(workload_longest_scan(options), PAGE_ITEMS_MAX);
-	g_runner.slots = calloc(count, sizeof(struct slot));
-	if (g_runner.slots == NULL) {
-		return false;
-	}
-	g_runner.slot_count = count;
+	for (uint32_t i = 0; i < g_runner.client_count; i++) {
+		struct spdk_thread *thread = i == 0 ? g_runner.thread : runner_make_thread(core);
 
-	size_t bytes = spdk_min(g_runner.page_items * record_bytes,
-				spdk_max(record_bytes, PAGE_BYTES_MAX));
-
-	for (uint64_t i = 0; i < count; i++) {
-		struct slot *slot = &g_runner.slots[i];
-
-		slot->op.lane = i;
-		slot->op.of_writer = i == options->iodepth;
-		slot->buffer = (struct iovec){malloc(bytes), bytes};
-		slot->items = calloc(g_runner.page_items, sizeof(*slot->items));
-		if (slot->buffer.iov_base == NULL || slot->items == NULL) {
-			return false;
+		if (thread == NULL) {
+			job_fail(g_runner.job, "cannot make an SPDK thread");
+			return;
 		}
+		g_runner.running++;
+		spdk_thread_send_msg(thread, runner_start_client, &g_runner.clients[i]);
+		core = spdk_env_get_next_core(core);
+		core = core == UINT32_MAX ? spdk_env_get_first_core() : core;
 	}
-	return true;
 }
 
 void
 runner_start(struct bench *bench, struct lwckv_store *store, struct job_result *result,
 	     void (*done)(void))
 {
-	const struct job_options *options = result->job.options;
-
 	memset(&g_runner, 0, sizeof(g_runner));
 	g_runner.bench = bench;
 	g_runner.store = store;
+	g_runner.thread = spdk_get_thread();
 	g_runner.channel = lwckv_get_channel(store);
 	g_runner.result = result;
 	g_runner.job = &result->job;
 	g_runner.done = done;
-	STAILQ_INIT(&g_runner.early[0]);
-	STAILQ_INIT(&g_runner.early[1]);
-	lwckv_write_opts_init(&g_runner.write_opts, sizeof(g_runner.write_opts));
-	g_runner.write_opts.nosync = bench->options.nosync;
-	if (!runner_make_slots(options, bench->options.value_max)) {
-		job_fail(g_runner.job, "out of memory");
-	}
+	runner_make_clients();
 	lwckv_get_stats(store, &g_runner.before, sizeof(g_runner.before));
 	progress_start(result);
-	watch_start(bench, store, result);
-	if (options->rate > 0 || options->write_rate > 0) {
-		g_runner.poller = SPDK_POLLER_REGISTER(runner_pace, NULL, 0);
-	}
-	g_runner.active = g_runner.slot_count + 1;
-	for (uint64_t i = 0; i < g_runner.slot_count; i++) {
-		slot_next(&g_runner.slots[i], clock_ns());
-	}
-	runner_release();
+	watch_start(bench, store, result, runner_ops);
+	g_runner.running = 1;
+	runner_start_clients();
+	runner_release(NULL);
 }

@@ -23,6 +23,8 @@ const char g_usage[] =
 	"                        A peer then has its log in --dir\n"
 	"  --pm-size=SIZE        512m; all numbers take k, m, g and t, as powers of 1024\n"
 	"  --device-size=SIZE    16g; with 0 the store is in PM alone\n"
+	"  --sparse=0|1          0; with 1 the device's file takes disk space only as it is "
+	"written\n"
 	"  --memory=SIZE         the most DRAM that the store may take; no limit. A peer gets\n"
 	"                        this (512m) and --pm-size for its buffers and caches\n"
 	"  --core-mask=MASK      the reactors, one by default; all but the first are workers.\n"
@@ -55,6 +57,7 @@ const char g_usage[] =
 	"                        mixgraph, ycsb-a to ycsb-f\n"
 	"                        (a section's name, or fillrandom,readrandom)\n"
 	"  --iodepth=N           32 operations in flight; for a peer, threads\n"
+	"  --reactors=N          1; so many reactors of --core-mask share those operations\n"
 	"  --runtime=TIME        10 seconds, or with ms, s, m or h. Fills write each key once\n"
 	"  --ops=N               end after so many operations, and by default not before\n"
 	"  --rate=N              operations a second; latency counts from the scheduled start\n"
@@ -104,6 +107,7 @@ static const struct setting {
 	{"no-pm", SETTING_SWITCH, RUN(no_pm), 0, 1},
 	{"pm-size", SETTING_NUMBER, RUN(pm_size), 1, INT64_MAX},
 	{"device-size", SETTING_NUMBER, RUN(device_size), 0, INT64_MAX},
+	{"sparse", SETTING_SWITCH, RUN(sparse), 0, 1},
 	{"memory", SETTING_NUMBER, RUN(memory), 1, INT64_MAX},
 	{"core-mask", SETTING_TEXT, RUN(core_mask)},
 	{"zone-size", SETTING_NUMBER, RUN(zone_size), 1, INT64_MAX},
@@ -125,6 +129,7 @@ static const struct setting {
 	{"output-format", SETTING_CHOICE, RUN(json), .choices = g_formats},
 	{"workload", SETTING_WORKLOADS, JOB(workload)},
 	{"iodepth", SETTING_NUMBER, JOB(iodepth), 1, LWCKV_QUEUE_DEPTH},
+	{"reactors", SETTING_NUMBER, JOB(reactors), 1, BENCH_REACTORS_MAX},
 	{"runtime", SETTING_TIME, JOB(runtime_ms), 1, 1ULL << 34},
 	{"ops", SETTING_NUMBER, JOB(ops), 1, INT64_MAX},
 	{"rate", SETTING_NUMBER, JOB(rate), 0, 1000000000},

@@ -105,6 +105,16 @@ store_interrupt(void)
 	}
 }
 
+/* Returns 0 or an errno. */
+static int
+store_size_file(int fd, off_t bytes)
+{
+	if (g_store.bench->options.sparse) {
+		return ftruncate(fd, bytes) == 0 ? 0 : errno;
+	}
+	return posix_fallocate(fd, 0, bytes);
+}
+
 /* Makes a file under a new name, so that no user's file is ever touched. */
 static bool
 store_make_file(char *path, const char *folder, const char *kind, uint64_t bytes)
@@ -118,7 +128,7 @@ store_make_file(char *path, const char *folder, const char *kind, uint64_t bytes
 	if (fd < 0) {
 		path[0] = '\0';
 	} else {
-		error = bytes > 0 ? posix_fallocate(fd, 0, (off_t)bytes) : 0;
+		error = bytes > 0 ? store_size_file(fd, (off_t)bytes) : 0;
 		close(fd);
 	}
 	if (error != 0) {

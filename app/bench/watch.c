@@ -13,6 +13,7 @@ static struct {
 	const struct bench *bench;
 	struct lwckv_store *store;
 	struct job_result *result;
+	uint64_t (*count_ops)(void);
 	struct spdk_poller *poller;
 	uint64_t turn_ns;
 	/* The CPU clock, and when it was read. */
@@ -57,18 +58,22 @@ watch_turn(void *arg)
 		g_watch.cpu_ns = cpu_ns;
 		g_watch.cpu_read_ns = now;
 	}
-	if (progress_tick(g_watch.bench, result, result->tally.ops, now)) {
+	/* To count at each turn would keep taking the other reactors' tallies from their caches. */
+	if (now - result->second_ns >= SPDK_SEC_TO_NSEC &&
+	    progress_tick(g_watch.bench, result, g_watch.count_ops(), now)) {
 		watch_end_second(result);
 	}
 	return SPDK_POLLER_IDLE;
 }
 
 void
-watch_start(const struct bench *bench, struct lwckv_store *store, struct job_result *result)
+watch_start(const struct bench *bench, struct lwckv_store *store, struct job_result *result,
+	    uint64_t (*count_ops)(void))
 {
 	g_watch.bench = bench;
 	g_watch.store = store;
 	g_watch.result = result;
+	g_watch.count_ops = count_ops;
 	lwckv_get_stats(store, &g_watch.stats, sizeof(g_watch.stats));
 	g_watch.poller = SPDK_POLLER_REGISTER(watch_turn, NULL, 0);
 	g_watch.cpu_ns = watch_cpu_ns();

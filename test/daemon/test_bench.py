@@ -68,7 +68,7 @@ def test_the_benchmark_runs_in_pm_alone_with_a_worker(folder):
 
 @pytest.mark.parametrize(
     ("argument", "cause"),
-    [("--recrods=5", "--recrods"), ("--pm-size=1x", "'1x'"), ("--records=900000", "is full")],
+    [("--recrods=5", "--recrods"), ("--pm-size=1x", "'1x'"), ("--records=900000", "is full"), ("--reactors=2", "more than --core-mask")],
 )
 def test_the_benchmark_names_what_is_wrong(folder, argument, cause):
     done = bench(folder, argument)
@@ -139,6 +139,13 @@ def test_mixgraph_has_the_shape_of_db_bench(folder, engine):
     fill, mix = jobs(folder, *options, "--workload=fillrandom,mixgraph")
     assert fill["bytes"] / 5000 - 16 == pytest.approx(36, rel=0.1)
     assert mix["writes"] == pytest.approx(8000 * 0.14, rel=0.15) and mix["found"] > 2 * 8000
+
+
+def test_two_reactors_share_the_operations_on_a_sparse_drive(folder):
+    options = "--core-mask=0x3", "--reactors=2", "--records=2000", "--iodepth=5", "--sparse"
+    workloads = "--workload=fillrandom,mixgraph,readwhilewriting,timeseries,queue"
+    found = jobs(folder, *options, "--device-size=8g", "--ops=500", workloads)
+    assert [job["ops"] for job in found] == [2000, 500, 500, 500, 500]
 
 
 def test_the_seed_fixes_the_operations_on_any_engine(folder):
