@@ -14,7 +14,9 @@ from pathlib import Path
 import plan
 import table
 from results import CompareError, Results, Settings
-from runs import FULL_RECORDS, TOP, Runner
+from rows import QUICK_ROWS, ROWS, Row, jobs_of
+from runs import TOP, Runner
+from sizes import FULL_RECORDS, QUICK_RECORDS
 
 RUNS = TOP / "build" / "bench"
 
@@ -60,12 +62,16 @@ def _arguments() -> argparse.Namespace:
     two_cores = hex(sum(1 << core for core in sorted(os.sched_getaffinity(0))[:2]))
     add("--out", type=Path, help="the folder of results, new or to add to (build/bench/TIME)")
     add("--rounds", type=count, help="3, or 1 in a quick run")
-    add("--records", type=count, default=FULL_RECORDS, help="PM and the device follow (6000000)")
-    add("--seconds", type=seconds, help="of each timed job: 10, or 3 in a quick run")
-    add("--rows", type=_names([row.name for row in plan.ROWS]), help="names or patterns (all)")
+    add("--records", type=count, help="PM and the device follow: 6000000, or 1000000 if quick")
+    add("--seconds", type=seconds, help="of each timed job: 10, or 2 in a quick run")
+    add("--rows", type=_names([row.name for row in ROWS]), help="names or patterns (all)")
     add("--engines", type=_names(plan.ENGINES), help="names or patterns (all)")
     add(
-        "--quick", type=int, choices=(0, 1), default=0, help="1: fewer peers, and two smaller fills"
+        "--quick",
+        type=int,
+        choices=(0, 1),
+        default=0,
+        help="1: fewer peers and rows, and less data",
     )
     add("--dir", type=folder, default="/var/tmp", help="on the disk to measure (/var/tmp)")
     add("--pm-dir", type=folder, default="/dev/shm", help="for PM and RocksDB's log (/dev/shm)")
@@ -75,14 +81,14 @@ def _arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _round(runner: Runner, rows: list[plan.Row], engines: list[str]) -> None:
+def _round(runner: Runner, rows: list[Row], engines: list[str]) -> None:
     runner.start_round()
     if "fio" in engines and any(row.target.of_fio for row in rows):
         runner.run_fio()
     for stage in plan.STAGES:
         # The disk's speed drifts, and it is lwckv that has targets in terms of fio's.
         for engine in sorted(engines, key=lambda name: name != "lwckv"):
-            jobs = plan.jobs_of(stage, engine, rows, runner.settings.quick)
+            jobs = jobs_of(stage, engine, rows, runner.settings.quick)
             if jobs and not runner.interrupted:
                 runner.run(stage, engine, jobs)
                 table.write(runner.results)
@@ -90,17 +96,18 @@ def _round(runner: Runner, rows: list[plan.Row], engines: list[str]) -> None:
 
 def _compare(args: argparse.Namespace) -> Runner:
     quick = bool(args.quick)
-    job_seconds = args.seconds or (3 if quick else 10)
-    settings = Settings(args.records, job_seconds, quick, args.core_mask, args.dir, args.pm_dir)
+    job_seconds = args.seconds or (2 if quick else 10)
+    records = args.records or (QUICK_RECORDS if quick else FULL_RECORDS)
+    settings = Settings(records, job_seconds, quick, args.core_mask, args.dir, args.pm_dir)
     results = Results(args.out or RUNS / time.strftime("%Y%m%d-%H%M%S"), settings)
     runner = Runner(results, args.lwckv_flags)
-    names = args.rows or [row.name for row in (plan.QUICK_ROWS if quick else plan.ROWS)]
+    names = args.rows or [row.name for row in (QUICK_ROWS if quick else ROWS)]
     engines = args.engines or [name for name in plan.ENGINES if not quick or name != "leveldb"]
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         signal.signal(number, runner.interrupt)
     print(f"The results go to {results.folder}")
     for _ in range(args.rounds or (1 if quick else 3)):
-        _round(runner, [row for row in plan.ROWS if row.name in names], engines)
+        _round(runner, [row for row in ROWS if row.name in names], engines)
     return runner
 
 

@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""What is compared: the rows of the table, their targets, and the fills and jobs behind them."""
+"""What is run: the engines, the stores that they fill, the jobs on those, and their figures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 KEY_BYTES = 16
 VALUE_BYTES = 1024
 DEPTH = 32
 
 LEVELED, UNIVERSAL, BLOB = ROCKSDB = ("rocksdb", "rocksdb-universal", "rocksdb-blob")
-ENGINES = ("fio", *ROCKSDB, "leveldb", "lwckv")
+ENGINES = ("fio", *ROCKSDB, "leveldb", "lmdb", "lwckv")
 
 # Of the fastest fill that RocksDB has made.
 PACED_SHARE = 0.8
@@ -19,19 +19,90 @@ class Job:
     name: str
     workload: str
     depth: int = DEPTH
+    # More options of lwckv_bench.
+    options: tuple[tuple[str, int | str], ...] = ()
+    # It makes so many operations for each record, and is not timed.
+    laps: int = 0
+    # It runs for so many times as long as other timed jobs; and in a quick run.
+    periods: int = 1
+    quick_periods: int = 1
+    # It waits for no disk, so a peer is fastest with a thread for each core.
+    cached: bool = False
 
     @property
-    def only_writes(self) -> bool:
-        return self.workload in ("fillrandom", "overwrite")
+    def sweeps(self) -> bool:
+        return self.workload.startswith("fill") or self.workload == "deleteseq"
+
+    @property
+    def mostly_writes(self) -> bool:
+        return self.sweeps or self.workload in ("overwrite", "timeseries")
 
     @property
     def can_batch(self) -> bool:
-        return self.depth > 1 and not self.only_writes and self.workload != "ycsb-e"
+        return self.depth > 1 and not self.mostly_writes and self.workload not in ("scan", "ycsb-e")
 
+
+UNSETTLED = (("settle", 0),)
 
 FILL = Job("fill", "fillrandom")
 FILL_ONE = Job("fill-1", "fillrandom", 1)
 FILL_DEEP = Job("fill-256", "fillrandom", 256)
+FILL_RISING = Job("fillseq", "fillseq")
+FILL_FALLING = Job("fillreverse", "fillreverse")
+FILL_SERIES = Job("fillseries", "fillseries")
+FILL_QUEUE = Job("fillqueue", "fillqueue", 1)
+FILL_BUFFER = Job("fill-buffer", "fillrandom", options=UNSETTLED)
+TIMESERIES = Job("timeseries", "timeseries", laps=3)
+FILLS = (FILL, FILL_ONE, FILL_DEEP, FILL_RISING, FILL_FALLING, FILL_SERIES, FILL_QUEUE, FILL_BUFFER)
+
+READ_ONE = Job("read-1", "readrandom", 1)
+READ = Job("read-32", "readrandom")
+# fio's alone: READ in blocks of 64 KiB.
+READ_HUGE = Job("read-64k", "readrandom")
+SCAN = Job("scan", "scan", 1)
+YCSB = {letter: Job(f"ycsb-{letter}", f"ycsb-{letter}") for letter in "abcfde"}
+OVERWRITE = Job("overwrite", "overwrite", laps=2)
+MIXGRAPH = Job("mixgraph", "mixgraph")
+QUEUE = Job("queue", "queue", 1, periods=60, quick_periods=10)
+
+DELETE = Job("deleteseq", "deleteseq", options=(("share", 99),))
+# One scan, since an average would hide its cost behind the cache hits of the others.
+FIRST_ONCE = Job("first-once", "scanfirst", 1, (("ops", 1), *UNSETTLED))
+FIRST = Job("first", "scanfirst", 1)
+
+
+def _cached(state: str) -> tuple[Job, Job, Job]:
+    """A warm-up, gets and scans. None of them flushes."""
+    each_key = (("distribution", "sequential"), *UNSETTLED)
+    return (
+        Job(f"warm-{state}", "readrandom", options=each_key, laps=1, cached=True),
+        Job(f"get-{state}", "readrandom", options=UNSETTLED, cached=True),
+        Job(f"scan-{state}", "scan", options=UNSETTLED, cached=True),
+    )
+
+
+WARM_BUFFER, GET_BUFFER, SCAN_BUFFER = _cached("buffer")
+FLUSH = Job("flush", "readrandom", 1, (("ops", 1),))
+WARM_FLUSHED, GET_FLUSHED, SCAN_FLUSHED = _cached("flushed")
+
+# Reads see the store as the fill left it. YCSB has the order that its authors advise, with the
+# inserts last, and the overwrite changes the store the most.
+JOBS = (
+    *FILLS,
+    *(READ_ONE, READ, SCAN, *YCSB.values(), OVERWRITE),
+    *(WARM_BUFFER, GET_BUFFER, SCAN_BUFFER, FLUSH, WARM_FLUSHED, GET_FLUSHED, SCAN_FLUSHED),
+    *(DELETE, FIRST_ONCE, FIRST, QUEUE, TIMESERIES, MIXGRAPH),
+)
+
+
+@dataclass(frozen=True)
+class Load:
+    """Sizes that do not follow the base's: a buffer, and a load of so many buffers."""
+
+    buffer_mib: int
+    buffers: int
+    # The drive is a sparse file.
+    drive_mib: int
 
 
 @dataclass(frozen=True)
@@ -48,6 +119,12 @@ class Stage:
     # Every engine has its log on the disk; and does not wait for that.
     no_pm: bool = False
     nosync: bool = False
+    # The values have mixgraph's sizes, of which `value_bytes` is the mean.
+    pareto: bool = False
+    # In place of a share: as many records as the base, up to so many.
+    most_records: int | None = None
+    load: Load | None = None
+    one_core: bool = False
 
 
 BASE = Stage("base", peers=(*ROCKSDB, "leveldb"))
@@ -66,16 +143,37 @@ LOGGED = (LOG_ONE, LOG, LOG_DEEP, LOG_NOSYNC, LOG_HUGE)
 # The free space sets the records of these two.
 TENTH = Stage("tenth", peers=())
 TENFOLD = Stage("tenfold", peers=())
-STAGES = (BASE, *LOGGED, PACED, PAGE, LARGE, HUGE, TINY, SYNCED, TENTH, TENFOLD)
 
-READ_ONE = Job("read-1", "readrandom", 1)
-READ = Job("read-32", "readrandom")
-SCAN = Job("scan", "scan", 1)
-YCSB = {letter: Job(f"ycsb-{letter}", f"ycsb-{letter}") for letter in "abcfde"}
-OVERWRITE = Job("overwrite", "overwrite")
-# Reads see the store as the fill left it. YCSB has the order that its authors advise, with the
-# inserts last, and the overwrite changes the store the most.
-JOBS = (FILL, FILL_ONE, FILL_DEEP, READ_ONE, READ, SCAN, *YCSB.values(), OVERWRITE)
+# Blob files are of no use for small values.
+UNSEPARATED = (LEVELED, UNIVERSAL)
+RISING = Stage("seq", fill=FILL_RISING)
+FALLING = Stage("reverse", fill=FILL_FALLING)
+SERIES = Stage("series", fill=FILL_SERIES)
+EXPIRING = Stage("timeseries", share=0.25, fill=TIMESERIES)
+DELETED = Stage("deleted", 100, UNSEPARATED, most_records=3_000_000)
+QUEUED = Stage("queue", 100, UNSEPARATED, fill=FILL_QUEUE, most_records=1_000_000)
+GRAPH = Stage("mixgraph", 36, UNSEPARATED, share=0.125, quick_share=0.5, pareto=True)
+CACHED = Stage("cached", 100, (*UNSEPARATED, "lmdb"), fill=FILL_BUFFER, most_records=1_000_000)
+CACHED_ALONE = replace(CACHED, name="cached-one-core", peers=(), one_core=True)
+
+# By the buffer's MiB, and how many times the load fits in the drive.
+DRIVES = {
+    (mib, times): Stage(f"drive-{mib}m-{times}x", peers=(), load=Load(mib, 12, mib * 12 * times))
+    for mib in (32, 128, 512)
+    for times in (2, 10, 100)
+}
+GROWTH_BUFFER_MIB = 64
+# By the load, in buffers.
+GROWTH = {
+    n: Stage(f"size-{n}x", peers=(LEVELED, BLOB), load=Load(GROWTH_BUFFER_MIB, n, 32 << 10))
+    for n in (1, 2, 4, 8, 16, 32, 64, 128)
+}
+
+STAGES = (
+    *(BASE, RISING, FALLING, SERIES, *LOGGED, PACED, PAGE, LARGE, HUGE, TINY),
+    *(EXPIRING, DELETED, QUEUED, GRAPH, CACHED, CACHED_ALONE, *DRIVES.values(), *GROWTH.values()),
+    *(SYNCED, TENTH, TENFOLD),
+)
 
 
 @dataclass(frozen=True)
@@ -90,112 +188,4 @@ BANDWIDTH = Metric(("mib_per_sec",), " MiB/s")
 TAIL = Metric(("lat_us", "p99.9"), " µs", True)
 WRITE_AMP = Metric(("write_amp",), "", True)
 READS = Metric(("reads_per_op",), "", True)
-
-
-@dataclass(frozen=True)
-class Target:
-    """Its conditions must all hold, or with `either` just one."""
-
-    # How many times as good as RocksDB's best.
-    times: float | None = None
-    of_fio: float | None = None
-    at_most: float | None = None
-    # Of lwckv's own figure with a tenth of the records.
-    of_tenth: float | None = None
-    either: bool = False
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    title: str
-    stage: Stage
-    job: Job
-    target: Target = Target(times=1)
-    metric: Metric = RATE
-    # The peers that a quick run keeps: those whose design suits the row.
-    quick: tuple[str, ...] = ROCKSDB
-
-    @property
-    def fio_metric(self) -> Metric:
-        return BANDWIDTH if self.job in (FILL, FILL_DEEP) else RATE
-
-
-def _sized(stage: Stage, size: str, *peers: str) -> list[Row]:
-    return [
-        Row(f"{name}-{stage.name}", f"`{job.workload}`, {size} values", stage, job, quick=peers)
-        for name, job in (("fill", FILL), ("read", READ))
-    ]
-
-
-def _ycsb(letter: str) -> Row:
-    job = YCSB[letter]
-    return Row(job.name, f"`{job.name}`", BASE, job, Target(times=3 if letter in "af" else 1))
-
-
-def _logged(stage: Stage, title: str, target: Target) -> Row:
-    return Row(stage.name, f"No PM: `fillrandom`, {title}", stage, stage.fill, target)
-
-
-def _logged_amp(stage: Stage, size: str, most: float) -> Row:
-    title = f"No PM: write amplification, {size} values"
-    return Row(f"{stage.name}-amp", title, stage, stage.fill, Target(at_most=most), WRITE_AMP)
-
-
-ROWS = (
-    _logged(LOG_ONE, "depth 1", Target(of_fio=0.9)),
-    _logged(LOG, "depth 32", Target(times=4)),
-    _logged(LOG_DEEP, "depth 256", Target(of_fio=0.3)),
-    _logged(LOG_NOSYNC, "`nosync`", Target(times=5)),
-    _logged_amp(LOG, "1 KiB", 2.2),
-    _logged_amp(LOG_HUGE, "64 KiB", 1.1),
-    Row("fill", "`fillrandom`", BASE, FILL, Target(times=8, of_fio=0.8, either=True)),
-    Row(
-        "overwrite",
-        "`overwrite`, twice over",
-        BASE,
-        OVERWRITE,
-        Target(times=5),
-        quick=(UNIVERSAL, BLOB),
-    ),
-    Row("put-latency", "Put p99.9", PACED, FILL, Target(times=20), TAIL),
-    Row(
-        "write-amp", "Write amplification of the fill", BASE, FILL, Target(at_most=1.15), WRITE_AMP
-    ),
-    Row("read-1", "`readrandom`, depth 1", BASE, READ_ONE, Target(times=1, of_fio=0.9)),
-    Row("read-32", "`readrandom`, depth 32", BASE, READ, Target(times=1, of_fio=0.9)),
-    Row("scan", "`scan` of 100, depth 1", BASE, SCAN),
-    Row("scan-16k", "`scan` of 100, 16 KiB values, against blob files", LARGE, SCAN, Target(2)),
-    *map(_ycsb, "abcdef"),
-    *_sized(TINY, "100 B", UNIVERSAL),
-    # Blob files are meant for such values, but the universal mode reads them faster.
-    *_sized(PAGE, "4 KiB", UNIVERSAL, BLOB),
-    *_sized(HUGE, "64 KiB", UNIVERSAL, BLOB),
-    Row("fill-synced", "`fillrandom`, PM in a synced file", SYNCED, FILL, Target()),
-    Row("fill-tenfold", "`fillrandom`, tenfold", TENFOLD, FILL, Target(of_tenth=0.5)),
-    Row(
-        "read-tenfold",
-        "Reads for a get, tenfold",
-        TENFOLD,
-        READ,
-        Target(at_most=1.05),
-        READS,
-    ),
-)
-QUICK_ROWS = tuple(row for row in ROWS if row.stage not in (SYNCED, TENFOLD, *LOGGED))
-
-
-def jobs_of(stage: Stage, engine: str, rows: list[Row], quick: bool) -> list[Job]:
-    """What the engine must run in the stage for these rows; nothing if it has no part."""
-    if engine != "lwckv" and engine not in stage.peers:
-        return []
-    wanted = set()
-    for row in rows:
-        if quick and engine in ROCKSDB and engine not in row.quick:
-            continue
-        if row.stage == stage:
-            wanted |= {stage.fill, row.job}
-        sets_pace = stage == BASE and row.stage == PACED and engine in ROCKSDB
-        if sets_pace or (stage == TENTH and row.target.of_tenth):
-            wanted.add(FILL)
-    return [job for job in JOBS if job in wanted]
+KEPT_RATE = Metric(("kept_rate",), "")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Draws the ratios to RocksDB, and the rate of the long write jobs second by second."""
+"""Draws the ratios to RocksDB, the long write jobs second by second, and loads of growing size."""
 
 from pathlib import Path
 
@@ -8,7 +8,9 @@ from matplotlib.figure import Figure  # type: ignore[import-not-found]
 from results import Results
 from table import NAMES, Outcome, outcomes
 
-COLORS = dict(zip(NAMES, ("#e69f00", "#cc79a7", "#d55e00", "#999999", "#0072b2"), strict=True))
+PALETTE = "#e69f00", "#cc79a7", "#d55e00", "#999999", "#009e73", "#0072b2"
+COLORS = dict(zip(NAMES, PALETTE, strict=True))
+LONG_WRITES = "fill", "overwrite", "queue", "timeseries"
 
 
 def _title(outcome: Outcome) -> str:
@@ -23,7 +25,7 @@ def _label(outcome: Outcome) -> str:
 
 
 def _ratios(found: list[Outcome], path: Path) -> None:
-    picture = Figure(figsize=(9, 1.5 + 0.3 * len(found)), layout="constrained")
+    picture = Figure(figsize=(11, 1.5 + 0.3 * len(found)), layout="constrained")
     axes = picture.subplots()
     ratios = [outcome.times or 1 for outcome in found]
     colors = [COLORS[plan.BLOB if outcome.met is False else "lwckv"] for outcome in found]
@@ -54,10 +56,36 @@ def _timelines(found: list[Outcome], path: Path) -> None:
         axes.set(
             title=f"{_title(outcome)}: the last round",
             xlabel="Seconds",
-            ylabel="Thousand puts a second",
+            ylabel="Thousand operations a second",
         )
         axes.set_ylim(bottom=0)
         axes.legend()
+    picture.savefig(path)
+
+
+def _growth(results: Results, path: Path) -> None:
+    picture = Figure(figsize=(9, 6), layout="constrained")
+    amplification, rate = picture.subplots(2, sharex=True)
+    for axes, metric in (amplification, plan.WRITE_AMP), (rate, plan.BANDWIDTH):
+        for engine, name in NAMES.items():
+            points = {
+                buffers * plan.GROWTH_BUFFER_MIB: figure.median
+                for buffers, stage in plan.GROWTH.items()
+                if (figure := results.figure(stage, stage.fill, engine, metric))
+            }
+            if points:
+                axes.plot(
+                    list(points), list(points.values()), "o-", color=COLORS[engine], label=name
+                )
+        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+    amplification.set(
+        title=f"fillrandom, with a buffer of {plan.GROWTH_BUFFER_MIB} MiB",
+        ylabel="Write amplification",
+    )
+    amplification.legend()
+    rate.set(xlabel="MiB of keys and values", ylabel="MiB a second")
+    rate.set_xscale("log", base=2)
+    rate.xaxis.set_major_formatter("{x:,g}")
     picture.savefig(path)
 
 
@@ -65,5 +93,7 @@ def write(results: Results) -> None:
     found = outcomes(results)
     if compared := [outcome for outcome in found if outcome.times]:
         _ratios(compared, results.folder / "ratios.png")
-    if writes := [outcome for outcome in found if outcome.row.name in ("fill", "overwrite")]:
+    if writes := [outcome for outcome in found if outcome.row.name in LONG_WRITES]:
         _timelines(writes, results.folder / "writes.png")
+    if any(outcome.row.stage in plan.GROWTH.values() for outcome in found):
+        _growth(results, results.folder / "sizes.png")

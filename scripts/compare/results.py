@@ -41,6 +41,9 @@ class Sample:
     command: list[str]
     result: dict[str, Any]
 
+    def has(self, metric: Metric) -> bool:
+        return self.result.get(metric.path[0]) is not None
+
     def value(self, metric: Metric) -> float:
         found: Any = self.result
         for key in metric.path:
@@ -100,7 +103,7 @@ class Results:
         samples = [s for s in self.samples if (s.stage, s.job, s.engine) == key]
         ways = defaultdict(list)
         for sample in samples:
-            if sample.started == samples[-1].started:
+            if sample.started == samples[-1].started and sample.has(metric):
                 ways[sample.way].append(sample)
         return best([Figure(way, metric) for way in ways.values()])
 

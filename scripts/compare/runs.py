@@ -18,14 +18,10 @@ from typing import Any
 import plan
 from plan import Job, Stage
 from results import CompareError, Results, Sample, best
+from rows import reports_write_amp
+from sizes import MIB, Sizes, sizes_of
 
 TOP = Path(__file__).resolve().parents[2]
-MIB = 1 << 20
-
-# PM and the device keep these proportions to the records, down to the smallest store.
-FULL_RECORDS = 6_000_000
-FULL_PM_MIB, LEAST_PM_MIB = 512, 16
-FULL_DEVICE_MIB, LEAST_DEVICE_MIB = 16 << 10, 256
 
 TRIAL_SECONDS = 1
 
@@ -60,10 +56,7 @@ class Runner:
         self._writers: dict[tuple[str, Stage], int] = {}
         self._memory_bytes = 0
         self._paced_rate = 0
-        free_mib = shutil.disk_usage(self.settings.dir).free // MIB
-        # The tenfold store may take three quarters of the free space.
-        fitting = free_mib * 3 // 4 * FULL_RECORDS // FULL_DEVICE_MIB
-        self._tenth_records = max(min(self.settings.records, fitting // 10), 1)
+        self._free_bytes = shutil.disk_usage(self.settings.dir).free
 
     def interrupt(self, *_: object) -> None:
         """The program removes its files, and reports the jobs that it has ended."""
@@ -112,7 +105,7 @@ class Runner:
     ) -> None:
         names = stage.name, engine, section.job.name, section.way
         self.results.add(
-            Sample(self.started, self.round, *names, self._records(stage), command, result)
+            Sample(self.started, self.round, *names, self._sizes(stage).records, command, result)
         )
 
     def run_fio(self) -> None:
@@ -122,10 +115,10 @@ class Runner:
         sections = [
             Section(plan.FILL, "", {"rw": "write", "bs": "1m", "iodepth": 8, "end_fsync": 1})
         ]
-        for job in plan.READ_ONE, plan.READ:
+        for job in plan.READ_ONE, plan.READ, plan.READ_HUGE:
             options: Options = {
                 "rw": "randread",
-                "bs": "4k",
+                "bs": "64k" if job == plan.READ_HUGE else "4k",
                 "iodepth": job.depth,
                 "norandommap": 1,
             }
@@ -141,31 +134,27 @@ class Runner:
                 command += [f"--name={section.job.name}", *_flags(section.options)]
             report = self._execute("fio", command)
         for section, found in zip(sections, report["jobs"], strict=False):
-            side = found["write" if section.job.only_writes else "read"]
+            side = found["write" if section.job.mostly_writes else "read"]
             if side["io_bytes"] > 0 and found["error"] == 0:
                 rates = {"ops_per_sec": side["iops"], "mib_per_sec": side["bw_bytes"] / MIB}
                 self._keep(plan.BASE, "fio", section, command, rates)
 
-    def _records(self, stage: Stage) -> int:
-        if stage in (plan.TENTH, plan.TENFOLD):
-            return self._tenth_records * (10 if stage == plan.TENFOLD else 1)
-        share = stage.share * (stage.quick_share if self.settings.quick else 1)
-        loaded_bytes = self.settings.records * (plan.KEY_BYTES + plan.VALUE_BYTES) * share
-        return max(round(loaded_bytes / (plan.KEY_BYTES + stage.value_bytes)), 1)
+    def _sizes(self, stage: Stage) -> Sizes:
+        return sizes_of(stage, self.settings, self._free_bytes)
 
     def _bench(
         self, title: str, engine: str, stage: Stage, sections: list[Section]
     ) -> tuple[list[str], dict[str, Any]]:
-        base = held = self.settings.records
-        if stage in (plan.TENTH, plan.TENFOLD):
-            base, held = self._tenth_records, self._records(stage)
+        sizes = self._sizes(stage)
+        cores = self._cores[:1] if stage.one_core else self._cores
         options: Options = {
             "engine": engine,
-            "records": self._records(stage),
-            "value-size": stage.value_bytes,
-            "pm-size": f"{max(FULL_PM_MIB * base // FULL_RECORDS, LEAST_PM_MIB)}m",
-            "device-size": f"{max(FULL_DEVICE_MIB * held // FULL_RECORDS, LEAST_DEVICE_MIB)}m",
-            "core-mask": f"[{','.join(map(str, self._cores))}]",
+            "records": sizes.records,
+            "value-size": "pareto" if stage.pareto else stage.value_bytes,
+            "pm-size": f"{sizes.pm_mib}m",
+            "device-size": f"{sizes.device_mib}m",
+            "sparse": int(stage.load is not None),
+            "core-mask": f"[{','.join(map(str, cores))}]",
             "seed": self.round,
             "no-pm": int(stage.no_pm),
             "nosync": int(stage.nosync),
@@ -215,19 +204,27 @@ class Runner:
 
     def _sections(self, stage: Stage, engine: str, job: Job) -> Iterator[Section]:
         options: Options = {"workload": job.workload, "iodepth": job.depth}
-        if not job.only_writes:
-            options["runtime"] = self.settings.seconds
-        elif engine != "lwckv" and job.depth > 1:
-            options["iodepth"] = self._best_writers(engine, stage)
-        if job == plan.OVERWRITE:
-            options["ops"] = 2 * self._records(stage)
+        options.update(job.options)
+        cores = min(len(self._cores), job.depth)
+        if job.laps:
+            options["ops"] = job.laps * self._sizes(stage).records
+        elif not job.sweeps and "ops" not in options:
+            periods = job.quick_periods if self.settings.quick else job.periods
+            options["runtime"] = periods * self.settings.seconds
+        if engine != "lwckv" and job.cached:
+            options["iodepth"] = cores
+        elif engine != "lwckv" and job.mostly_writes and job.depth > 1:
+            options["iodepth"] = 1 if engine == "lmdb" else self._best_writers(engine, stage)
         if stage == plan.PACED:
             options["rate"] = self._paced_rate
         yield Section(job, "", options)
+        if "runtime" not in options:
+            return
         if engine in plan.ROCKSDB and job.can_batch:
-            yield Section(
-                job, "MultiGet", options | {"multiget": max(job.depth // len(self._cores), 1)}
-            )
+            batched = {"iodepth": job.depth, "multiget": job.depth // cores}
+            yield Section(job, "MultiGet", options | batched)
+        if engine == "lwckv" and job.cached and cores > 1 and not stage.one_core:
+            yield Section(job, "all reactors", options | {"reactors": cores})
 
     def _keeps_pace(self, engine: str) -> bool:
         """Sets the round's rate. A peer that fills more slowly would only show its backlog."""
@@ -245,9 +242,9 @@ class Runner:
         if stage == plan.PACED and not self._keeps_pace(engine):
             return
         sections = [section for job in jobs for section in self._sections(stage, engine, job)]
-        # Only these fills' write amplification is a row, and no job follows the last.
-        if not (stage == plan.BASE or stage.no_pm) or sections[-1].job != stage.fill:
-            sections[-1].options["settle"] = int(not self.settings.quick)
+        # No job follows the last.
+        if self.settings.quick and not reports_write_amp(stage, sections[-1].job):
+            sections[-1].options["settle"] = 0
         command, report = self._bench(f"{stage.name}, {engine}", engine, stage, sections)
         for section, result in zip(sections, report["jobs"], strict=False):
             rate = {"rate": self._paced_rate} if stage == plan.PACED else {}

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import plan
-from plan import Row, Target
 from results import Figure, Results, best
+from rows import ROWS, Row, Target
 
 NAMES = {
     plan.LEVELED: "RocksDB leveled",
     plan.UNIVERSAL: "RocksDB universal",
     plan.BLOB: "RocksDB blob",
     "leveldb": "LevelDB",
+    "lmdb": "LMDB",
     "lwckv": "lwckv",
 }
 
@@ -30,7 +31,7 @@ class Outcome:
     # As in Target. Above 1, `times` is in lwckv's favour, whichever way the metric runs.
     times: float | None
     of_fio: float | None
-    of_tenth: float | None
+    of_own: float | None
 
     @property
     def met(self) -> bool | None:
@@ -39,7 +40,8 @@ class Outcome:
         floors = (
             (self.times, target.times),
             (self.of_fio, target.of_fio),
-            (self.of_tenth, target.of_tenth),
+            (self.of_own, target.of_own.share if target.of_own else None),
+            (ours.median if ours else None, target.at_least),
         )
         verdicts = [None if seen is None else seen >= least for seen, least in floors if least]
         if target.at_most:
@@ -55,17 +57,17 @@ def _outcome(results: Results, row: Row) -> Outcome:
     ours = figures.get("lwckv")
     rocksdb = best([figures[engine] for engine in plan.ROCKSDB if engine in figures])
     times = _divide(rocksdb, ours) if row.metric.lower_is_better else _divide(ours, rocksdb)
-    fio_job = plan.FILL if row.job == plan.FILL_DEEP else row.job
-    fio = results.figure(plan.BASE, fio_job, "fio", row.fio_metric) if row.target.of_fio else None
-    of_fio = _divide(results.figure(row.stage, row.job, "lwckv", row.fio_metric), fio)
-    tenth = (
-        results.figure(plan.TENTH, row.job, "lwckv", row.metric) if row.target.of_tenth else None
+    fio = (
+        results.figure(plan.BASE, row.fio_job, "fio", row.fio_metric) if row.target.of_fio else None
     )
-    return Outcome(row, figures, rocksdb, fio, times, of_fio, _divide(ours, tenth))
+    of_fio = _divide(results.figure(row.stage, row.job, "lwckv", row.fio_metric), fio)
+    own = row.target.of_own
+    baseline = results.figure(own.stage, own.job, "lwckv", row.metric) if own else None
+    return Outcome(row, figures, rocksdb, fio, times, of_fio, _divide(ours, baseline))
 
 
 def outcomes(results: Results) -> list[Outcome]:
-    return [found for row in plan.ROWS if (found := _outcome(results, row)).figures]
+    return [found for row in ROWS if (found := _outcome(results, row)).figures]
 
 
 def number(value: float) -> str:
@@ -83,7 +85,8 @@ def _target(target: Target) -> str:
         target.times and ("above RocksDB" if target.times == 1 else f"{target.times:g} ×"),
         target.of_fio and f"{target.of_fio:.0%} of fio",
         target.at_most and f"at most {target.at_most:g}",
-        target.of_tenth and f"{target.of_tenth:.0%} of the rate with a tenth",
+        target.at_least and f"at least {target.at_least:g}",
+        target.of_own and f"{target.of_own.share:.0%} of {target.of_own.words}",
     ]
     return (", or " if target.either else ", and ").join(part for part in parts if part)
 
@@ -105,10 +108,13 @@ def _rocksdb(outcome: Outcome) -> str:
 
 
 def _summary(outcome: Outcome) -> list[str]:
+    own = outcome.row.target.of_own
+    of_lmdb = _divide(outcome.figures.get("lwckv"), outcome.figures.get("lmdb"))
     ratios = [
         outcome.times and f"{outcome.times:.2f} ×",
         outcome.of_fio and f"{outcome.of_fio:.0%} of fio",
-        outcome.of_tenth and f"{outcome.of_tenth:.0%} of the rate with a tenth",
+        of_lmdb and f"{of_lmdb:.0%} of LMDB",
+        own and outcome.of_own and f"{outcome.of_own:.0%} of {own.words}",
     ]
     return [
         _title(outcome),
@@ -163,7 +169,7 @@ def write(results: Results) -> None:
         "",
         "## Each engine",
         "",
-        "LevelDB has no direct I/O, so it has the page cache besides its memory.",
+        "LevelDB and LMDB have no direct I/O, so they have the page cache.",
         "",
         *_markdown(["Row", *NAMES.values(), "fio"], details),
     ]
