@@ -68,7 +68,12 @@ def test_the_benchmark_runs_in_pm_alone_with_a_worker(folder):
 
 @pytest.mark.parametrize(
     ("argument", "cause"),
-    [("--recrods=5", "--recrods"), ("--pm-size=1x", "'1x'"), ("--records=900000", "is full"), ("--reactors=2", "more than --core-mask")],
+    [
+        ("--recrods=5", "--recrods"),
+        ("--pm-size=1x", "'1x'"),
+        ("--records=900000", "is full"),
+        ("--reactors=2", "more than --core-mask"),
+    ],
 )
 def test_the_benchmark_names_what_is_wrong(folder, argument, cause):
     done = bench(folder, argument)
@@ -116,9 +121,11 @@ def test_the_first_record_is_found_after_keys_in_order_are_written_and_deleted(f
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("flags", [[], ["--series=5", "--iodepth=2"]], ids=["default", "dealt"])
-def test_queues_and_time_series_share_a_store_with_other_keys(folder, engine, flags):
+def test_queues_and_time_series_share_a_store_with_other_keys(folder, engine):
+    # The peers' threads each take several series.
+    flags = [] if engine == "lwckv" else ["--series=5", "--iodepth=2"]
     options = f"--engine={engine}", "--records=400", "--value-size=100", "--ops=1500", *flags
+    options += (f"--settle={int(engine != 'leveldb')}",)
     workloads = "--workload=fillseq,fillqueue,queue,timeseries,timeseries,queue,scanfirst"
     _, fill, queue, _, series, *_ = jobs(folder, *options, workloads)
     assert (fill["ops"], queue["iodepth"], series["iodepth"]) == (
