@@ -6,6 +6,7 @@
 #define LWCKV_BUFFER_LEAF_H
 
 #include "buffer/record.h"
+#include "util/bounds.h"
 
 #define LEAF_ENTRIES_MAX 1024U
 #define LEAF_BUCKET_SLOTS 4U
@@ -82,8 +83,19 @@ int leaf_insert(struct leaf *leaf, const struct chunk_pool *chunks, struct key k
 int leaf_find(const struct leaf *leaf, const struct chunk_pool *chunks, const struct query *query,
 	      uint64_t *offset, struct record *record);
 
-/* Puts the entries in record order. Both arrays have room for LEAF_ENTRIES_MAX. */
-int leaf_sort(const struct leaf *leaf, const struct chunk_pool *chunks, struct entry *sorted,
+/* Copies the entries out, in no order, and returns their count. */
+uint32_t leaf_list(const struct leaf *leaf, struct entry *entries);
+
+/*
+ * The same for those that may lie within the bounds. If they are far
+ * more than `wanted`, it first narrows the bounds to about so many: the lowest, or in reverse the
+ * highest.
+ */
+uint32_t leaf_select(const struct leaf *leaf, struct entry *entries, struct bounds *bounds,
+		     bool reverse, uint32_t wanted);
+
+/* Puts entries in record order. `scratch` has room for as many. */
+int leaf_sort(const struct chunk_pool *chunks, struct entry *entries, uint32_t count,
 	      struct entry *scratch);
 
 #endif

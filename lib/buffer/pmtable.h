@@ -119,8 +119,9 @@ pmtable_leaf_entries(uint32_t page_shift)
 void pmtable_builder_init(struct pmtable_builder *builder, uint32_t page_shift, uint32_t weight,
 			  struct arena *arena);
 
-/* A table starts from a leaf, or empty. The seed must be new. */
-int pmtable_begin_leaf(struct pmtable_builder *builder, const struct leaf *leaf,
+/* A table starts from so many of a leaf's entries, which the caller has put in `entries`, or empty.
+ * The seed must be new. */
+int pmtable_begin_leaf(struct pmtable_builder *builder, const struct leaf *leaf, uint32_t count,
 		       const struct chunk_pool *chunks, uint32_t seed, struct entry *scratch);
 void pmtable_begin(struct pmtable_builder *builder, uint32_t seed, uint32_t weight);
 

@@ -48,13 +48,13 @@ pmtable_begin(struct pmtable_builder *builder, uint32_t seed, uint32_t weight)
 }
 
 int
-pmtable_begin_leaf(struct pmtable_builder *builder, const struct leaf *leaf,
+pmtable_begin_leaf(struct pmtable_builder *builder, const struct leaf *leaf, uint32_t count,
 		   const struct chunk_pool *chunks, uint32_t seed, struct entry *scratch)
 {
 	pmtable_begin(builder, seed, 1);
-	builder->facts.count = leaf->count;
+	builder->facts.count = count;
 	builder->facts.shared_bytes = (uint16_t)leaf->shared_bytes;
-	return leaf_sort(leaf, chunks, builder->entries, scratch);
+	return leaf_sort(chunks, builder->entries, count, scratch);
 }
 
 void

@@ -242,8 +242,9 @@ run_new_seed(struct run_pool *pool)
 static int
 run_seal(struct run_pool *pool, struct run *run)
 {
-	int rc = pmtable_begin_leaf(&pool->builder, run->leaf, pool->chunks, run_new_seed(pool),
-				    pool->scratch);
+	int rc = pmtable_begin_leaf(&pool->builder, run->leaf,
+				    leaf_list(run->leaf, pool->builder.entries), pool->chunks,
+				    run_new_seed(pool), pool->scratch);
 
 	while (rc == 0 && !pmtable_seal(&pool->builder)) {
 	}

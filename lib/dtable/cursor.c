@@ -35,6 +35,7 @@ cursor_load(struct segment_cursor *cursor, uint32_t offset, uint32_t needed, uin
 	if (!cursor->reading) {
 		return 0;
 	}
+	cursor->has_read = true;
 	cursor->read_offset = offset;
 	cursor->read_ahead_bytes = spdk_min(2 * cursor->read_ahead_bytes, WINDOW_DATA_BYTES);
 	segment_read(&seek->read, seek->dtables->zones, seek->flow, cursor->segment, offset,

@@ -34,6 +34,8 @@ struct segment_cursor {
 	/* It stays on the store's thread, and uses the blocks in PM. */
 	bool cached;
 
+	/* It has gone to the device for data. */
+	bool has_read;
 	bool seeking;
 	/* Records below the first key may still come. */
 	bool skipping;

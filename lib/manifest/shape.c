@@ -73,7 +73,7 @@ static void
 table_reset(struct shape *shape, struct table *table)
 {
 	table->segment_count = 0;
-	table->scan_reads = table->scan_tombstones = table->records = table->value_covers =
+	table->scan_bytes = table->scan_tombstones = table->records = table->value_covers =
 		table->kept = 0;
 	table->weight = table->charge = table->covers = table->covers_below = table->tombstones = 0;
 	table->stream = shape->next_stream++;
@@ -330,7 +330,7 @@ shape_clear(struct shape *shape, struct table *table, uint32_t kept)
 		RB_REMOVE(segment_tree, &shape->by_id, segment);
 		segment_unref(shape, segment);
 	}
-	table->scan_reads = table->scan_tombstones = 0;
+	table->scan_bytes = table->scan_tombstones = 0;
 	if (kept == 0) {
 		table_reset(shape, table);
 	}

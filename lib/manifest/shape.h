@@ -93,9 +93,9 @@ struct table {
 	uint64_t records;
 	uint64_t tombstones;
 
-	/* Since it was last merged: the reads of its segments by scans, and the tombstones that
-	 * held them up. */
-	uint64_t scan_reads;
+	/* Since it was last merged: what scans have spent on its segments, in bytes merged, and the
+	 * tombstones that held them up. */
+	uint64_t scan_bytes;
 	uint64_t scan_tombstones;
 	/* A job has it. */
 	bool busy;

@@ -35,8 +35,8 @@ group_debt(const struct group *group, const struct shape *shape, const struct ta
 				    group->weight / table_bytes) +
 			   1;
 
-	return table->scan_reads * SCAN_READ_BYTES *
-	       (group->count - spdk_min(group->count, outputs)) / table->segment_count;
+	return table->scan_bytes * (group->count - spdk_min(group->count, outputs)) /
+	       table->segment_count;
 }
 
 /* Finds the group whose debt is furthest over its weight, and returns by how much, or 0. */
@@ -46,7 +46,7 @@ group_find_paid(const struct shape *shape, const struct table *table, struct gro
 	uint64_t most = 0;
 
 	for (struct group group = {};
-	     table->scan_reads > 0 && group.count < table->segment_count;) {
+	     table->scan_bytes > 0 && group.count < table->segment_count;) {
 		group_grow(&group, table);
 
 		uint64_t debt = group_debt(&group, shape, table);

@@ -113,6 +113,7 @@ scan_begin(struct flow *flow)
 				     false,
 				     scan->policy->on_damage};
 	slice->flow = flow;
+	slice->number = 0;
 	slice->reverse = page->opts.reverse;
 	slice->thorough = scan->policy->thorough;
 	slice->on_loss = scan->policy->on_loss;

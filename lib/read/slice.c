@@ -2,6 +2,9 @@
 
 #include "read/slice.h"
 
+/* Some of a leaf's keys are deleted or too new, and a page looks one record ahead. */
+#define SLICE_LEAF_SPARE 8U
+
 void
 slice_init(struct slice *slice, struct lwckv_store *store, struct arena *arena)
 {
@@ -65,6 +68,26 @@ slice_add_pmtable(struct slice *slice, struct pmtable_cursor *cursor, const stru
 	merge_add(&slice->merge, &cursor->source);
 }
 
+/* Sorts no more of it than the page is likely to need, and ends the slice there. */
+static int
+slice_open_leaf(struct slice *slice, const struct leaf *leaf, struct pmtable_cursor *cursor)
+{
+	struct buffer *buffer = &slice->store->buffer;
+	uint64_t wanted = slice->thorough ? LEAF_ENTRIES_MAX
+					  : ((uint64_t)slice->items + SLICE_LEAF_SPARE)
+						    << spdk_min(2 * slice->number, 10U);
+	uint32_t count = leaf_select(leaf, slice->leaf_builder.entries, &slice->bounds,
+				     slice->reverse, (uint32_t)spdk_min(wanted, LEAF_ENTRIES_MAX));
+	int rc = pmtable_begin_leaf(&slice->leaf_builder, leaf, count, buffer->chunks, 0,
+				    buffer->pool.scratch);
+
+	if (count > 0) {
+		pmtable_view(&slice->leaf_builder, &slice->leaf);
+		slice_add_pmtable(slice, cursor, &slice->leaf);
+	}
+	return rc;
+}
+
 static int
 slice_open_partition(struct slice *slice, struct partition *partition)
 {
@@ -93,17 +116,10 @@ slice_open_partition(struct slice *slice, struct partition *partition)
 				       (uint64_t)(searches - SCAN_SOURCES_FREE) *
 					       SCAN_SOURCE_RECORDS);
 	}
-	if (partition->active == NULL ||
-	    partition->active->summary.newest_seq < slice->erased_seq) {
-		return 0;
-	}
-	slice_add_pmtable(slice, cursors, &slice->leaf);
-
-	int rc = pmtable_begin_leaf(&slice->leaf_builder, partition->active->leaf, buffer->chunks,
-				    0, buffer->pool.scratch);
-
-	pmtable_view(&slice->leaf_builder, &slice->leaf);
-	return rc;
+	return partition->active != NULL &&
+			       partition->active->summary.newest_seq >= slice->erased_seq
+		       ? slice_open_leaf(slice, partition->active->leaf, cursors)
+		       : 0;
 }
 
 /* Its bounds are then such as a caller may give back. */
@@ -292,13 +308,11 @@ slice_open_sources(struct slice *slice)
 				slice_open_segment(slice, tables[level], i, weight);
 			}
 		}
-		if (!slice->thorough) {
-			sched_note_scan(&store->sched, tables[level]);
-		}
 	}
 
 	int rc = slice_open_partition(slice, partition);
 
+	slice->number++;
 	for (const struct loss *loss = shape->losses->ranges;
 	     loss < shape->losses->ranges + shape->losses->count && rc == 0; loss++) {
 		rc = loss->seq >= slice->erased_seq
@@ -320,6 +334,27 @@ slice_open(struct slice *slice, const struct bounds *keys)
 	return 0;
 }
 
+/* Charges each table for the segments that it has made the scan go to. */
+static void
+slice_charge_tables(struct slice *slice)
+{
+	struct lwckv_store *store = slice->store;
+	uint32_t read = 0, all = 0;
+
+	for (const struct slice_cursor *at = slice->cursors, *end = at + slice->cursor_count;
+	     at < end; at++) {
+		read += at->cursor.forward.has_read;
+		all++;
+		if (at + 1 == end || at[1].level != at->level) {
+			sched_note_scan(
+				&store->sched,
+				slice_table(slice, &store->manifest.shape.levels[at->level]), read,
+				all - read);
+			read = all = 0;
+		}
+	}
+}
+
 void
 slice_close(struct slice *slice)
 {
@@ -328,6 +363,9 @@ slice_close(struct slice *slice)
 	pool_leave(&store->dtables.windows, slice);
 	if (!slice->open) {
 		return;
+	}
+	if (!slice->thorough) {
+		slice_charge_tables(slice);
 	}
 	while (slice->cursor_count > 0) {
 		segment_cursor_close(&slice->cursors[--slice->cursor_count].cursor.forward,

@@ -30,6 +30,8 @@ struct slice {
 	/* What the reader may still take. */
 	uint32_t items;
 	size_t bytes;
+	/* Counts the scan's slices that have had sources. */
+	uint32_t number;
 
 	bool open;
 	struct bounds bounds;

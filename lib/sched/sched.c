@@ -71,19 +71,43 @@ sched_start(struct sched *sched, const struct plan *plan)
 	job_start(pool_take(&sched->jobs), ops, plan, sched_job_done);
 }
 
-bool
-sched_run(struct sched *sched)
+/* Gives the jobs their turns, until one has had a slice. Returns how many. */
+static uint32_t
+sched_run_slice(struct sched *sched)
 {
 	struct workshop *shop = &sched->shop;
 	uint32_t turns = 0;
 
-	workers_poll(shop->workers);
 	shop->sliced = false;
 	/* One turn more than there are jobs, for the commit. */
 	while (turns <= sched->jobs.count - sched->jobs.free && !shop->sliced &&
 	       flow_queue_run_one(&shop->queue)) {
 		turns++;
 	}
+	return turns;
+}
+
+bool
+sched_run(struct sched *sched)
+{
+	workers_poll(sched->shop.workers);
+	if (sched_is_idle(sched)) {
+		sched->ran_ticks = 0;
+		return false;
+	}
+
+	/* Many scans make a poll long. With one slice in each, the jobs that they wait for would
+	 * take ages. */
+	uint64_t now = spdk_get_ticks(),
+		 others = sched->ran_ticks != 0 ? now - sched->ran_ticks : 0;
+	uint64_t end = now + spdk_min(others / JOBS_POLL_SHARE,
+				      spdk_get_ticks_hz() / 1000000 * JOBS_POLL_US_MAX);
+	uint32_t turns = 0;
+
+	do {
+		turns += sched_run_slice(sched);
+		sched->ran_ticks = spdk_get_ticks();
+	} while (sched->shop.sliced && sched->ran_ticks < end);
 	return turns > 0;
 }
 
@@ -314,9 +338,13 @@ sched_drain(struct sched *sched, bool awaited)
 }
 
 void
-sched_note_scan(struct sched *sched, struct table *table)
+sched_note_scan(struct sched *sched, struct table *table, uint32_t read, uint32_t cached)
 {
-	table->scan_reads += table->segment_count > 1 ? table->segment_count : 0;
+	if (table->segment_count < 2) {
+		return;
+	}
+	table->scan_bytes +=
+		(uint64_t)read * SCAN_READ_BYTES + (uint64_t)cached * SCAN_CACHED_BYTES;
 	if (!sched->inputs.scanned && plan_scans_have_paid(&sched->inputs, table)) {
 		sched->inputs.scanned = true;
 		sched->events++;

@@ -27,6 +27,8 @@ struct sched {
 	uint64_t seen_snapshots;
 	uint64_t seen_view;
 	uint64_t seen_commits;
+	/* When the jobs last had their turns, or 0 if none was running. */
+	uint64_t ran_ticks;
 	/* The last write, and when the store counts as idle if there is no other. */
 	uint64_t seen_seq;
 	uint64_t idle_ticks;
@@ -63,7 +65,7 @@ sched_is_idle(const struct sched *sched)
 	return sched->jobs.free == sched->jobs.count && !sched->shop.committer.running;
 }
 
-/* Gives the jobs their turns, until one has had a slice. */
+/* Gives the jobs their turns: for one slice, or for more after a long poll. */
 bool sched_run(struct sched *sched);
 
 /* Starts a job if one is due, and refuses the waiters whom none can help. */
@@ -81,9 +83,9 @@ uint64_t sched_drain(struct sched *sched, bool awaited);
 /* What has failed or found nothing to do is tried again. */
 void sched_reconsider(struct sched *sched);
 
-/* A scan reads the table; has passed so many of its tombstones; has spent as much in the partition
- * as a copy of so many records. */
-void sched_note_scan(struct sched *sched, struct table *table);
+/* A scan has read so many of the table's segments from the device and from PM; has passed so many
+ * of its tombstones; has spent as much in the partition as a copy of so many records. */
+void sched_note_scan(struct sched *sched, struct table *table, uint32_t read, uint32_t cached);
 void sched_note_tombstones(struct sched *sched, struct table *table, uint32_t count);
 void sched_note_buffer_scan(struct sched *sched, struct partition *partition, uint64_t records);
 

@@ -8,6 +8,7 @@
 #include "util/coding.h"
 
 #define ARENA_PAGE_BYTES 4096U
+#define ARENA_HUGE_BYTES (2U << 20)
 
 struct arena_block {
 	struct arena_block *next;
@@ -45,7 +46,7 @@ arena_keep(struct arena *arena, struct arena_block taken)
 }
 
 void *
-arena_take(struct arena *arena, size_t count, size_t size)
+arena_take_sparse(struct arena *arena, size_t count, size_t size)
 {
 	/* A guard page follows, so that running off an array faults. */
 	size_t bytes = round_up(count * size, ARENA_PAGE_BYTES);
@@ -58,17 +59,21 @@ arena_take(struct arena *arena, size_t count, size_t size)
 	}
 	arena->bytes += bytes;
 	mprotect(memory + bytes, ARENA_PAGE_BYTES, PROT_NONE);
-	return arena_keep(
-		arena, (struct arena_block){NULL, memory, NULL, bytes + ARENA_PAGE_BYTES, bytes});
+	return arena_keep(arena,
+			  (struct arena_block){NULL, memory, NULL, bytes + ARENA_PAGE_BYTES});
 }
 
 void *
-arena_take_sparse(struct arena *arena, size_t count, size_t size)
+arena_take(struct arena *arena, size_t count, size_t size)
 {
-	void *memory = arena_take(arena, count, size);
+	void *memory = arena_take_sparse(arena, count, size);
 
 	if (memory != NULL) {
-		arena->blocks->warm_bytes = 0;
+		arena->blocks->warm_bytes = round_up(count * size, ARENA_PAGE_BYTES);
+	}
+	/* Such are the hash tables, in which each lookup would otherwise miss the TLB. */
+	if (memory != NULL && count * size >= ARENA_HUGE_BYTES) {
+		madvise(memory, arena->blocks->warm_bytes, MADV_HUGEPAGE);
 	}
 	return memory;
 }

@@ -40,6 +40,8 @@
 #define SERIES_BYTES_MIN (32U << 10)
 /* One more read costs a scan as much as merging this many bytes costs the store. */
 #define SCAN_READ_BYTES (32U << 10)
+/* The same of one more segment whose blocks are in PM. */
+#define SCAN_CACHED_BYTES (2U << 10)
 /* In records merged: what a scan pays for a PMTable beyond the first few, and for a tombstone. The
  * second is far more than its cost, since one scan through deleted keys is seldom the last. */
 #define SCAN_SOURCES_FREE 6U
@@ -47,6 +49,13 @@
 #define SCAN_TOMBSTONE_RECORDS 8U
 /* A job in PM costs as much as one record for so many bytes of a table, besides its own records. */
 #define SCAN_JOB_TABLE_BYTES 2048U
+
+/* ---- The reactor's time ---- */
+
+/* In a poll, jobs may take this part of the time that all else has taken since the last, up to so
+ * long. */
+#define JOBS_POLL_SHARE 2U
+#define JOBS_POLL_US_MAX 1000U
 
 /* ---- Tidying ---- */
 
