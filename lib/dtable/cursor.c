@@ -2,9 +2,6 @@
 
 #include "dtable/cursor.h"
 
-/* A reverse cursor looks at the first key of the next block too. */
-#define CURSOR_BEYOND_BYTES (2 * PAGE_BYTES)
-
 static uint32_t
 cursor_index_end(const struct segment_cursor *cursor)
 {
@@ -65,9 +62,8 @@ cursor_read_behind(struct segment_cursor *cursor, uint32_t limit)
 {
 	struct seek *seek = &cursor->seek;
 	uint32_t first = round_down(cursor->next_block, PAGE_BYTES);
-	uint32_t end = spdk_min(
-		round_up(cursor->next_block + seek->span.bytes + CURSOR_BEYOND_BYTES, PAGE_BYTES),
-		spdk_min(first + WINDOW_DATA_BYTES, round_up(limit, PAGE_BYTES)));
+	uint32_t end = spdk_min(round_up(cursor->next_block + seek->span.bytes, PAGE_BYTES),
+				spdk_min(first + WINDOW_DATA_BYTES, round_up(limit, PAGE_BYTES)));
 	uint32_t behind = spdk_min(spdk_min(first, cursor->read_ahead_bytes),
 				   first + WINDOW_DATA_BYTES - end);
 
@@ -311,6 +307,7 @@ cursor_next_record(struct segment_cursor *cursor)
 			return rc;
 		}
 	}
+	cursor->entry = cursor->entries.at;
 	cursor->value = block_get_record(&cursor->entries, &entry, record);
 
 	uint32_t key_bytes = entry.shared + entry.rest.len;

@@ -59,6 +59,8 @@ struct segment_cursor {
 	uint32_t block_end;
 	struct decoder block_entries;
 	struct decoder entries;
+	/* Of the record. */
+	const uint8_t *entry;
 	const uint8_t *value;
 };
 
@@ -84,12 +86,12 @@ struct reverse_cursor {
 		REVERSE_SEEKING,
 		REVERSE_MARKING,
 		REVERSE_CHOOSING,
-		REVERSE_STEPPING
+		REVERSE_RETURNING,
+		REVERSE_AT_RECORD
 	} phase;
-	/* The block's offset, its records that are still to come, and the steps to the next. */
+	/* The block's offset, and its records that are still to come. */
 	uint32_t block;
 	uint32_t count;
-	uint32_t steps;
 	bool decided;
 	/* The view does not see the record that was marked last. */
 	bool too_new;
@@ -111,7 +113,6 @@ struct cursor_keys {
 			struct key_buf bound;
 			struct key_buf floor;
 			struct key_buf decided;
-			uint8_t marks[PAGE_BYTES];
 		};
 	};
 };

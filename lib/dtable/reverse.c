@@ -1,11 +1,46 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * A segment in descending order. Blocks can be read only forwards, so each is read once to mark the
- * records that count, and then again up to each of them.
+ * A segment in descending order. A block can be read only forwards, so that is done once to mark
+ * its entries. A key is then put together from its own entry and the few that have its first bytes.
  */
 
 #include "dtable/cursor.h"
+
+/* They lie in the seek's buffer, which is free between two seeks. */
+struct mark {
+	/* From the block's first entry. */
+	uint16_t offset;
+	/* The last entry before it that shares less with its own predecessor. */
+	uint16_t parent : 15;
+	/* It is the version of its key that the view sees. */
+	bool counts : 1;
+};
+
+#define REVERSE_MARKS_MAX (SEEK_BUFFER_BYTES / sizeof(struct mark))
+
+static struct mark *
+reverse_marks(const struct reverse_cursor *cursor)
+{
+	return (struct mark *)cursor->forward.seek.buffer;
+}
+
+/* The block must be at hand. */
+static struct decoder
+reverse_entry(const struct reverse_cursor *cursor, uint32_t index)
+{
+	const struct decoder *entries = &cursor->forward.block_entries;
+
+	return (struct decoder){entries->at + reverse_marks(cursor)[index].offset, entries->end};
+}
+
+static uint32_t
+reverse_shared(const struct reverse_cursor *cursor, uint32_t index)
+{
+	struct decoder in = reverse_entry(cursor, index);
+
+	return (uint32_t)decode_varint(&in);
+}
 
 static struct reverse_cursor *
 reverse_of(struct source *source)
@@ -44,6 +79,28 @@ reverse_seek(struct reverse_cursor *cursor)
 	return rc;
 }
 
+/* For the record that the forward cursor is at. */
+static int
+reverse_add_mark(struct reverse_cursor *cursor, bool counts)
+{
+	const struct segment_cursor *forward = &cursor->forward;
+	struct mark *marks = reverse_marks(cursor);
+	size_t offset = (size_t)(forward->entry - forward->block_entries.at);
+	uint32_t index = cursor->count, parent = index - (index > 0);
+
+	if (index == REVERSE_MARKS_MAX || offset > UINT16_MAX) {
+		return segment_damaged(forward->segment, cursor->block);
+	}
+	marks[cursor->count++].offset = (uint16_t)offset;
+	for (uint32_t shared = reverse_shared(cursor, index);
+	     parent > 0 && reverse_shared(cursor, parent) >= shared;) {
+		parent = marks[parent].parent;
+	}
+	marks[index].parent = parent;
+	marks[index].counts = counts;
+	return 0;
+}
+
 static int
 reverse_mark(struct reverse_cursor *cursor)
 {
@@ -52,10 +109,15 @@ reverse_mark(struct reverse_cursor *cursor)
 	const struct record *record = &forward->source.record;
 	int rc;
 
-	while ((rc = forward->source.advance(&forward->source)) == 0 &&
-	       key_is_below(record->key, key_of(&keys->bound))) {
-		if (cursor->count == 8 * sizeof(keys->marks)) {
-			return segment_damaged(forward->segment, cursor->block);
+	/* Of the next blocks, only the older versions of this one's last key can matter. */
+	while ((cursor->count == 0 || cursor->too_new ||
+		forward->entries.at < forward->entries.end) &&
+	       (rc = forward->source.advance(&forward->source)) != SOURCE_END) {
+		if (rc != 0) {
+			return rc;
+		}
+		if (!key_is_below(record->key, key_of(&keys->bound))) {
+			break;
 		}
 
 		/* The block may start with the older versions of a key that belongs to an earlier
@@ -63,61 +125,96 @@ reverse_mark(struct reverse_cursor *cursor)
 		bool counts = record->seq <= cursor->view &&
 			      key_compare(record->key, key_of(&keys->floor)) >= 0 &&
 			      !(cursor->decided && key_equal(record->key, key_of(&keys->decided)));
-		uint8_t bit = 1U << cursor->count % 8, *marks = &keys->marks[cursor->count++ / 8];
 
-		*marks = counts ? *marks | bit : *marks & ~bit;
 		if (counts) {
 			key_copy(&keys->decided, record->key);
 			cursor->decided = true;
 		}
 		cursor->too_new = record->seq > cursor->view;
-	}
-
-	/* Of the next block, only the older versions of this one's last key can matter. */
-	bool beyond = forward->block == UINT32_MAX && forward->next_block > cursor->block;
-
-	if (rc == STEP_BLOCKED || (rc < 0 && (!beyond || cursor->too_new))) {
-		return rc;
+		/* Such a version is the first to give. */
+		if (forward->block != cursor->block && counts) {
+			cursor->phase = REVERSE_AT_RECORD;
+			return 0;
+		}
+		if (forward->block == cursor->block &&
+		    (rc = reverse_add_mark(cursor, counts)) != 0) {
+			return rc;
+		}
 	}
 	cursor->phase = REVERSE_CHOOSING;
 	return 0;
 }
 
+/* Puts the forward cursor at a marked entry. */
+static void
+reverse_decode(struct reverse_cursor *cursor, uint32_t index)
+{
+	struct segment_cursor *forward = &cursor->forward;
+	uint8_t *key = cursor_keys(forward)->record;
+	struct decoder in = reverse_entry(cursor, index);
+	struct block_entry entry;
+
+	forward->value = block_get_record(&in, &entry, &forward->source.record);
+	forward->source.record.key.len = entry.shared + entry.rest.len;
+	memcpy(key + entry.shared, entry.rest.bytes, entry.rest.len);
+	for (uint32_t missing = entry.shared; missing > 0; missing = entry.shared) {
+		index = reverse_marks(cursor)[index].parent;
+		in = reverse_entry(cursor, index);
+		block_get_entry(&in, &entry);
+		memcpy(key + entry.shared, entry.rest.bytes, missing - entry.shared);
+	}
+}
+
 static int
 reverse_choose(struct reverse_cursor *cursor)
 {
-	struct cursor_keys *keys = cursor_keys(&cursor->forward);
+	struct segment_cursor *forward = &cursor->forward;
+	struct cursor_keys *keys = cursor_keys(forward);
 
-	while (cursor->count > 0) {
+	while (cursor->count > 0 && !reverse_marks(cursor)[cursor->count - 1].counts) {
 		cursor->count--;
-		if (keys->marks[cursor->count / 8] & 1U << cursor->count % 8) {
-			segment_cursor_rewind(&cursor->forward, cursor->block);
-			cursor->steps = cursor->count + 1;
-			cursor->phase = REVERSE_STEPPING;
-			return 0;
-		}
 	}
-	key_copy(&keys->bound, key_of(&keys->floor));
-	cursor->phase = REVERSE_SEEKING;
-	return keys->floor.len == 0 ? SOURCE_END : 0;
+	if (cursor->count == 0) {
+		key_copy(&keys->bound, key_of(&keys->floor));
+		cursor->phase = REVERSE_SEEKING;
+		return keys->floor.len == 0 ? SOURCE_END : 0;
+	}
+	if (forward->block != cursor->block) {
+		segment_cursor_rewind(forward, cursor->block);
+		cursor->phase = REVERSE_RETURNING;
+		return 0;
+	}
+	reverse_decode(cursor, --cursor->count);
+	cursor->phase = REVERSE_AT_RECORD;
+	return 0;
+}
+
+/* Takes the block again, after a look beyond it. */
+static int
+reverse_return(struct reverse_cursor *cursor)
+{
+	int rc = cursor->forward.source.advance(&cursor->forward.source);
+
+	cursor->phase = rc == 0 ? REVERSE_CHOOSING : REVERSE_RETURNING;
+	return rc;
 }
 
 static int
 reverse_step(struct reverse_cursor *cursor)
 {
-	struct source *forward = &cursor->forward.source;
+	static int (*const phases[])(struct reverse_cursor *) = {
+		[REVERSE_SEEKING] = reverse_seek,
+		[REVERSE_MARKING] = reverse_mark,
+		[REVERSE_CHOOSING] = reverse_choose,
+		[REVERSE_RETURNING] = reverse_return,
+	};
 	int rc = 0;
 
-	while (rc == 0 && cursor->phase != REVERSE_STEPPING) {
-		rc = cursor->phase == REVERSE_SEEKING	? reverse_seek(cursor)
-		     : cursor->phase == REVERSE_MARKING ? reverse_mark(cursor)
-							: reverse_choose(cursor);
-	}
-	while (rc == 0 && cursor->steps > 0 && (rc = forward->advance(forward)) == 0) {
-		cursor->steps--;
+	while (rc == 0 && cursor->phase != REVERSE_AT_RECORD) {
+		rc = phases[cursor->phase](cursor);
 	}
 	if (rc == 0) {
-		cursor->source.record = forward->record;
+		cursor->source.record = cursor->forward.source.record;
 		cursor->phase = REVERSE_CHOOSING;
 	}
 	return rc;
