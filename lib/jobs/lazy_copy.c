@@ -74,7 +74,7 @@ lazy_copy_route(void *arg, const struct record *record)
 		      radix_find(&buffer->radix, key_of(&job->loop.inputs.previous)) != partition;
 
 	if (state->sealing || leaves ||
-	    job->pmtable.facts.count + VIEWS_MAX + 1 >
+	    job->pmtable.facts.count + 2 * (VIEWS_MAX + 1) >
 		    PMTABLE_WEIGHT_MAX * buffer->pool.leaf_entries) {
 		int rc = lazy_copy_seal(job);
 
@@ -112,7 +112,7 @@ lazy_copy_record(void *arg, struct source *source)
 				 buffer_run_horizon(buffer),
 				 job->plan.runs[job->plan.run_count - 1]->tail.rank);
 		state->run->log_page = buffer->log.head_page;
-		state->run->erased_seq = job->loop.retention.erased_seq;
+		state->run->erased_seq = job->loop.retention.purged_seq;
 		TAILQ_INSERT_TAIL(&job->change.copies, state->run, link);
 	}
 	if (job->pmtable.facts.count == 0) {

@@ -19,7 +19,7 @@ zero_copy_start(struct job *job)
 	job->plan.merging->refs++;
 	run_review(&shop->buffer->pool, job->plan.merging);
 	/* Without the range tombstones, since the merge must not come out empty. */
-	retention_take(&job->loop.retention, &shop->mvcc->views, shop->shape->erasures, 0);
+	retention_take(&job->loop.retention, &shop->mvcc->views, shop->shape->erasures, 0, 0);
 }
 
 static int

@@ -390,8 +390,9 @@ shape_has_purged(const struct loss *loss, const void *arg)
 {
 	const struct shape *shape = arg;
 
-	return erasures_over(shape->erasures, loss->lower, loss->upper, shape->purged_seq) >
-	       loss->seq;
+	/* An older reader would miss those keys. */
+	return erasures_over(shape->erasures, loss->lower, loss->upper,
+			     spdk_min(shape->purged_seq, shape->oldest_view)) > loss->seq;
 }
 
 void

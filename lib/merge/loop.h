@@ -18,6 +18,10 @@
 struct loop {
 	struct merge inputs;
 	struct retention retention;
+	/* The version of the present key that was kept last, or UINT64_MAX. */
+	uint64_t kept_seq;
+	/* That is a tombstone which was added for the present record. */
+	bool added;
 	/* Of this turn. */
 	uint32_t work_bytes;
 };
@@ -36,6 +40,39 @@ struct loop_sink {
 	int (*on_end)(void *arg);
 };
 
+static inline int
+loop_copy_nothing(struct source *source, void *to)
+{
+	return 0;
+}
+
+static inline __attribute__((always_inline)) int
+loop_keep(struct loop *loop, const struct loop_sink *sink, void *arg, struct source *source)
+{
+	uint64_t seq = retention_tombstone_for(&loop->retention, &source->record, loop->kept_seq);
+	bool first_of_key = loop->inputs.first_of_key;
+	int rc;
+
+	if (spdk_unlikely(seq != 0)) {
+		rc = sink->on_keep(arg, &(struct source){.record = {source->record.key, seq,
+								    .kind = RECORD_DELETE},
+							 .copy_value = loop_copy_nothing});
+		if (rc != 0) {
+			return rc;
+		}
+		loop->kept_seq = seq;
+		loop->added = true;
+	}
+	loop->inputs.first_of_key &= !loop->added;
+	rc = sink->on_keep(arg, source);
+	loop->inputs.first_of_key = first_of_key;
+	if (rc == 0) {
+		loop->kept_seq = source->record.seq;
+		loop->added = false;
+	}
+	return rc;
+}
+
 /* Merges up to `budget_bytes` of input, and then returns STEP_YIELD. Inlined with a constant sink.
  */
 static inline __attribute__((always_inline)) int
@@ -51,13 +88,16 @@ loop_run(struct loop *loop, const struct loop_sink *sink, void *arg, uint32_t bu
 		if (rc != 0) {
 			return rc == SOURCE_END ? sink->on_end(arg) : rc;
 		}
-		if (sink->on_key != NULL && inputs->first_of_key &&
-		    (rc = sink->on_key(arg, &source->record)) != 0) {
-			return rc;
+		if (inputs->first_of_key && !loop->added) {
+			loop->kept_seq = UINT64_MAX;
+			if (sink->on_key != NULL &&
+			    (rc = sink->on_key(arg, &source->record)) != 0) {
+				return rc;
+			}
 		}
 		if (retention_keeps(&loop->retention, &source->record,
 				    inputs->first_of_key ? UINT64_MAX : inputs->newer_seq)) {
-			rc = sink->on_keep(arg, source);
+			rc = loop_keep(loop, sink, arg, source);
 		} else if (sink->on_drop != NULL) {
 			sink->on_drop(arg, source);
 		}

@@ -112,7 +112,7 @@ output_begin_segment(struct output *out, struct key key)
 		     out->shared_stream != 0 ? out->shared_stream : output_level_stream(out));
 	builder_begin(&out->builder, (*out->next_id)++, out->shape->salt);
 	out->builder.info.flags = rewritten ? SEGMENT_REWRITTEN : 0;
-	out->builder.info.erased_seq = out->loop->retention.erased_seq;
+	out->builder.info.erased_seq = out->loop->retention.purged_seq;
 	key_copy(&out->first_key, key);
 	out->keys_before = out->series.keys;
 	out->building = true;

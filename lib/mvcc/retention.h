@@ -4,6 +4,9 @@
  * The one rule of which versions survive a flush, a merge, a copy or a collection. A version is
  * kept while it is its key's newest, or while a reader's view lies between it and what replaces it.
  * A tombstone that is kept so is dropped all the same once it has nothing left to hide.
+ *
+ * The list of range tombstones has an end, so it may be purged under an older reader. Each version
+ * that is kept for that reader then gets a tombstone of its own.
  */
 
 #ifndef LWCKV_MVCC_RETENTION_H
@@ -21,19 +24,24 @@ struct retention {
 	 */
 	struct erasures *erasures;
 	uint64_t erased_seq;
+	/* The output needs none up to this one. */
+	uint64_t purged_seq;
 	/* The output replaces all older versions of its keys: none lies in a table below it. */
 	bool bottom;
 	/* Lost ranges, or NULL. In one, a tombstone is what tells an absent key from a lost one. */
 	const struct losses *losses[2];
 };
 
-/* Takes the views, and the range tombstones up to `durable_seq`. `erasures` must be set. */
+/* Takes the views, and the range tombstones up to `durable_seq`, of which a purge is for those up
+ * to `purge_seq`. `erasures` must be set. */
 static inline void
 retention_take(struct retention *rule, const struct views *views, const struct erasures *erasures,
-	       uint64_t durable_seq)
+	       uint64_t durable_seq, uint64_t purge_seq)
 {
-	*rule = (struct retention){*views, rule->erasures,
-				   spdk_min(durable_seq, views_oldest(views))};
+	uint64_t erased_seq = spdk_min(durable_seq, views_oldest(views));
+
+	*rule = (struct retention){*views, rule->erasures, erased_seq,
+				   spdk_max(erased_seq, purge_seq)};
 	if (rule->erasures->count + erasures->count > 0) {
 		erasures_select(rule->erasures, erasures, 0, durable_seq);
 	}
@@ -58,6 +66,21 @@ retention_keeps(const struct retention *rule, const struct record *record, uint6
 	}
 	return record->kind != RECORD_DELETE || !rule->bottom ||
 	       views_oldest(&rule->views) < record->seq || retention_is_lost(rule, record->key);
+}
+
+/* For a version that is kept below the one at `kept_seq`: that of the tombstone which it needs
+ * between them, or 0. */
+static inline uint64_t
+retention_tombstone_for(const struct retention *rule, const struct record *record,
+			uint64_t kept_seq)
+{
+	if (spdk_likely(rule->purged_seq == rule->erased_seq) || record->kind == RECORD_DELETE) {
+		return 0;
+	}
+
+	uint64_t seq = erasures_around(rule->erasures, record->key, record->seq).next;
+
+	return seq <= rule->purged_seq && seq < kept_seq ? seq : 0;
 }
 
 #endif

@@ -49,8 +49,8 @@ tidy_is_futile(const struct shape *shape, const struct table *table)
 static uint64_t
 tidy_gain(const struct shape *shape, const struct table *table, uint32_t permille)
 {
-	uint64_t dead = table_waste(table) + table->value_covers;
-	uint64_t all = table->charge + table->tombstones * RECORD_CHARGE_BYTES +
+	uint64_t dead = table_waste(table) + table->value_covers + table_released(shape, table);
+	uint64_t all = table->charge + table->kept + table->tombstones * RECORD_CHARGE_BYTES +
 		       table->covers_below + table->value_covers;
 	/* Overwrites on an upper level always make as much dead below. They wait for their turn. */
 	bool worthwhile = dead >= shape->geometry->table_bytes / TIDY_TABLE_SHARE &&

@@ -174,11 +174,13 @@ walk_start_purge(struct sched *sched)
 {
 	const struct shape *shape = sched->shop.shape;
 	const struct erasures *erasures = shape->erasures;
-	uint64_t limit = spdk_min(sched->shop.buffer->log.durable.seq, shape->oldest_view);
+	bool crowded = erasures_bytes(erasures) > geometry_erasures_bytes(shape->geometry) / 2;
+	/* Under an older reader it frees nothing but the list. */
+	uint64_t limit = spdk_min(sched->shop.buffer->log.durable.seq,
+				  crowded ? UINT64_MAX : shape->oldest_view);
 	bool awaited = sched->shop.space->need.chunks > 0 || sched->shop.orders->queued_bytes > 0;
 	bool urgent = sched->shop.space->need.exact_usage || (awaited && sched_is_idle(sched)) ||
-		      sched->walks[WALK_MANUAL].stage != WALK_IDLE ||
-		      erasures_bytes(erasures) > geometry_erasures_bytes(shape->geometry) / 2;
+		      sched->walks[WALK_MANUAL].stage != WALK_IDLE || crowded;
 
 	if (limit == sched->purge_refused || (!urgent && spdk_get_ticks() < sched->purge_ticks)) {
 		return;

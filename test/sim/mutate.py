@@ -44,6 +44,8 @@ MUTATIONS = [
     (r"\tvoids_fill\(&", "\t(void)(&"),
     (r"void_fill\(watch, key\);", ""),
     (r"range->view <= view && ", ""),
+    # A purge under a snapshot must leave tombstones.
+    (r"loop.added = false", "loop.retention.erased_seq = job->loop.retention.purged_seq"),
     # These give up what might still be read.
     (r"(?<=given_up = )zones->zones\[zone\]\.given_up", "true"),
     (r"rc == -EBADMSG(?= \? output_lose)", "true"),

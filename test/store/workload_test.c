@@ -192,3 +192,42 @@ TEST(workload_a_range_that_scans_come_back_to_stays_in_memory)
 	CU_ASSERT(rig_stats(&rig).device_reads == reads && rig_stats(&rig).block_hits > 0);
 	end(&load);
 }
+
+TEST(workload_a_snapshot_outlasts_any_number_of_range_deletes)
+{
+	for (int alone = 0; alone < 2; alone++) {
+		struct rig rig = {.zns = alone ? (struct zns_model){} : g_large_drive,
+				  .alone = alone};
+		struct outcome snapshot = {};
+		struct load load, then;
+
+		start(&rig, &load, alone ? PM_BYTES / 8 : PM_BYTES, 200);
+		load_write_all(&load, LOAD_SCATTERED, load.keys);
+		load_init(&then, &rig, alone ? PM_BYTES / 8 : PM_BYTES, 200);
+		memcpy(then.stamps, load.stamps, load.keys * sizeof(*load.stamps));
+		REQUIRE(rig_wait(lwckv_create_snapshot(rig.channel, NULL, rig_done, &snapshot),
+				 &snapshot) == 0,
+			"%s", lwckv_last_error());
+		for (uint32_t i = 0; i < 2500; i++) {
+			uint32_t index = 1 + i * 7919 % (load.keys - 4);
+			struct outcome outcome = {};
+			char bounds[2][101];
+
+			/* Each lies just after a key. */
+			snprintf(bounds[0], sizeof(bounds[0]), "%016x%084d", index - 1, 0);
+			snprintf(bounds[1], sizeof(bounds[1]), "%016x%084d", index + 1, 0);
+			REQUIRE(rig_wait(lwckv_delete_range(rig.channel, bounds[0], 100, bounds[1],
+							    100, NULL, rig_done, &outcome),
+					 &outcome) == 0,
+				"%s", lwckv_last_error());
+			load.stamps[index] = load.stamps[index + 1] = 0;
+		}
+		CU_ASSERT(rig_stats(&rig).snapshots_expired == 0 && rig_stats(&rig).purges > 3);
+		load_scan(&then, 0, then.keys, snapshot.result.snapshot);
+		load_check(&load);
+		load_fini(&then);
+		REQUIRE(rig_close(&rig, false) == 0 && rig_open(&rig) == 0, "%s",
+			lwckv_last_error());
+		end(&load);
+	}
+}

@@ -17,7 +17,7 @@ rule_with(struct views views, uint64_t durable_seq)
 {
 	struct retention rule = {.erasures = &g_taken};
 
-	retention_take(&rule, &views, &g_erasures, durable_seq);
+	retention_take(&rule, &views, &g_erasures, durable_seq, 0);
 	return rule;
 }
 
