@@ -128,6 +128,16 @@ salvage_refuse_loss(const struct lwckv_store *store)
 {
 	const struct lwckv_store_opts *opts = &store->opts;
 
+	if (store->manifest.state.flags & MANIFEST_WHOLE) {
+		return fail(-ESTALE,
+			    "the store on bdev '%s' was closed with a flush, but a later manifest "
+			    "is damaged, or "
+			    "was cut short by a crash during an open. Open it as it was last "
+			    "opened, or pass "
+			    "accept_data_loss, which loses nothing if no open has ended since that "
+			    "close",
+			    opts->bdev_name);
+	}
 	if (store->manifest.state.log.medium == LOG_ON_OWN_BDEV) {
 		return fail(-ESTALE,
 			    "the store on bdev '%s' was not closed with a flush, and has its last "

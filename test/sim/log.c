@@ -181,7 +181,15 @@ change_media(uint64_t seed)
 		}
 		g_trial.options.durable_on_device = world_dice(2);
 		trial_use_pm(pm, (512U << 10) + world_dice(1U << 20));
-		trial_recover(world_dice(2) ? POWER_LOSS : MISHAP_NONE, 1 + world_dice(100));
+		trial_restart();
+		if (!trial_try_recovery(world_dice(2) ? POWER_LOSS : MISHAP_NONE,
+					1 + world_dice(100))) {
+			/* A new side that was cut short looks like a damaged one. Nothing may be
+			 * lost. */
+			g_trial.opts.accept_data_loss = closes;
+			trial_recover(MISHAP_NONE, 0);
+			g_trial.opts.accept_data_loss = false;
+		}
 		lwckv_get_info(g_trial.store, &info, sizeof(info));
 		REQUIRE(info.pm_size_bytes ==
 				(g_trial.opts.pm_size_bytes | g_trial.opts.buffer_bytes),
