@@ -22,6 +22,7 @@ struct loop {
 	uint64_t kept_seq;
 	/* That is a tombstone which was added for the present record. */
 	bool added;
+	struct source tombstone;
 	/* Of this turn. */
 	uint32_t work_bytes;
 };
@@ -54,9 +55,10 @@ loop_keep(struct loop *loop, const struct loop_sink *sink, void *arg, struct sou
 	int rc;
 
 	if (spdk_unlikely(seq != 0)) {
-		rc = sink->on_keep(arg, &(struct source){.record = {source->record.key, seq,
-								    .kind = RECORD_DELETE},
-							 .copy_value = loop_copy_nothing});
+		loop->tombstone =
+			(struct source){.record = {source->record.key, seq, .kind = RECORD_DELETE},
+					.copy_value = loop_copy_nothing};
+		rc = sink->on_keep(arg, &loop->tombstone);
 		if (rc != 0) {
 			return rc;
 		}

@@ -12,6 +12,8 @@
 #include "spdk/stdinc.h"
 #include "spdk/util.h"
 
+#include "util/tuning.h"
+
 /* It judges so many keys at a time. */
 #define SERIES_BLOCK_KEYS 64U
 /* Their versions go one way by this many mean steps at least. Random ones seldom go by three. */
@@ -66,9 +68,9 @@ static inline void
 series_judge_block(struct series *series)
 {
 	uint64_t span = series_distance(series->block_seq, series->last_seq);
-	int direction = span / SERIES_BLOCK_STEPS <= series->block_steps / SERIES_BLOCK_KEYS ? 0
-			: series->last_seq > series->block_seq				     ? 1
-											     : -1;
+	bool ordered = span / SERIES_BLOCK_STEPS > series->block_steps / SERIES_BLOCK_KEYS &&
+		       span <= (uint64_t)SERIES_BLOCK_KEYS * SERIES_WRITES_SHARE;
+	int direction = !ordered ? 0 : series->last_seq > series->block_seq ? 1 : -1;
 
 	if (direction != series->direction) {
 		series->direction = direction;

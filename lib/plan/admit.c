@@ -162,8 +162,7 @@ plan_allow_series(const struct plan_inputs *inputs, struct plan *plan)
 	    inputs->last_resort) {
 		return;
 	}
-	/* They take the spare tables in part, since only that has others joined. */
-	tables -= spdk_min(tables, PLAN_TABLES_SPARE / 2);
+	tables -= spdk_min(tables, shape->tables.count / SERIES_TABLES_SHARE);
 	segments -= spdk_min(segments, PLAN_SEGMENTS_SPARE);
 	plan->series_cuts = (uint32_t)spdk_min(2 * (plan->weight / plan_series_weight(plan)),
 					       spdk_min(tables, segments));

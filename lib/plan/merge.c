@@ -27,9 +27,10 @@ plan_parts_ahead(const struct plan_inputs *inputs, const struct table *table)
 	    plan_live_weight(shape, table) < shape->geometry->table_bytes) {
 		return 1;
 	}
-	return spdk_min(shape_level_tables(shape, table->level) /
-				shape_level_tables(shape, table->level - 1),
-			plan_level_room(inputs, table->level) + 1);
+	/* The other full tables need their share. */
+	return spdk_min(plan_level_room(inputs, table->level) / spdk_max(shape->overweight[0], 1U) +
+				1,
+			LEVEL_FAN_OUT);
 }
 
 static void
@@ -156,15 +157,19 @@ enum plan_attempt
 plan_join(const struct plan_inputs *inputs, struct plan *plan)
 {
 	const struct geometry *geometry = inputs->shape->geometry;
+	uint32_t free = inputs->shape->tables.free;
 
-	if (inputs->shape->tables.free >= PLAN_TABLES_SPARE || inputs->running[JOB_JOIN] > 0) {
+	if (free >= inputs->shape->tables.count / SERIES_TABLES_SHARE + PLAN_TABLES_SPARE ||
+	    inputs->running[JOB_JOIN] > 0) {
 		return ATTEMPT_NOTHING;
 	}
 
 	struct table *table =
 		plan_lightest_pair(inputs, &inputs->shape->levels[geometry->levels - 1]);
 
-	if (table == NULL || table->weight + table->next->weight > geometry->table_bytes) {
+	if (table == NULL ||
+	    table->weight + table->next->weight >
+		    geometry->table_bytes / (free < PLAN_TABLES_SPARE ? 1 : SERIES_TABLES_SHARE)) {
 		return ATTEMPT_NOTHING;
 	}
 	*plan = (struct plan){.kind = JOB_JOIN, .target = table, .target_count = 2};

@@ -38,6 +38,12 @@
 /* One job gives so many series of keys in order tables of their own, if each has so many bytes. */
 #define SERIES_PER_JOB_MAX 128U
 #define SERIES_BYTES_MIN (32U << 10)
+/* A series with less than this part of all writes would fill tiny tables, and counts as random
+ * keys. */
+#define SERIES_WRITES_SHARE 64U
+/* Series leave this part of the tables to divisions. Very light neighbours are joined to keep it
+ * so. */
+#define SERIES_TABLES_SHARE 4U
 /* One more read costs a scan as much as merging this many bytes costs the store. */
 #define SCAN_READ_BYTES (32U << 10)
 /* The same of one more segment whose blocks are in PM. */

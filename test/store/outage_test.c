@@ -26,7 +26,7 @@ TEST(a_failed_flush_makes_the_store_read_only_until_it_is_opened_again)
 	CU_ASSERT(rig_put(&rig, "k", "w", 1) == -EROFS);
 	CU_ASSERT(rig_info(&rig).state == LWCKV_STATE_READ_ONLY);
 	CU_ASSERT(rig_close(&rig, true) == -EIO);
-	CU_ASSERT(rig_open(&rig) == 0 && rig_flush(&rig) == 0);
+	CU_ASSERT(rig_open(&rig) == 0 && rig_close(&rig, true) == 0 && rig_open(&rig) == 0);
 	rig_inject(&rig, "read", 1);
 	CU_ASSERT(rig_get(&rig, "k", NULL, 0, NULL) == -EIO);
 	CU_ASSERT(rig_get(&rig, "k", NULL, 0, NULL) == 0);

@@ -200,8 +200,8 @@ TEST(a_push_down_first_has_a_full_child_divided)
 	CU_ASSERT(apply() == 0 && plan_relieve(&inputs, parent, &plan) == ATTEMPT_READY);
 	CU_ASSERT(plan.kind == JOB_REWRITE && plan.source == child);
 	/* Its level has room for far more tables, so it is divided ahead of need. */
-	CU_ASSERT(plan.cuts == 5 && plan.part_weight >= child->weight / 6 &&
-		  plan.part_weight < child->weight / 5);
+	CU_ASSERT(plan.cuts == 9 && plan.part_weight >= child->weight / 10 &&
+		  plan.part_weight < child->weight / 9);
 	child->busy = true;
 	CU_ASSERT(plan_relieve(&inputs, parent, &plan) == ATTEMPT_WAIT);
 }
