@@ -6,8 +6,8 @@
 # make coverage  says how much of lib/ the tests run
 # make soak   runs the daemon, nearly full, for an hour
 # make fuzz   runs the fuzzers
-# make bench  compares lwckv with RocksDB, LevelDB and the bare disk; see docs/bench.md
-# make peers  installs those two for lwckv_bench
+# make bench  compares lwckv with RocksDB, LevelDB, LMDB and the bare disk; see docs/bench.md
+# make peers  installs those three for lwckv_bench
 # make test   runs every test and check
 # make install   installs under PREFIX (/usr/local), staged in DESTDIR if that is set
 # make uninstall removes that again, and keeps the configuration and the stores

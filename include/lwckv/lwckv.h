@@ -220,6 +220,7 @@ struct lwckv_plan {
 	uint64_t raw_bytes;
 	uint64_t zone_size_bytes;
 	uint64_t zones;
+	/** The most that it can come to have. */
 	uint64_t levels;
 	/** The most DRAM that the store takes, and the part of it that is SPDK's DMA memory. */
 	uint64_t memory_bytes;
@@ -511,6 +512,7 @@ struct lwckv_stats {
 	uint64_t pm_metadata_bytes;
 	uint64_t pm_hot_bytes;
 	uint64_t partitions;
+	/** Those in use. A store gains them as it grows. */
 	uint64_t levels;
 	uint64_t tables;
 	uint64_t segments;
@@ -528,6 +530,7 @@ struct lwckv_stats {
 	/** Range deletes that are not purged yet. */
 	uint64_t range_tombstones;
 	struct lwckv_level_stats level_stats[LWCKV_LEVELS_MAX];
+	/** Without the gets that other threads have answered themselves. */
 	struct lwckv_latency get_latency;
 	struct lwckv_latency write_latency;
 	struct lwckv_latency scan_latency;
