@@ -154,6 +154,7 @@ channel_create(struct lwckv_store *store)
 	channel->thread = spdk_get_thread();
 	channel->poller = spdk_poller_register_named(channel_poll, channel, 0, "lwckv_channel");
 	pool_init(&channel->messages, &channel->arena, LWCKV_QUEUE_DEPTH, sizeof(struct message));
+	ARENA_ARRAY(&channel->arena, channel->peeked, INLINE_BYTES_MAX);
 	if (channel->poller == NULL || channel->arena.rc != 0) {
 		channel_free(channel);
 		return NULL;

@@ -16,7 +16,7 @@ partition_create(struct buffer *buffer, struct key lower)
 
 	partition->active = NULL;
 	partition->indivisible = false;
-	partition->scan_debt = partition->paid_horizon = 0;
+	partition->pmtables_debt = partition->tombstones_debt = (struct scan_debt){};
 	partition->runs = buffer->run_lists + index * buffer->pool.runs.count;
 	partition->run_count = 0;
 	/* It may be the bound that this partition had before. */

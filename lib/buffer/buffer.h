@@ -16,6 +16,14 @@
 /* A run is frozen at this many. */
 #define BUFFER_RUN_PMTABLES_MAX 1024U
 
+/* What scans have spent in a partition for one reason. */
+struct scan_debt {
+	/* Counted in records that a job would move. */
+	uint64_t records;
+	/* They have paid for a job on the runs below this id. */
+	uint64_t paid_horizon;
+};
+
 struct partition {
 	/* The newest of `runs` if that takes writes, or NULL. */
 	struct run *active;
@@ -24,11 +32,8 @@ struct partition {
 	uint32_t run_count;
 	/* A split has found too few keys, and no run was added since. */
 	bool indivisible;
-	/* What scans have spent on its tombstones and its many PMTables, counted in records copied.
-	 */
-	uint64_t scan_debt;
-	/* They have paid for a flush or a copy of the runs below this id. */
-	uint64_t paid_horizon;
+	struct scan_debt pmtables_debt;
+	struct scan_debt tombstones_debt;
 	struct key_buf lower;
 };
 

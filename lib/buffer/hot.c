@@ -170,9 +170,13 @@ hot_peek(const struct hot *hot, struct key key, struct iovec to, struct record *
 {
 	uint64_t hash = key_hash(key), offset = hot_peek_offset(hot, hash);
 
-	/* Whatever replaces the record, puts another there or purges it, first drops its slot. */
-	return offset != 0 && record_peek(hot->chunks, offset, key, to, record) &&
-	       record->seq > *erased_seq && hot_peek_offset(hot, hash) == offset;
+	if (offset == 0 || !record_peek(hot->chunks, offset, key, to, record)) {
+		return false;
+	}
+	/* Whatever replaces the record, puts another there or purges it, first drops its slot. On
+	 * x86 no later load overtakes the copy. */
+	atomic_signal_fence(memory_order_acquire);
+	return record->seq > *erased_seq && hot_peek_offset(hot, hash) == offset;
 }
 
 void

@@ -379,29 +379,28 @@ committer_init(struct committer *committer, struct manifest *manifest, struct bu
 		  geometry_edit_bytes(manifest->shape.geometry) + COMMIT_OWN_BYTES, arena);
 }
 
-static bool
-commit_is_bound(const struct radix *radix, struct key key)
-{
-	return key_equal(radix->bounds[radix_find(radix, key)], key);
-}
-
-/* How many of the level's bounds the partitions have; 1 if one has far more than its share of
- * tables. */
+/*
+ * Lists the tables whose bounds the partitions have, and then the level's end. Returns how many:
+ * only the first, if one partition has far more than its share of tables.
+ */
 static uint32_t
-commit_bounds_kept(const struct level *level, const struct buffer *buffer)
+commit_bounds_kept(const struct level *level, const struct buffer *buffer, uint32_t *tables)
 {
 	uint32_t most =
 		spdk_max(2 * level->count / buffer->partition_pool.count, COMMIT_PARTITION_TABLES);
-	uint32_t kept = 0, tables = 0;
+	uint32_t kept = 0;
+	bool even = true;
 
-	for (uint32_t i = 0; i < level->count; i++) {
-		tables = commit_is_bound(&buffer->radix, level->tables[i]->lower) ? 0 : tables + 1;
-		kept += tables == 0;
-		if (tables > most) {
-			return 1;
-		}
+	for (uint32_t i = 0; i < buffer->radix.count; i++) {
+		tables[kept] = level_find(level, buffer->radix.bounds[i]);
+		kept += key_equal(level->tables[tables[kept]]->lower, buffer->radix.bounds[i]);
 	}
-	return kept;
+	tables[kept] = level->count;
+	for (uint32_t i = 0; i < kept; i++) {
+		even &= tables[i + 1] - tables[i] <= most;
+	}
+	tables[1] = even ? tables[1] : level->count;
+	return even ? kept : 1;
 }
 
 int
@@ -420,20 +419,19 @@ commit_repartition(struct committer *committer)
 	committer->level1_reshapes = level->reshapes;
 
 	/* Bounds stay where they can, since moving one freezes runs. New ones are spread evenly. */
-	uint32_t kept = commit_bounds_kept(level, buffer), count = 1;
-	uint64_t candidates = level->count - kept, credit = 0;
+	uint32_t tables[BUFFER_PARTITIONS_MAX + 1];
+	uint32_t kept = commit_bounds_kept(level, buffer, tables), count = 0;
+	uint64_t candidates = spdk_max(level->count - kept, 1U), credit = 0;
 	uint64_t spare = spdk_min(buffer->partition_pool.count - kept, candidates);
 
-	bounds[0] = KEY_LOWEST;
-	for (uint32_t i = 1; i < level->count; i++) {
-		struct key bound = level->tables[i]->lower;
+	for (uint32_t i = 0; i < kept; i++) {
+		uint64_t width = tables[i + 1] - tables[i];
 
-		if (kept > 1 && commit_is_bound(&buffer->radix, bound)) {
-			bounds[count++] = bound;
-		} else if ((credit += spare) >= candidates) {
-			credit -= candidates;
-			bounds[count++] = bound;
+		credit += (width - 1) * spare;
+		for (uint64_t parts = credit / candidates + 1, part = 0; part < parts; part++) {
+			bounds[count++] = level->tables[tables[i] + width * part / parts]->lower;
 		}
+		credit %= candidates;
 	}
 	return buffer_repartition(buffer, bounds, count);
 }

@@ -30,12 +30,13 @@ void
 blocks_poll(struct blocks *blocks, const struct shape *shape, uint32_t claim_chunks, bool closed)
 {
 	struct pages *pages = &blocks->pages;
-	uint64_t bytes = 0;
+	uint64_t bytes = 0, room = (uint64_t)pages->chunks_max * pages->chunks->chunk_bytes;
 
 	for (uint32_t level = shape->top; level < shape->geometry->levels; level++) {
 		bytes += shape->levels[level].weight;
 	}
-	blocks->all_fit = bytes < (uint64_t)pages->chunks_max * pages->chunks->chunk_bytes;
+	blocks->all_fit = bytes < room;
+	blocks->values_fit = bytes + shape->values.live_bytes < room;
 	blocks->claim_chunks = claim_chunks;
 	blocks->closed = closed;
 	for (uint32_t i = 0; i < BLOCKS_RETURNS_PER_POLL && pages->chunk_count > 0 &&

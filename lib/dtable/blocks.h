@@ -21,7 +21,9 @@ enum block_reason {
 struct blocks {
 	struct pages pages;
 	uint32_t claim_chunks;
+	/* All segments; they and the large values. */
 	bool all_fit;
+	bool values_fit;
 	/* It takes nothing now. */
 	bool closed;
 	/* Signatures of the reads that it has turned down lately. */

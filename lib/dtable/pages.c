@@ -3,6 +3,8 @@
 #include "dtable/pages.h"
 
 #define PAGES_BYTES_MIN 1024U
+/* All may have been used, and one poll cannot go round them all. */
+#define PAGES_CLOCK_STEPS_MAX 256U
 
 /* The line before a page in PM. It needs no checksum: under a wrong tag the page fails its own. */
 struct page_tag {
@@ -146,12 +148,12 @@ pages_insert(struct pages *pages, uint64_t segment_id, uint32_t page, const uint
 	struct page_tag tag = {.page = page, .segment_id = segment_id};
 
 	pages_drop(pages, segment_id, page);
-	while (pages->free_slot == 0 && pages->slot_count > 0) {
+	for (uint32_t steps = 1; pages->free_slot == 0 && pages->slot_count > 0; steps++) {
 		pages->clock_hand = pages->clock_hand % pages->slot_count + 1;
 
 		struct page_slot *slot = &pages->slots[pages->clock_hand];
 
-		if (!slot->referenced) {
+		if (!slot->referenced || steps == PAGES_CLOCK_STEPS_MAX) {
 			pages_drop(pages, slot->segment_id, slot->page);
 		}
 		slot->referenced = false;

@@ -3,6 +3,7 @@
 #include "manifest/shape.h"
 
 #include "util/crc.h"
+#include "util/tuning.h"
 
 /* What a table takes in an edit besides its key. */
 #define TABLE_CUT_BYTES 8U
@@ -40,6 +41,8 @@ shape_count_table(struct shape *shape, const struct table *table, int64_t sign)
 
 	level->segments += sign * table->segment_count;
 	level->weight += sign * table->weight;
+	level->appended_weight +=
+		table->segment_count >= LEVEL_APPENDED_SEGMENTS ? sign * table->weight : 0;
 	level->waste += sign * table_waste(table);
 	level->value_waste += sign * table->value_covers;
 	if (over > 0) {

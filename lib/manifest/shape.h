@@ -111,6 +111,8 @@ struct level {
 	uint32_t count;
 	uint64_t segments;
 	uint64_t weight;
+	/* Of the tables that have taken segment after segment, as those of a series do not. */
+	uint64_t appended_weight;
 	/* What its tables make dead, in them and below, with their tombstones. */
 	uint64_t waste;
 	uint64_t value_waste;

@@ -205,7 +205,7 @@ copy_urge_to_spare(const struct plan_inputs *inputs, const struct partition *par
 	}
 	if (keeps_all && ((load.shared && buffer->chunks->free < buffer->chunks->count / 2) ||
 			  partition->run_count > PM_RUNS_MAX || plan_is_walked(inputs, partition) ||
-			  (load.paid && !plan_drops_tombstones(inputs, load)))) {
+			  (load.pmtables_paid && !plan_drops_tombstones(inputs, load)))) {
 		return load.charge + 1;
 	}
 	return filling && !load.shared
@@ -226,8 +226,8 @@ copy_urge_to_free(const struct plan_inputs *inputs, const struct partition *part
 	if (lacks_runs && run_span(partition->runs[0]) == 1 && run_span(partition->runs[1]) == 1) {
 		return UINT64_MAX;
 	}
-	if (lacks_runs || load.shared || load.paid || partition->run_count > PM_RUNS_MAX ||
-	    plan_is_walked(inputs, partition)) {
+	if (lacks_runs || load.shared || load.pmtables_paid || load.tombstones_paid ||
+	    partition->run_count > PM_RUNS_MAX || plan_is_walked(inputs, partition)) {
 		return load.charge + 1;
 	}
 	/* The sample may have missed a hot key, so no put is refused before all is counted. */

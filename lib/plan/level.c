@@ -37,5 +37,5 @@ plan_needs_level(const struct plan_inputs *inputs)
 
 	return shape->top > 0 && top->count > 1 && shape->tables.free > 0 &&
 	       bottom->weight > bottom->waste + room * LEVEL_OUTGROWN_PERCENT / 100 &&
-	       (top != bottom || top->segments >= (uint64_t)top->count * LEVEL_OVERLAP_SEGMENTS);
+	       (top != bottom || top->appended_weight > room * LEVEL_OUTGROWN_PERCENT / 200);
 }

@@ -110,8 +110,9 @@ plan_work(const struct plan_inputs *inputs, bool copying, struct plan *plan)
 static enum plan_attempt
 plan_device(const struct plan_inputs *inputs, bool copying, struct plan *plan)
 {
-	/* Nothing else starts meanwhile, since some table would always be busy. */
-	if (!inputs->careful && plan_needs_level(inputs)) {
+	/* Nothing else starts meanwhile, since some table would always be busy. But a flush may be
+	 * waiting for the log. */
+	if (!inputs->careful && !inputs->space->need.log_zone && plan_needs_level(inputs)) {
 		return plan_add_level(inputs, plan);
 	}
 

@@ -105,10 +105,11 @@ struct table *plan_lightest_pair(const struct plan_inputs *inputs, const struct 
 /* Whether scans have paid for a merge of the table's segments, and that could start. */
 bool plan_scans_have_paid(const struct plan_inputs *inputs, const struct table *table);
 
-/* Whether they have paid for its tombstones to go; for a copy or a flush of the partition. */
+/* Whether they have paid for its tombstones to go. */
 bool plan_scans_have_paid_for_tombstones(const struct table *table);
-bool plan_scans_have_paid_for_runs(const struct plan_inputs *inputs,
-				   const struct partition *partition);
+
+/* What they must pay for a copy or a flush of the partition, in records. */
+uint64_t plan_partition_price(const struct plan_inputs *inputs, const struct partition *partition);
 
 /* How many partitions splitting may make. */
 uint32_t plan_partitions_max(const struct buffer *buffer);

@@ -68,9 +68,11 @@ struct partition_load {
 	uint64_t live;
 	uint64_t records;
 	uint64_t tombstones;
-	/* Of any of its runs. `due`: it keeps the log too long. `paid`: scans want it gone. */
+	/* Of any of its runs. `due`: it keeps the log too long. Scans have `paid` for fewer of
+	 * these. */
 	bool due;
-	bool paid;
+	bool pmtables_paid;
+	bool tombstones_paid;
 	bool shared;
 	bool unsure;
 	bool busy;

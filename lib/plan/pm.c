@@ -53,7 +53,8 @@ plan_load(const struct buffer *buffer, const struct partition *partition)
 		load.records += run->summary.records / run_span(run);
 		load.tombstones += run->summary.tombstones / run_span(run);
 		load.pmtables += run->pmtable_count;
-		load.paid |= run->tail.run_id < partition->paid_horizon;
+		load.pmtables_paid |= run->tail.run_id < partition->pmtables_debt.paid_horizon;
+		load.tombstones_paid |= run->tail.run_id < partition->tombstones_debt.paid_horizon;
 		load.due |= run->log_page < buffer->log.due_page;
 		load.shared |= run_span(run) > 1;
 		load.unsure |= run->unsure;
@@ -114,7 +115,7 @@ plan_repartition(const struct plan_inputs *inputs, struct plan *plan)
 		struct partition_load load = plan_load(buffer, partition);
 
 		if (load.live <= most || partition->indivisible || load.shared ||
-		    (!load.paid &&
+		    (!load.pmtables_paid &&
 		     load.live > load.charge * buffer->policy.split_live_percent / 100)) {
 			continue;
 		}

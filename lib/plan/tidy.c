@@ -6,12 +6,11 @@
 #include "plan/planner.h"
 #include "util/tuning.h"
 
-bool
-plan_scans_have_paid_for_runs(const struct plan_inputs *inputs, const struct partition *partition)
+uint64_t
+plan_partition_price(const struct plan_inputs *inputs, const struct partition *partition)
 {
-	return partition->scan_debt >
-	       plan_load(inputs->buffer, partition).records +
-		       inputs->shape->geometry->table_bytes / SCAN_JOB_TABLE_BYTES;
+	return plan_load(inputs->buffer, partition).records +
+	       inputs->shape->geometry->table_bytes / SCAN_JOB_TABLE_BYTES;
 }
 
 bool
@@ -22,9 +21,9 @@ plan_drops_tombstones(const struct plan_inputs *inputs, struct partition_load lo
 	uint64_t hidden = load.tombstones * spdk_max(shape->charge_max, inputs->buffer->charge_max);
 
 	return inputs->buffer->policy.flushes &&
-	       load.tombstones * TIDY_TOMBSTONE_SHARE > load.records &&
-	       (load.paid ||
-		(inputs->idle && hidden >= shape->geometry->table_bytes / TIDY_TABLE_SHARE));
+	       (load.tombstones_paid ||
+		(inputs->idle && load.tombstones * TIDY_TOMBSTONE_SHARE > load.records &&
+		 hidden >= shape->geometry->table_bytes / TIDY_TABLE_SHARE));
 }
 
 bool
@@ -77,9 +76,13 @@ tidy_busy_gain(const struct shape *shape, const struct table *table)
 	bool emptied = table->tombstones * 1000 >=
 		       (table->records - table->tombstones) * TIDY_BUSY_PERMILLE;
 
-	return table->tombstones > 0
-		       ? tidy_gain(shape, table, emptied ? TIDY_IDLE_PERMILLE : TIDY_BUSY_PERMILLE)
-		       : 0;
+	/* Small push-downs would leave the tables below with many tiny segments. */
+	if (table->tombstones == 0 ||
+	    (!shape_is_last(shape, table->level) && !plan_scans_have_paid_for_tombstones(table) &&
+	     table_waste(table) < shape->geometry->table_bytes)) {
+		return 0;
+	}
+	return tidy_gain(shape, table, emptied ? TIDY_IDLE_PERMILLE : TIDY_BUSY_PERMILLE);
 }
 
 enum plan_attempt

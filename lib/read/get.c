@@ -293,8 +293,9 @@ get_look_up(struct op *op)
 	struct hot *hot = &store->buffer.hot;
 
 	hot->recent_reads += store->buffer.policy.flushes;
-	get->earned_copy = (hot_note_read(hot, get->query.hash) || store->dtables.blocks.all_fit) &&
-			   get->query.view == UINT64_MAX;
+	get->earned_copy =
+		(hot_note_read(hot, get->query.hash) || store->dtables.blocks.values_fit) &&
+		get->query.view == UINT64_MAX;
 	/* A damaged copy costs nothing but the read of the original. */
 	if (hot_find(hot, get->args.key, get->query.hash, &found->offset, &found->record) &&
 	    found->record.seq <= get->query.view && found->record.seq > get->query.erased_seq &&

@@ -25,12 +25,15 @@ peek_get(struct lwckv_channel *channel, const struct get_args *args, struct lwck
 	channel->peeking = true;
 
 	bool found = peeks->open && store->close_request == CLOSE_NOT_ASKED &&
-		     hot_peek(&store->buffer.hot, args->key, *args->value.iov, &record,
-			      &peeks->erased_seq) &&
+		     hot_peek(&store->buffer.hot, args->key,
+			      (struct iovec){channel->peeked,
+					     spdk_min(args->value.iov->iov_len, INLINE_BYTES_MAX)},
+			      &record, &peeks->erased_seq) &&
 		     record.seq <= peeks->settled_seq;
 
 	atomic_store_explicit(&channel->peeking, false, memory_order_release);
 	if (found) {
+		memcpy(args->value.iov->iov_base, channel->peeked, record.value_bytes);
 		*result = (struct lwckv_result){.version = record.seq, .size = record.value_bytes};
 		channel->peeks++;
 	}

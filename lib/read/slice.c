@@ -112,7 +112,7 @@ slice_open_partition(struct slice *slice, struct partition *partition)
 		}
 	}
 	if (searches > SCAN_SOURCES_FREE && !slice->thorough) {
-		sched_note_buffer_scan(&slice->store->sched, partition,
+		sched_note_buffer_scan(&slice->store->sched, partition, &partition->pmtables_debt,
 				       (uint64_t)(searches - SCAN_SOURCES_FREE) *
 					       SCAN_SOURCE_RECORDS);
 	}

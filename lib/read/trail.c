@@ -107,10 +107,11 @@ trail_leave_slice(struct trail *trail, const struct slice *slice, bool last)
 		return;
 	}
 	if (trail_was_costly(trail, trail->in_buffer)) {
-		sched_note_buffer_scan(
-			&store->sched,
-			store->buffer.partitions[radix_find(&store->buffer.radix, lower)],
-			(uint64_t)trail->in_buffer * SCAN_TOMBSTONE_RECORDS);
+		struct partition *partition =
+			store->buffer.partitions[radix_find(&store->buffer.radix, lower)];
+
+		sched_note_buffer_scan(&store->sched, partition, &partition->tombstones_debt,
+				       (uint64_t)trail->in_buffer * SCAN_TOMBSTONE_RECORDS);
 	}
 	for (uint32_t level = shape->top; level < shape->geometry->levels; level++) {
 		if (trail_was_costly(trail, trail->on_level[level])) {

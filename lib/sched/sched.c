@@ -359,12 +359,12 @@ sched_note_tombstones(struct sched *sched, struct table *table, uint32_t count)
 }
 
 void
-sched_note_buffer_scan(struct sched *sched, struct partition *partition, uint64_t records)
+sched_note_buffer_scan(struct sched *sched, const struct partition *partition,
+		       struct scan_debt *debt, uint64_t records)
 {
-	partition->scan_debt += records;
-	if (plan_scans_have_paid_for_runs(&sched->inputs, partition)) {
-		partition->scan_debt = 0;
-		partition->paid_horizon = buffer_run_horizon(sched->shop.buffer);
+	debt->records += records;
+	if (debt->records > plan_partition_price(&sched->inputs, partition)) {
+		*debt = (struct scan_debt){.paid_horizon = buffer_run_horizon(sched->shop.buffer)};
 		sched->events++;
 	}
 }

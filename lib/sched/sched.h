@@ -87,7 +87,8 @@ void sched_reconsider(struct sched *sched);
  * of its tombstones; has spent as much in the partition as a copy of so many records. */
 void sched_note_scan(struct sched *sched, struct table *table, uint32_t read, uint32_t cached);
 void sched_note_tombstones(struct sched *sched, struct table *table, uint32_t count);
-void sched_note_buffer_scan(struct sched *sched, struct partition *partition, uint64_t records);
+void sched_note_buffer_scan(struct sched *sched, const struct partition *partition,
+			    struct scan_debt *debt, uint64_t records);
 
 /* Large values were ordered. A range tombstone is about to be added. */
 void sched_note_orders(struct sched *sched);

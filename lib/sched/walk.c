@@ -153,6 +153,11 @@ walk_step(struct sched *sched, struct walk *walk)
 	case WALK_TABLES:
 		return walk_step_tables(sched, walk);
 	case WALK_HOT:
+		if (walk->purge_seq > sched->shop.shape->oldest_view &&
+		    sched->shop.shape->losses->count > 0) {
+			walk_end_purge(sched, walk);
+			return true;
+		}
 		if (hot_purge(&sched->shop.buffer->hot, sched->shop.shape->erasures,
 			      &walk->index)) {
 			walk_enter(sched, walk, WALK_COMMIT);
@@ -175,9 +180,10 @@ walk_start_purge(struct sched *sched)
 	const struct shape *shape = sched->shop.shape;
 	const struct erasures *erasures = shape->erasures;
 	bool crowded = erasures_bytes(erasures) > geometry_erasures_bytes(shape->geometry) / 2;
-	/* Under an older reader it frees nothing but the list. */
-	uint64_t limit = spdk_min(sched->shop.buffer->log.durable.seq,
-				  crowded ? UINT64_MAX : shape->oldest_view);
+	/* Under an older reader it frees nothing but the list, and cannot drop a lost range. */
+	uint64_t limit =
+		spdk_min(sched->shop.buffer->log.durable.seq,
+			 crowded && shape->losses->count == 0 ? UINT64_MAX : shape->oldest_view);
 	bool awaited = sched->shop.space->need.chunks > 0 || sched->shop.orders->queued_bytes > 0;
 	bool urgent = sched->shop.space->need.exact_usage || (awaited && sched_is_idle(sched)) ||
 		      sched->walks[WALK_MANUAL].stage != WALK_IDLE || crowded;

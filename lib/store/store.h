@@ -82,6 +82,8 @@ struct lwckv_channel {
 	_Atomic bool peeking;
 	uint32_t gets;
 	uint32_t peeks;
+	/* Holds a value until it is known to be the one. */
+	uint8_t *peeked;
 };
 
 /* Belongs to read/peek.c. What other threads need to answer gets from the hot index, in cache lines

@@ -15,9 +15,9 @@
 /* A store gains a level when the last has this much of its room in live data: soon its tables would
  * have to be divided, at the cost of a push-down. */
 #define LEVEL_OUTGROWN_PERCENT 140U
-/* A single level whose tables have fewer segments on average has taken keys in order, at any size.
- */
-#define LEVEL_OVERLAP_SEGMENTS 5U
+/* Keys in order need no second level at any size. So half of that must be in tables with so many
+ * segments. */
+#define LEVEL_APPENDED_SEGMENTS 5U
 /* An emptied table that filled this much faster than a neighbour gives it some of its range. Less
  * would be noise. */
 #define BALANCE_NEIGHBOUR_RATIO 1.5

@@ -34,7 +34,8 @@ key_name(uint32_t index, char *name)
 static void
 read_one(struct lwckv_channel *channel, uint32_t index)
 {
-	uint64_t value[VALUE_WORDS], least = g.least[index], deletes = g.deletes[index];
+	uint64_t value[VALUE_WORDS] = {UINT64_MAX}, least = g.least[index],
+		 deletes = g.deletes[index];
 	struct iovec iov = {value, sizeof(value)};
 	struct outcome outcome = {};
 	char name[16];
@@ -45,6 +46,7 @@ read_one(struct lwckv_channel *channel, uint32_t index)
 		spdk_thread_poll(g.thread, 0, 0);
 	}
 	if (rc != 0 || outcome.rc != 0) {
+		REQUIRE(value[0] == UINT64_MAX, "a get without a result has left a value");
 		/* The count of deletes is odd from before one until after the next put. */
 		REQUIRE(outcome.rc == -ENOENT ? deletes % 2 == 1 || g.deletes[index] != deletes
 					      : g.stopped,
@@ -97,11 +99,14 @@ static void
 delete_one(uint32_t index, uint64_t count, bool as_range)
 {
 	struct outcome outcome = {};
-	char name[16];
+	char name[16], below[16];
 
 	g.deletes[index] |= 1;
 	key_name(index, name);
-	REQUIRE((as_range ? rig_wait(lwckv_delete_range(g.rig.channel, name, 6, name, 7, NULL,
+	/* A range that starts at the key itself would drop it from the index. */
+	key_name(index, below);
+	below[5]--;
+	REQUIRE((as_range ? rig_wait(lwckv_delete_range(g.rig.channel, below, 7, name, 7, NULL,
 							rig_done, &outcome),
 				     &outcome)
 			  : rig_delete(&g.rig, name)) == 0,
