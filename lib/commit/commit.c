@@ -399,8 +399,9 @@ commit_bounds_kept(const struct level *level, const struct buffer *buffer, uint3
 	for (uint32_t i = 0; i < kept; i++) {
 		even &= tables[i + 1] - tables[i] <= most;
 	}
-	tables[1] = even ? tables[1] : level->count;
-	return even ? kept : 1;
+	kept = even ? kept : 1;
+	tables[kept] = level->count;
+	return kept;
 }
 
 int

@@ -63,6 +63,8 @@ damage_log(bool last)
 	enum mishap kind = kinds[world_dice(SPDK_COUNTOF(kinds))];
 
 	keep_a_log();
+	/* An idle store would flush deletes, and so empty its log. */
+	g_trial.driver.pattern = UNIFORM;
 	do {
 		trial_work(1 + world_dice(300));
 		REQUIRE(trial_sync() == 0, "%s", lwckv_last_error());
