@@ -16,9 +16,9 @@ BLOCK = 4096
 RECORDS = {b"key%04d" % number: b"%04d" % number * 200 for number in range(120)}
 
 
-def fill(daemon, flush=True):
+def fill(daemon, flush=True, records=None):
     store = daemon.create()
-    store.connection.result(store.send_staged(list(RECORDS.items())))
+    store.connection.result(store.send_staged(records or list(RECORDS.items())))
     daemon.call("lwckv_close_store", name="default", flush=flush)
 
 
@@ -152,7 +152,8 @@ def test_verify_gives_bounds_that_it_takes_back(daemon):
 
 @pytest.mark.parametrize("with_index", [False, True])
 def test_deleting_to_the_end_of_the_keys_clears_a_lost_range_without_an_end(daemon, with_index):
-    fill(daemon)
+    # Keys in order would get a table that ends with them.
+    fill(daemon, records=random.Random(1).sample(list(RECORDS.items()), len(RECORDS)))
     blocks = used_blocks(daemon.device)
     offset = max(at for at, block in blocks.items() if b"0119" * 20 in block)
     overwrite(daemon.device, offset + blocks[offset].index(b"0119" * 20), b"!")
