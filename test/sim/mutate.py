@@ -43,7 +43,7 @@ MUTATIONS = [
     # What scans remember of deleted keys must yield to puts, and to older views.
     (r"\tvoids_fill\(&", "\t(void)(&"),
     (r"void_fill\(watch, key\);", ""),
-    (r"range->view <= view && ", ""),
+    (r"range->view <= view &&", ""),
     # A purge under a snapshot must leave tombstones.
     (r"loop.added = false", "loop.retention.erased_seq = job->loop.retention.purged_seq"),
     # These give up what might still be read.
