@@ -10,7 +10,9 @@ PKG_CONFIG := PKG_CONFIG_PATH='$(SPDK_PC)$(PKG_CONFIG_PATH)' pkg-config
 
 SPDK_LIBRARIES := spdk_event spdk_event_bdev spdk_env_dpdk spdk_sock_posix spdk_bdev_aio \
 	spdk_bdev_malloc spdk_bdev_nvme spdk_bdev_zone_block spdk_bdev_delay spdk_bdev_error \
-	$(shell $(PKG_CONFIG) --exists spdk_bdev_uring && echo spdk_bdev_uring)
+	$(shell $(PKG_CONFIG) --exists spdk_bdev_uring && echo spdk_bdev_uring) \
+	spdk_bdev_raid spdk_keyring_file \
+	$(shell $(PKG_CONFIG) --exists spdk_bdev_crypto && echo spdk_bdev_crypto)
 ifneq ($(shell $(PKG_CONFIG) --exists $(SPDK_LIBRARIES) && echo found),found)
 $(error '$(SPDK_DIR)' holds no built SPDK: there is no build/lib/pkgconfig/spdk_bdev.pc)
 endif
@@ -109,7 +111,7 @@ $(OUT)/lib/liblwckv.so: $(OUT)/obj/lwckv.o
 	@ln -sf liblwckv.so $@.$(SOVERSION)
 
 $(OUT)/bin/lwckv_tgt: $(call objects,app/tgt/*.c) $(EDGES) $(RPC) $(ZBD) $(OUT)/lib/liblwckv.a
-	$(LINK) $^ $(LIBS)
+	$(LINK) $^ -Wl,--wrap=spdk_accel_crypto_key_create $(LIBS)
 
 $(OUT)/bin/lwckv_bench: $(call objects,app/bench/*.c) $(ZBD) $(OUT)/lib/liblwckv.a
 	$(LINK) $^ -lm $(LIBS)

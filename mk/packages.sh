@@ -9,7 +9,7 @@ declare -A groups=(
 		libpmem-dev libxxhash-dev libinih-dev python3 python3-pyelftools python3-jinja2
 		python3-tabulate python3-yaml python3-tqdm fio"
 	[peers]="libleveldb1d liblmdb0 python3-matplotlib"
-	[test]="python3-pytest python3-hypothesis python3-pip python3-venv git groff-base abigail-tools"
+	[test]="python3-pytest python3-hypothesis python3-pip python3-venv git groff-base abigail-tools rocksdb-tools"
 	[deb]="dpkg-dev"
 	[vm]="qemu-system-x86 busybox-static cpio kmod ndctl e2fsprogs zbd-utils"
 	[coverage]="gcovr"

@@ -75,6 +75,12 @@ build() {
 	}
 }
 
+# It needs only the ciphers of ISA-L, while --with-crypto would also build DPDK's drivers.
+build_crypto() {
+	(unset MAKEFLAGS MAKELEVEL CC CFLAGS LDFLAGS && make -C "$dir/module/bdev/crypto") \
+		>>"$dir/build.log" 2>&1 || fail "SPDK's crypto bdev did not build: see $dir/build.log"
+}
+
 case ${1:-} in
 path)
 	echo "$dir"
@@ -83,13 +89,15 @@ build)
 	mkdir -p "$cache"
 	exec 9>"$cache/lock"
 	flock 9
-	[[ ! -f $dir/.built ]] || exit 0
-	grep -qw avx2 /proc/cpuinfo || fail "this build needs an x86-64 processor with AVX2"
-	download
-	unpack
-	build
-	touch "$dir/.built"
-	rm -rf "$cache/apt"
+	if [[ ! -f $dir/.built ]]; then
+		grep -qw avx2 /proc/cpuinfo || fail "this build needs an x86-64 processor with AVX2"
+		download
+		unpack
+		build
+		touch "$dir/.built"
+		rm -rf "$cache/apt"
+	fi
+	[[ -f $dir/build/lib/pkgconfig/spdk_bdev_crypto.pc ]] || build_crypto
 	;;
 *)
 	echo "usage: $0 path|build" >&2

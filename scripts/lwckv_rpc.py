@@ -65,6 +65,12 @@ WRITE = [
     _switch("--nosync", "do not wait for the sync of a log or a PM file"),
     _switch("--use-reserve", "let a small write that frees space pass a full store"),
 ]
+LIFETIME = [
+    _arg("--ttl-ms", type=int, help="it expires after so long"),
+    _arg("--expires-at-ms", type=int, help="it expires at this Unix time"),
+    _switch("--no-expiry", "it never does, whatever its prefix says"),
+]
+EXPLAIN = _switch("--explain", "give a failed check as the result, and not as an error")
 
 METHODS: dict[str, tuple[str, list[Argument]]] = {
     "lwckv_create_store": (
@@ -103,6 +109,7 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
         [NAME, _off("--no-flush", "flush", "leave the newest writes in PM or the log")],
     ),
     "lwckv_delete_store": ("Wipe an open store, with all its data", [NAME]),
+    "lwckv_grow_store": ("Take the room that the store's bdevs have gained", [NAME]),
     "lwckv_probe": ("Say what a bdev holds", [_arg("bdev_name")]),
     "lwckv_get_stores": ("List the stores", [_arg("name", nargs="?", help="only this one")]),
     "lwckv_get_stats": ("Show a store's counters", [NAME]),
@@ -144,8 +151,21 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
             _arg("value", nargs="?"),
             _arg("-f", "--file", help="take the value's bytes from this file, or from -"),
             ENCODING,
+            *LIFETIME,
             *WRITE,
         ],
+    ),
+    "lwckv_add": (
+        "Add to a counter; the lifetime is for a new one",
+        [NAME, KEY, _arg("delta", type=int), ENCODING, *LIFETIME, *WRITE],
+    ),
+    "lwckv_expire": (
+        "Give a record another lifetime, or none",
+        [NAME, KEY, ENCODING, *LIFETIME, *WRITE],
+    ),
+    "lwckv_multi_get": (
+        "Read up to 256 keys as they are at one moment",
+        [NAME, _arg("keys", nargs="+"), ENCODING, SNAPSHOT],
     ),
     "lwckv_get": (
         "Read a value",
@@ -161,12 +181,12 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
     ),
     "lwckv_delete": ("Delete a key", [NAME, KEY, ENCODING, *WRITE]),
     "lwckv_delete_range": (
-        "Delete the keys from start to before end",
-        [NAME, _arg("start"), _arg("end"), ENCODING, *WRITE],
+        "Delete the keys from start to before end, or those with a prefix",
+        [NAME, _arg("start", nargs="?"), _arg("end", nargs="?"), RANGE[2], ENCODING, *WRITE],
     ),
     "lwckv_write_batch": (
-        "Apply put, delete, delete_range and check entries, all or none",
-        [NAME, OPS, ENCODING, *WRITE],
+        "Apply writes and checks, all or none",
+        [NAME, OPS, ENCODING, EXPLAIN, *WRITE],
     ),
     "lwckv_scan": (
         "Read one page of records in key order",
@@ -175,6 +195,8 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
             *RANGE,
             _arg("--limit", type=int, help="of the page (1000)"),
             _arg("--cursor", help="from the page before"),
+            _arg("--delimiter", help="list the keys that have it after the prefix as folders"),
+            _arg("--since", type=int, help="only what has changed after this bookmark"),
             _switch("--keys-only", "leave the values out"),
             _switch("--reverse", "from the last key down"),
             _switch("--skip-lost", "go past records that are lost, and list their ranges"),
@@ -187,6 +209,29 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
         [NAME, _arg("--lease-sec", type=int, help="it ends when unused for so long (300)")],
     ),
     "lwckv_release_snapshot": ("End a snapshot", [NAME, _arg("snapshot", type=int)]),
+    "lwckv_get_snapshots": ("List the snapshots that are held", [NAME]),
+    "lwckv_estimate": ("Estimate the size of a range of keys", [NAME, *RANGE, ENCODING]),
+    "lwckv_set_prefix": (
+        "Replace a prefix's quota and default lifetime; with neither, remove it",
+        [
+            NAME,
+            _arg("prefix"),
+            _arg("--quota-bytes", type=int),
+            _arg("--default-ttl-ms", type=int),
+            ENCODING,
+        ],
+    ),
+    "lwckv_get_prefixes": ("List the prefixes that have a quota or a lifetime", [NAME, ENCODING]),
+    "lwckv_create_bookmark": (
+        "Remember the deletes after a snapshot, for a scan with --since",
+        [NAME, _arg("snapshot", type=int)],
+    ),
+    "lwckv_drop_bookmark": ("Forget a bookmark", [NAME, _arg("version", type=int)]),
+    "lwckv_get_bookmarks": ("List the versions of the bookmarks", [NAME]),
+    "lwckv_get_deleted_ranges": (
+        "List ranges that hold all that range deletes have removed after a bookmark",
+        [NAME, _arg("since", type=int), ENCODING],
+    ),
     "lwckv_verify": ("Read the records, and list the key ranges that are damaged", JOB),
     "lwckv_compact": ("Merge the records, and free the space of dead ones", JOB),
     "lwckv_get_jobs": ("List the verify and compact jobs", [NAME]),
@@ -199,7 +244,7 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
     ),
     "lwckv_open_batch": ("Start a staged batch", [NAME]),
     "lwckv_add_to_batch": ("Add to a staged batch", [NAME, BATCH, OPS, ENCODING]),
-    "lwckv_commit_batch": ("Apply a staged batch", [NAME, BATCH, *WRITE]),
+    "lwckv_commit_batch": ("Apply a staged batch", [NAME, BATCH, EXPLAIN, *WRITE]),
     "lwckv_abort_batch": ("Drop a staged batch", [NAME, BATCH]),
     "bdev_zbd_create": (
         "Make a bdev of one of the kernel's zoned block devices",

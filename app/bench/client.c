@@ -61,6 +61,9 @@ slot_submit(struct slot *slot)
 	if (op->type == OP_PUT) {
 		rc = lwckv_put(channel, op->key, sizeof(op->key), op->value.parts, 2,
 			       &client->write_opts, slot_done, slot);
+	} else if (op->type == OP_ADD) {
+		rc = lwckv_add(channel, op->key, sizeof(op->key), 1, &client->write_opts, slot_done,
+			       slot);
 	} else if (op->type == OP_DELETE) {
 		rc = lwckv_delete(channel, op->key, sizeof(op->key), &client->write_opts, slot_done,
 				  slot);
@@ -139,6 +142,9 @@ slot_done(void *arg, int rc, const struct lwckv_result *result)
 		again = op->type == OP_PUT;
 		rc = 0;
 	} else if (rc == 0) {
+		if (op->type == OP_ADD) {
+			job_added(client->job, op, result->number);
+		}
 		again = (op->type == OP_SCAN && slot_take_page(slot, result)) ||
 			job_continue(client->job, op);
 	}

@@ -203,6 +203,26 @@ job_draw(const struct job *job, struct op *op, uint64_t dice)
 	}
 }
 
+/* A put's value is about as long as a counter. */
+static void
+job_prepare_hot(struct job *job, struct op *op, uint64_t word)
+{
+	op->record = random_below(word, JOB_HOT_KEYS);
+	key_from_word(job->salt + op->record, op->key);
+	op->key[0] = '-';
+	op->value = (struct value){word, {{&op->value.tag, sizeof(word)}, {&op->value.tag, 0}}};
+	op->get_state = job->hot[op->record].ended;
+	job->hot[op->record].started++;
+}
+
+void
+job_added(struct job *job, struct op *op, int64_t sum)
+{
+	bool right = (uint64_t)sum > op->get_state && (uint64_t)sum <= job->hot[op->record].started;
+
+	op_check(job, op, right ? NULL : "a counter has lost an add, or has gained one");
+}
+
 bool
 job_prepare(struct job *job, struct op *op, uint64_t number)
 {
@@ -216,6 +236,10 @@ job_prepare(struct job *job, struct op *op, uint64_t number)
 	op->read_bytes = op->type == OP_GET || op->type == OP_GET_MISSING ? BENCH_KEY_BYTES : 0;
 	if (job->streams != NULL) {
 		stream_start(job, op);
+		return true;
+	}
+	if (job->options->workload->order == ORDER_HOT) {
+		job_prepare_hot(job, op, word);
 		return true;
 	}
 	if (op->type != OP_INSERT) {
@@ -284,7 +308,7 @@ job_continue(struct job *job, struct op *op)
 	if (op->failed) {
 		return false;
 	}
-	if (op->type == OP_PUT) {
+	if (op->type == OP_PUT || op->type == OP_ADD) {
 		op->written_bytes += BENCH_KEY_BYTES + value_size(&op->value);
 	} else if (op->type != OP_SCAN) {
 		op->written_bytes +=
@@ -293,7 +317,9 @@ job_continue(struct job *job, struct op *op)
 	if (job->streams != NULL) {
 		return stream_advance(job, op);
 	}
-	if (op->type == OP_PUT) {
+	if (job->options->workload->order == ORDER_HOT) {
+		job->hot[op->record].ended++;
+	} else if (op->type == OP_PUT) {
 		dataset_end_put(job->dataset, op->record);
 	} else if (op->type == OP_DELETE) {
 		dataset_end_delete(job->dataset, op->record);

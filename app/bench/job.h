@@ -41,6 +41,8 @@ bool tally_init(struct tally *tally);
 void tally_fini(struct tally *tally);
 void tally_add(struct tally *sum, const struct tally *tally);
 
+#define JOB_HOT_KEYS 10U
+
 struct job {
 	const struct job_options *options;
 	struct dataset *dataset;
@@ -65,6 +67,11 @@ struct job {
 	/* The operations that were handed out, and those of the writer. */
 	_Alignas(64) _Atomic uint64_t issued;
 	uint64_t writer_issued;
+	/* The writes of each hot key. */
+	struct {
+		_Atomic uint64_t started;
+		_Atomic uint64_t ended;
+	} hot[JOB_HOT_KEYS];
 };
 
 /* The engine's runner zeroes it and sets `lane` and `of_writer`, and then uses it over and over. */
@@ -126,6 +133,9 @@ void job_got(struct job *job, struct op *op, const void *data, size_t size);
 /* Each record of a scan, in turn. */
 void job_scanned(struct job *job, struct op *op, const char *key, size_t key_len, const void *data,
 		 size_t size);
+
+/* The counter after an add. */
+void job_added(struct job *job, struct op *op, int64_t sum);
 
 /* After a write or a whole scan has succeeded. True if `op` has turned into its next step. */
 bool job_continue(struct job *job, struct op *op);

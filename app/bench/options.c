@@ -188,6 +188,10 @@ options_add_jobs(struct options *options, const struct section *section)
 		if (job->reactors > 1 && options->engine != ENGINE_LWCKV) {
 			options_fail(&section->origin, "reactors is for lwckv; use iodepth");
 		}
+		if (job->workload->type == OP_ADD && options->engine != ENGINE_LWCKV) {
+			options_fail(&section->origin,
+				     "addhot is for lwckv: the peers have no counters");
+		}
 		if (job->multiget > job->iodepth) {
 			options_fail(&section->origin, "multiget cannot be more than iodepth");
 		}

@@ -54,7 +54,7 @@ const char g_usage[] =
 	"  --workload=A,B,...    of fillseq, fillreverse, fillseries, fillrandom, overwrite,\n"
 	"                        readrandom, readmissing, scan, scanfirst, readwhilewriting,\n"
 	"                        deleteseq, deleterandom, fillqueue, queue, timeseries,\n"
-	"                        mixgraph, ycsb-a to ycsb-f\n"
+	"                        addhot, puthot, mixgraph, ycsb-a to ycsb-f\n"
 	"                        (a section's name, or fillrandom,readrandom)\n"
 	"  --iodepth=N           32 operations in flight; for a peer, threads\n"
 	"  --reactors=N          1; so many reactors of --core-mask share those operations\n"

@@ -23,6 +23,8 @@ static const struct workload g_workloads[] = {
 	{"queue", OP_PUT, ORDER_QUEUE},
 	{"timeseries", OP_PUT, ORDER_TIMESERIES, .other_percent = 5, .other_type = OP_SCAN,
 	 .scans_vary = true},
+	{"addhot", OP_ADD, ORDER_HOT},
+	{"puthot", OP_PUT, ORDER_HOT},
 	{"mixgraph", OP_GET, ORDER_MIXGRAPH},
 	{"ycsb-a", OP_GET, ORDER_DISTRIBUTION, DISTRIBUTION_ZIPFIAN, 50, OP_PUT},
 	{"ycsb-b", OP_GET, ORDER_DISTRIBUTION, DISTRIBUTION_ZIPFIAN, 5, OP_PUT},

@@ -17,6 +17,7 @@ enum op_type {
 	OP_INSERT,
 	OP_DELETE,
 	OP_DELETE_RANGE,
+	OP_ADD,
 };
 
 enum key_order {
@@ -33,6 +34,8 @@ enum key_order {
 	/* These have keys of their own: see stream.h. */
 	ORDER_QUEUE,
 	ORDER_TIMESERIES,
+	/* Ten keys of the job's own, below all others. */
+	ORDER_HOT,
 };
 
 struct workload {

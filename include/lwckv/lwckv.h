@@ -56,6 +56,9 @@ extern "C" {
 
 #define LWCKV_LEVELS_MAX 6U
 
+/** The entries of one batch that add or expire. */
+#define LWCKV_BATCH_UPDATES_MAX 1024U
+
 /** What a record counts for against the capacity and a batch, besides its key and value. */
 #define LWCKV_RECORD_CHARGE_BYTES 48U
 /** The longest name of a store. */
@@ -202,6 +205,12 @@ struct lwckv_store_opts {
 	 * the store was closed with a flush. A new one must be blank.
 	 */
 	const char *log_bdev_name;
+	/**
+	 * Gives the Unix time in milliseconds, on the store's thread. If it goes back, the store's
+	 * clock stands still meanwhile. Default: the machine's time.
+	 */
+	uint64_t (*clock_fn)(void *clock_arg);
+	void *clock_arg;
 };
 
 /** \param opts_size sizeof(*opts). */
@@ -411,7 +420,7 @@ struct lwckv_level_stats {
 	uint64_t bytes;
 };
 
-/** Counts run from the open. */
+/** Counts run from the open, or from lwckv_grow_store(). */
 struct lwckv_stats {
 	uint64_t puts;
 	uint64_t deletes;
@@ -543,6 +552,15 @@ struct lwckv_stats {
 	uint64_t pm_block_bytes;
 	/** Times that a scan has come to a range which it knew to hold only deleted keys. */
 	uint64_t void_hits;
+	/** Segments that were dropped unread, since all of their records had expired. */
+	uint64_t expired_segments;
+	uint64_t adds;
+	/** Writes that got -EDQUOT. Estimates, those for quotas too. */
+	uint64_t quota_refusals;
+	uint64_t estimates;
+	/** Those that it has now, and those that it has dropped to make room. */
+	uint64_t bookmarks;
+	uint64_t bookmarks_dropped;
 };
 
 /** \param stats_size sizeof(*stats). \return 0, or the error that a get would have. */
@@ -574,10 +592,51 @@ struct lwckv_result {
 	bool more;
 	/** From lwckv_create_snapshot(). */
 	uint64_t snapshot;
+	/** When the record that has `version` expires, in Unix milliseconds; 0 for never. */
+	uint64_t expires_at_ms;
+	/** Get, scan and snapshot: the store's time that it sees. 0 if no lifetime was ever set. */
+	uint64_t time_ms;
+	/** The counter after a write's last add. Estimate: the records. */
+	int64_t number;
+	/** After a check, an add or an expire has failed: its index in the batch. `version` is then
+	 * that of the record which it found, or 0. */
+	uint32_t entry;
 };
 
 /** \param result Never NULL, even after an error. */
 typedef void (*lwckv_op_fn)(void *cb_arg, int rc, const struct lwckv_result *result);
+
+/**
+ * A record's lifetime is one number. It is one of these two, or made by lwckv_ttl() or
+ * lwckv_until(). The default is that of the key's prefix, or else never.
+ */
+#define LWCKV_LIFETIME_DEFAULT 0ULL
+#define LWCKV_LIFETIME_NEVER (1ULL << 62)
+
+/** The most that those two take, in the year 6429. More gets -E2BIG from the write, and 0 -EINVAL.
+ */
+#define LWCKV_TIME_MS_MAX ((1ULL << 47) - 1)
+
+/** It expires so long after the write has its turn. */
+static inline uint64_t
+lwckv_ttl(uint64_t ms)
+{
+	return 2ULL << 62 | (ms <= LWCKV_TIME_MS_MAX ? ms : LWCKV_TIME_MS_MAX + 1);
+}
+
+/** It is absent from this Unix time on, which may have passed. */
+static inline uint64_t
+lwckv_until(uint64_t unix_ms)
+{
+	return 3ULL << 62 | (unix_ms <= LWCKV_TIME_MS_MAX ? unix_ms : LWCKV_TIME_MS_MAX + 1);
+}
+
+struct lwckv_entry_result {
+	/** 0 for a check or an empty range. */
+	uint64_t version;
+	/** Add only: the counter after it. */
+	int64_t number;
+};
 
 struct lwckv_write_opts {
 	size_t opts_size;
@@ -594,6 +653,11 @@ struct lwckv_write_opts {
 	 */
 	bool dma;
 	uint8_t reserved[5];
+	/** For lwckv_put() and lwckv_add(). A batch's entries have their own. */
+	uint64_t lifetime;
+	/** If not NULL, a write that succeeds fills in one for each entry. It stays until the
+	 * callback. */
+	struct lwckv_entry_result *results;
 };
 
 void lwckv_write_opts_init(struct lwckv_write_opts *opts, size_t opts_size);
@@ -621,6 +685,19 @@ int lwckv_delete_range(struct lwckv_channel *channel, const void *start, size_t 
 		       const void *end, size_t end_len, const struct lwckv_write_opts *opts,
 		       lwckv_op_fn cb_fn, void *cb_arg);
 
+/**
+ * Adds to a counter: a value that is a signed 64-bit number in decimal, as printf() writes it. It
+ * keeps its time of expiry. An absent key counts as 0, and gets the options' lifetime. The callback
+ * gets -EINVAL for any other value, and -ERANGE if the sum does not fit.
+ */
+int lwckv_add(struct lwckv_channel *channel, const void *key, size_t key_len, int64_t delta,
+	      const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg);
+
+/** Writes the key's value again, with this lifetime. The callback gets -ENOENT for an absent key.
+ */
+int lwckv_expire(struct lwckv_channel *channel, const void *key, size_t key_len, uint64_t lifetime,
+		 const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg);
+
 enum lwckv_batch_type {
 	LWCKV_BATCH_PUT = 1,
 	LWCKV_BATCH_DELETE = 2,
@@ -629,6 +706,13 @@ enum lwckv_batch_type {
 	/** The batch gets -ECANCELED unless, before it, the key has `version`, or is absent for 0.
 	 */
 	LWCKV_BATCH_CHECK = 4,
+	/** Like lwckv_add() and lwckv_expire(). They see the entries before them. */
+	LWCKV_BATCH_ADD = 5,
+	LWCKV_BATCH_EXPIRE = 6,
+	/** The same check that the key exists. */
+	LWCKV_BATCH_CHECK_EXISTS = 7,
+	/** And that none does from `key` to below `end`. Length 0 is no bound. */
+	LWCKV_BATCH_CHECK_EMPTY = 8,
 };
 
 struct lwckv_batch_op {
@@ -640,12 +724,16 @@ struct lwckv_batch_op {
 	size_t key_len;
 	const void *end;
 	size_t end_len;
-	uint64_t version;
-	uint8_t reserved[8];
+	union {
+		uint64_t version;
+		int64_t delta;
+	};
+	/** Put, add and expire only. */
+	uint64_t lifetime;
 };
 
 /** Applies all the entries or none. Later entries win. They get consecutive versions, but for
- * checks and empty ranges. */
+ * checks and empty ranges. If an entry fails, the result names it. */
 int lwckv_write_batch(struct lwckv_channel *channel, const struct lwckv_batch_op *ops, size_t count,
 		      const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg);
 
@@ -667,6 +755,20 @@ int lwckv_create_snapshot(struct lwckv_channel *channel, const struct lwckv_snap
 			  lwckv_op_fn cb_fn, void *cb_arg);
 int lwckv_release_snapshot(struct lwckv_channel *channel, uint64_t snapshot, lwckv_op_fn cb_fn,
 			   void *cb_arg);
+
+struct lwckv_snapshot {
+	uint64_t id;
+	uint64_t version;
+	/** The store's time when it was made. It sees no record expire after that. */
+	uint64_t time_ms;
+	uint64_t lease_sec;
+	/** Since it was last used. */
+	uint64_t idle_ms;
+};
+
+/** Lists those that are held, oldest first. The array has room for LWCKV_SNAPSHOTS_MAX. */
+int lwckv_get_snapshots(struct lwckv_channel *channel, struct lwckv_snapshot *snapshots,
+			lwckv_op_fn cb_fn, void *cb_arg);
 
 struct lwckv_read_opts {
 	size_t opts_size;
@@ -698,7 +800,7 @@ struct lwckv_get_op {
 	int rc;
 	uint64_t size;
 	uint64_t version;
-	uint8_t reserved[8];
+	uint64_t expires_at_ms;
 };
 
 /**
@@ -768,9 +870,23 @@ struct lwckv_scan_opts {
 	 * look at it after the last page.
 	 */
 	struct lwckv_gaps *gaps;
+	/**
+	 * For a scan. Keys that have it after the prefix give one item together: a folder, whose
+	 * key ends with it and whose version is 0. What lies in a folder is not read.
+	 */
+	const void *delimiter;
+	size_t delimiter_len;
+	/**
+	 * For a scan. Not 0: only the keys that were written after this version, deleted ones too.
+	 * -ESTALE unless a bookmark is at or below it. lwckv_get_deleted_ranges() has the rest.
+	 */
+	uint64_t since;
 };
 
 void lwckv_scan_opts_init(struct lwckv_scan_opts *opts, size_t opts_size);
+
+/** With `since`: the value_len of a key that is deleted or has expired. */
+#define LWCKV_ITEM_DELETED SIZE_MAX
 
 /** The key and the value point into the scan's buffer. */
 struct lwckv_item {
@@ -779,7 +895,8 @@ struct lwckv_item {
 	const void *value;
 	size_t value_len;
 	uint64_t version;
-	uint8_t reserved[8];
+	/** 0 for never. */
+	uint64_t expires_at_ms;
 };
 
 /**
@@ -852,6 +969,84 @@ int lwckv_verify(struct lwckv_channel *channel, struct lwckv_range *ranges, uint
  */
 int lwckv_compact(struct lwckv_channel *channel, const struct lwckv_scan_opts *opts,
 		  lwckv_op_fn cb_fn, void *cb_arg);
+
+/**
+ * What the keys that the options select count for against the capacity, as the result's `size`, and
+ * how many they are, as its `number`. A small range is counted. Of a larger one it reads a sample
+ * of fixed size, and is typically off by a few percent. Of the options it uses the keys.
+ */
+int lwckv_estimate(struct lwckv_channel *channel, const struct lwckv_scan_opts *opts,
+		   lwckv_op_fn cb_fn, void *cb_arg);
+
+/** All of a store's prefixes together, with LWCKV_PREFIX_CHARGE_BYTES more for each. In PM alone it
+ * is a 24th of this. */
+#define LWCKV_PREFIXES_BYTES (48U << 10)
+#define LWCKV_PREFIX_CHARGE_BYTES 24U
+#define LWCKV_PREFIXES_MAX (LWCKV_PREFIXES_BYTES / LWCKV_PREFIX_CHARGE_BYTES)
+
+/** A policy for the keys that start with `prefix`, which may be empty. 0 is none of each. */
+struct lwckv_prefix {
+	const void *prefix;
+	size_t prefix_len;
+	/**
+	 * Counted like the capacity. A put or an add that would pass it, or that of a shorter
+	 * prefix, gets -EDQUOT. While the store measures such a prefix, its writes wait, and later
+	 * writes to other keys go first.
+	 */
+	uint64_t quota_bytes;
+	/** For records without a lifetime of their own. The longest prefix that has one counts. */
+	uint64_t default_ttl_ms;
+	uint8_t reserved[16];
+};
+
+/** Replaces the prefix's policy for all later writes, and completes once that is stored. */
+int lwckv_set_prefix(struct lwckv_channel *channel, const struct lwckv_prefix *prefix,
+		     lwckv_op_fn cb_fn, void *cb_arg);
+
+/** In key order. They point into the buffer. -E2BIG if that or the array is too small for all. */
+int lwckv_get_prefixes(struct lwckv_channel *channel, struct lwckv_prefix *prefixes,
+		       uint32_t prefix_count, void *buffer, size_t buffer_bytes, lwckv_op_fn cb_fn,
+		       void *cb_arg);
+
+#define LWCKV_BOOKMARKS_MAX 8U
+
+/**
+ * Stores the snapshot's version as a bookmark, and gives it. The store
+ * then remembers later deletes, so that a scan can give all changes `since` it. The bookmark that
+ * was used longest ago makes way for a new one. The oldest is dropped before it would fail a write,
+ * and all are when the store has lost writes.
+ */
+int lwckv_create_bookmark(struct lwckv_channel *channel, uint64_t snapshot, lwckv_op_fn cb_fn,
+			  void *cb_arg);
+
+/** -ENOENT if there is none at that version. */
+int lwckv_drop_bookmark(struct lwckv_channel *channel, uint64_t version, lwckv_op_fn cb_fn,
+			void *cb_arg);
+
+/** The one that was used longest ago comes first. The array has room for LWCKV_BOOKMARKS_MAX. */
+int lwckv_get_bookmarks(struct lwckv_channel *channel, uint64_t *versions, lwckv_op_fn cb_fn,
+			void *cb_arg);
+
+/** Always enough for lwckv_get_deleted_ranges(). */
+#define LWCKV_DELETED_RANGES_MAX 2080U
+#define LWCKV_DELETED_RANGES_BYTES (136U << 10)
+
+/**
+ * Ranges that hold all that range deletes have removed since that version. They may be wider than
+ * those, and may overlap. To bring a copy up to a snapshot, ask for them after it was made, and
+ * replace each with a plain scan of it. -ESTALE as for `since`.
+ */
+int lwckv_get_deleted_ranges(struct lwckv_channel *channel, uint64_t since,
+			     struct lwckv_range *ranges, uint32_t range_count, void *buffer,
+			     size_t buffer_bytes, lwckv_op_fn cb_fn, void *cb_arg);
+
+/**
+ * Takes the room that the store's bdevs have gained, if any, and gives the capacity as the result's
+ * `size`. It flushes while the store serves, and then holds all calls for as long as an open takes.
+ * Snapshots stay. After a crash the store has the old size or the new. -EBUSY during a verify, a
+ * compaction or another growth.
+ */
+int lwckv_grow_store(struct lwckv_channel *channel, lwckv_op_fn cb_fn, void *cb_arg);
 
 enum lwckv_zone_state {
 	/** It holds the manifest, or a label. */

@@ -7,7 +7,7 @@
 
 #include "store/op.h"
 
-/* On any other thread. */
+/* On any other thread, or while the store holds its calls. */
 int channel_send(struct lwckv_channel *channel, const struct call *call);
 
 static inline int
@@ -17,8 +17,8 @@ channel_call(struct lwckv_channel *channel, const struct call *call)
 	if (call->cb_fn == NULL) {
 		return fail(-EINVAL, "the callback is NULL");
 	}
-	return channel->poller == NULL ? op_start(channel->store, call)
-				       : channel_send(channel, call);
+	return channel->poller == NULL && !channel->store->holding ? op_start(channel->store, call)
+								   : channel_send(channel, call);
 }
 
 /* Copies the options, lists the store under its name, and finds it a thread. */

@@ -39,9 +39,32 @@ message_answer(void *arg, int rc, const struct lwckv_result *result)
 	mailbox_post(&message->channel->answered, &message->mail);
 }
 
+static void
+channel_stop_messages(struct lwckv_channel *channel)
+{
+	spdk_poller_unregister(&channel->poller);
+	arena_free(&channel->arena);
+}
+
+static int
+channel_start_messages(struct lwckv_channel *channel)
+{
+	channel->poller = spdk_poller_register_named(channel_poll, channel, 0, "lwckv_channel");
+	pool_init(&channel->messages, &channel->arena, LWCKV_QUEUE_DEPTH, sizeof(struct message));
+	ARENA_ARRAY(&channel->arena, channel->peeked, INLINE_BYTES_MAX);
+	if (channel->poller == NULL || channel->arena.rc != 0) {
+		channel_stop_messages(channel);
+		return fail(-ENOMEM, "the process is out of memory");
+	}
+	return 0;
+}
+
 int
 channel_send(struct lwckv_channel *channel, const struct call *call)
 {
+	if (spdk_unlikely(channel->poller == NULL) && channel_start_messages(channel) != 0) {
+		return -ENOMEM;
+	}
 	if (channel->messages.free == 0) {
 		return op_queue_is_full();
 	}
@@ -73,12 +96,12 @@ store_start_backlog(struct lwckv_store *store)
 {
 	bool busy = false;
 
-	while (store->backlog != NULL) {
+	while (store->backlog != NULL && !store->holding) {
 		struct message *message = message_of(store->backlog);
 
 		/* A store that does not serve answers at once, whatever is in flight. */
 		if (store->serving && store->state <= LWCKV_STATE_READ_ONLY &&
-		    store->ops.pool.free <= OP_SPARE + message->call.parts) {
+		    !op_has_room(store, message->call.parts + 1)) {
 			store->ops.promised = message->call.parts + 1;
 			break;
 		}
@@ -127,6 +150,10 @@ channel_poll(void *arg)
 		pool_put(&channel->messages, message);
 		message->cb_fn(message->cb_arg, message->rc, &result);
 	}
+	if (channel == &channel->store->channel &&
+	    channel->messages.free == channel->messages.count) {
+		channel_stop_messages(channel);
+	}
 	if (count > 0) {
 		channel->refs -= count - 1;
 		lwckv_put_channel(channel);
@@ -137,8 +164,7 @@ channel_poll(void *arg)
 static void
 channel_free(struct lwckv_channel *channel)
 {
-	spdk_poller_unregister(&channel->poller);
-	arena_free(&channel->arena);
+	channel_stop_messages(channel);
 	free(channel);
 }
 
@@ -152,11 +178,8 @@ channel_create(struct lwckv_store *store)
 	}
 	channel->store = store;
 	channel->thread = spdk_get_thread();
-	channel->poller = spdk_poller_register_named(channel_poll, channel, 0, "lwckv_channel");
-	pool_init(&channel->messages, &channel->arena, LWCKV_QUEUE_DEPTH, sizeof(struct message));
-	ARENA_ARRAY(&channel->arena, channel->peeked, INLINE_BYTES_MAX);
-	if (channel->poller == NULL || channel->arena.rc != 0) {
-		channel_free(channel);
+	if (channel_start_messages(channel) != 0) {
+		free(channel);
 		return NULL;
 	}
 	pthread_mutex_lock(&store->lock);

@@ -72,6 +72,9 @@ store_announce_end(struct lwckv_store *store)
 		channel_poll(home->channel);
 		lwckv_put_channel(home->channel);
 	}
+	if (store->thread == home->thread && store->channel.poller != NULL) {
+		channel_poll(&store->channel);
+	}
 	cause_set("%s", store->reason);
 	if (home->plan_fn != NULL) {
 		home->plan_fn(home->open_arg, rc == 0 ? &store->life.plan : NULL, rc);

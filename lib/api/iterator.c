@@ -24,7 +24,7 @@ struct lwckv_iterator {
 	struct lwckv_scan_opts opts;
 	bool owns_snapshot;
 	/* The options' keys. */
-	uint8_t bounds[4][KEY_BYTES_MAX];
+	uint8_t bounds[5][KEY_BYTES_MAX];
 	/* The next page starts at this key, if there is one, or after it. */
 	struct key_buf position;
 	bool after_position;
@@ -321,6 +321,7 @@ lwckv_iterator_create(struct lwckv_channel *channel, const struct lwckv_scan_opt
 	opts.end = iterator_keep(iterator->bounds[1], opts.end, opts.end_len);
 	opts.prefix = iterator_keep(iterator->bounds[2], opts.prefix, opts.prefix_len);
 	opts.after = iterator_keep(iterator->bounds[3], opts.after, opts.after_len);
+	opts.delimiter = iterator_keep(iterator->bounds[4], opts.delimiter, opts.delimiter_len);
 	for (int i = 0; i < 2; i++) {
 		iterator->pages[i].buffer = buffers[i];
 		iterator->pages[i].buffer_bytes = ITERATOR_PAGE_BYTES;

@@ -42,8 +42,7 @@ lwckv_multi_get(struct lwckv_channel *channel, struct lwckv_get_op *ops, size_t 
 	for (size_t i = 0; i < count; i++) {
 		int rc = op_check_key(ops[i].key, ops[i].key_len);
 
-		if (rc != 0 || (rc = op_check_iovs(ops[i].value, ops[i].value_count)) != 0 ||
-		    (rc = opts_check_unused(ops[i].reserved, sizeof(ops[i].reserved))) != 0) {
+		if (rc != 0 || (rc = op_check_iovs(ops[i].value, ops[i].value_count)) != 0) {
 			return fail(rc, "entry %zu: %s", i, cause_get());
 		}
 	}
@@ -104,10 +103,25 @@ lwckv_verify(struct lwckv_channel *channel, struct lwckv_range *ranges, uint32_t
 				     .buffer_bytes = buffer_bytes}};
 	int rc = scan_take_opts(&call.scan.opts, opts);
 
-	if (rc == 0 && call.scan.opts.reverse) {
-		return fail(-EINVAL, "a verify cannot go in reverse");
+	if (rc == 0 &&
+	    (call.scan.opts.reverse || call.scan.opts.since + call.scan.opts.delimiter_len != 0)) {
+		return fail(-EINVAL,
+			    "a verify cannot go in reverse, and has no delimiter or since");
 	}
 	return rc != 0 ? rc : scan_submit(channel, &call);
+}
+
+int
+lwckv_estimate(struct lwckv_channel *channel, const struct lwckv_scan_opts *their_opts,
+	       lwckv_op_fn cb_fn, void *cb_arg)
+{
+	struct lwckv_scan_opts opts;
+	int rc = scan_take_opts(&opts, their_opts);
+	struct call call = {estimate_start, false, cb_fn, cb_arg,
+			    .estimate = {.blocks = CENSUS_BLOCKS}};
+
+	memcpy(&call.estimate.opts, &opts, offsetof(struct lwckv_scan_opts, keys_only));
+	return rc != 0 ? rc : channel_call(channel, &call);
 }
 
 int

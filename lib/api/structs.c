@@ -62,5 +62,10 @@ scan_take_opts(struct lwckv_scan_opts *opts, const struct lwckv_scan_opts *their
 	    (rc = scan_check_bound("prefix", opts->prefix, opts->prefix_len)) != 0) {
 		return rc;
 	}
-	return scan_check_bound("after", opts->after, opts->after_len);
+	if (opts->since != 0 && (opts->delimiter_len > 0 || opts->gaps != NULL)) {
+		return fail(-EINVAL,
+			    "a scan with since has no delimiter, and cannot skip what is lost");
+	}
+	return scan_check_bound("after", opts->after, opts->after_len)
+		       ?: scan_check_bound("delimiter", opts->delimiter, opts->delimiter_len);
 }

@@ -12,6 +12,11 @@ write_call(struct lwckv_channel *channel, struct op_write write,
 	struct call call = {write_start, true, cb_fn, cb_arg, OP_WRITE, .write = write};
 	int rc = OPTS_COPY(&call.write.opts, opts);
 
+	if (rc == 0 && write.ops == NULL && write.only.type != LWCKV_BATCH_EXPIRE) {
+		call.write.only.lifetime = call.write.opts.lifetime;
+	} else if (rc == 0 && call.write.opts.lifetime != 0) {
+		rc = fail(-EINVAL, "the options' lifetime is only for lwckv_put() and lwckv_add()");
+	}
 	return rc != 0 ? rc : channel_call(channel, &call);
 }
 
@@ -43,6 +48,27 @@ lwckv_delete_range(struct lwckv_channel *channel, const void *start, size_t star
 	struct op_write write = {
 		.count = 1,
 		.only = {LWCKV_BATCH_DELETE_RANGE, 0, NULL, start, start_len, end, end_len}};
+
+	return write_call(channel, write, opts, cb_fn, cb_arg);
+}
+
+int
+lwckv_add(struct lwckv_channel *channel, const void *key, size_t key_len, int64_t delta,
+	  const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg)
+{
+	struct op_write write = {.count = 1,
+				 .only = {LWCKV_BATCH_ADD, 0, NULL, key, key_len, .delta = delta}};
+
+	return write_call(channel, write, opts, cb_fn, cb_arg);
+}
+
+int
+lwckv_expire(struct lwckv_channel *channel, const void *key, size_t key_len, uint64_t lifetime,
+	     const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg)
+{
+	struct op_write write = {
+		.count = 1,
+		.only = {LWCKV_BATCH_EXPIRE, 0, NULL, key, key_len, .lifetime = lifetime}};
 
 	return write_call(channel, write, opts, cb_fn, cb_arg);
 }

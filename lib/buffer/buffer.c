@@ -66,8 +66,8 @@ uint32_t
 buffer_chunks_for(const struct buffer *buffer, uint32_t records, uint64_t bytes)
 {
 	uint32_t partitions = spdk_min(records, buffer->radix.count);
-	uint64_t spans =
-		bytes + (uint64_t)records * (sizeof(struct record_header) + RECORD_ALIGN_BYTES);
+	uint64_t spans = bytes + (uint64_t)records *
+					 (record_key_offset(RECORD_EXPIRES) + RECORD_ALIGN_BYTES);
 
 	/* A chunk's end stays empty where a key does not fit, which at worst doubles the space. */
 	return (uint32_t)(2 * spans >> buffer->chunks->shift) + 2 * partitions +
@@ -124,6 +124,24 @@ buffer_add_dead(struct buffer *buffer, struct run *run, uint64_t charge)
 	buffer->dead += charge;
 }
 
+void
+buffer_note_time(struct buffer *buffer, uint64_t time_ms)
+{
+	struct run *run;
+
+	TAILQ_FOREACH(run, &buffer->runs, link) {
+		if (run->expiring == 0 || run->first_expiry_ms > time_ms) {
+			continue;
+		}
+		run->unsure = true;
+		if (run->last_expiry_ms <= time_ms && !run->busy) {
+			buffer_add_dead(buffer, run,
+					run->expiring - spdk_min(run->expiring, run->dead));
+			run->expired_ms = run->last_expiry_ms;
+		}
+	}
+}
+
 /* Without a device, a tombstone hides nothing that a copy keeps, so it is dead from the start. */
 static void
 buffer_count_dead(struct buffer *buffer, const struct partition *partition,
@@ -136,7 +154,9 @@ buffer_count_dead(struct buffer *buffer, const struct partition *partition,
 
 	if (point < buffer->charge_max &&
 	    partition_find(buffer, partition, &query, false, &old) == 0 &&
-	    point < record_charge(&old.record) && !(alone && old.record.kind == RECORD_DELETE)) {
+	    point < record_charge(&old.record) &&
+	    !record_has_expired(&old.record, old.run->expired_ms) &&
+	    !(alone && old.record.kind == RECORD_DELETE)) {
 		buffer_add_dead(buffer, old.run,
 				spdk_max(record_charge(&old.record), buffer->sample_unit));
 	}
@@ -288,6 +308,7 @@ buffer_retire(struct buffer *buffer, struct run *run)
 		}
 		partition->run_count = kept;
 	}
+	buffer->retired_seq = spdk_max(buffer->retired_seq, run->summary.newest_seq);
 	buffer->charge -= run_charge(run);
 	buffer->dead -= run->dead;
 	buffer->large_bytes -= run->summary.large_bytes;

@@ -74,6 +74,8 @@ struct buffer {
 	struct log log;
 	/* Of the last batch that is complete. */
 	uint64_t batch_end_seq;
+	/* No later record has left its run. */
+	uint64_t retired_seq;
 };
 
 void buffer_init(struct buffer *buffer, struct chunk_pool *chunks, uint64_t run_bytes_max,
@@ -110,6 +112,9 @@ struct finding {
 
 /* Returns like leaf_find(). */
 int buffer_find(struct buffer *buffer, const struct query *query, struct finding *found);
+
+/* Counts what has expired by then as dead, or else doubts the count. */
+void buffer_note_time(struct buffer *buffer, uint64_t time_ms);
 
 /* No pointer in PM is older than this. */
 uint64_t buffer_oldest_pointer(const struct buffer *buffer);

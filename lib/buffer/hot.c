@@ -214,14 +214,15 @@ hot_purge(struct hot *hot, const struct erasures *erasures, uint32_t *bucket)
 static uint32_t
 hot_chunks_for(const struct hot *hot, const struct record *record)
 {
-	return (record_span(record->key.len, record->value_bytes) >> hot->chunks->shift) + 2;
+	return (record_span(record) >> hot->chunks->shift) + 2;
 }
 
 static uint64_t
 hot_append(struct hot *hot, const struct record *record, const void *value)
 {
 	struct iovec iov = {(void *)value, record->value_bytes};
-	struct record copy = {record->key, record->seq, record->value_bytes, RECORD_PUT};
+	struct record copy = {record->key, record->seq, record->value_bytes, RECORD_PUT,
+			      .expires_ms = record->expires_ms};
 
 	if (hot->chunk_count == 0) {
 		record_tail_init(&hot->tail, hot->chunks, CHUNK_HOT, hot->chunks->next_generation,

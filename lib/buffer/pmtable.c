@@ -122,21 +122,23 @@ pmtable_find(const struct pmtable *table, const struct chunk_pool *chunks,
 	return rc != 0 ? rc : -ENOENT;
 }
 
-static int
-pmtable_cursor_seek(struct pmtable_cursor *cursor)
+int
+pmtable_rank(const struct pmtable *table, const struct chunk_pool *chunks, struct key key,
+	     uint32_t *rank)
 {
-	const struct pmtable *table = cursor->table;
 	struct record first;
-	int rc = pmtable_load(table, cursor->chunks, 0, &cursor->offset, &first);
+	uint64_t offset;
+	int rc = pmtable_load(table, chunks, 0, &offset, &first);
 
-	if (rc != 0 || key_compare(cursor->start, first.key) <= 0) {
+	*rank = 0;
+	if (rc != 0 || key_compare(key, first.key) <= 0) {
 		return rc;
 	}
-	if (key_shared(cursor->start, first.key) < table->facts.shared_bytes) {
-		cursor->next = table->facts.count;
+	if (key_shared(key, first.key) < table->facts.shared_bytes) {
+		*rank = table->facts.count;
 		return 0;
 	}
-	return pmtable_search(table, cursor->chunks, cursor->start, &cursor->next);
+	return pmtable_search(table, chunks, key, rank);
 }
 
 static int
@@ -146,7 +148,7 @@ pmtable_cursor_advance(struct source *source)
 	const struct pmtable *table = cursor->table;
 
 	if (spdk_unlikely(!cursor->started)) {
-		int rc = pmtable_cursor_seek(cursor);
+		int rc = pmtable_rank(table, cursor->chunks, cursor->start, &cursor->next);
 
 		if (rc != 0) {
 			return rc;
@@ -186,8 +188,8 @@ pmtable_cursor_retreat(struct source *source)
 	int rc = 0;
 
 	if (!cursor->started) {
-		cursor->next = cursor->start.len > 0 ? 0 : cursor->table->facts.count;
-		rc = pmtable_cursor_seek(cursor);
+		rc = pmtable_rank(cursor->table, cursor->chunks, cursor->start, &cursor->next);
+		cursor->next = cursor->start.len > 0 ? cursor->next : cursor->table->facts.count;
 		cursor->started = true;
 	}
 	for (; rc == 0 && cursor->next > 0; cursor->next--) {

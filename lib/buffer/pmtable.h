@@ -160,6 +160,10 @@ void pmtable_prefetch(const struct pmtable *table, uint64_t hash);
 int pmtable_find(const struct pmtable *table, const struct chunk_pool *chunks,
 		 const struct query *query, uint64_t *offset, struct record *record);
 
+/* How many of its entries are below the key. Returns 0 or -EBADMSG. */
+int pmtable_rank(const struct pmtable *table, const struct chunk_pool *chunks, struct key key,
+		 uint32_t *rank);
+
 /* The record of one entry. */
 int pmtable_load(const struct pmtable *table, const struct chunk_pool *chunks, uint32_t index,
 		 uint64_t *offset, struct record *record);

@@ -19,10 +19,10 @@ record_room(const struct chunk_pool *chunks, uint64_t offset)
 
 /* What its first checksum covers. */
 static uint32_t
-record_head_bytes(uint32_t key_bytes, uint32_t kind)
+record_head_bytes(uint32_t key_bytes, uint8_t kind)
 {
-	return sizeof(struct record_header) + key_bytes +
-	       (kind == RECORD_POINTER ? POINTER_SIZE_BYTES : 0);
+	return record_key_offset(kind) + key_bytes +
+	       ((kind & ~RECORD_EXPIRES) == RECORD_POINTER ? POINTER_SIZE_BYTES : 0);
 }
 
 static void
@@ -58,7 +58,8 @@ uint64_t
 record_append(struct record_tail *tail, struct chunk_pool *chunks, uint8_t *staging,
 	      const struct record *record, const struct iovec *value, int value_count)
 {
-	uint32_t head_bytes = record_head_bytes(record->key.len, record->kind);
+	uint8_t kind = record_stored_kind(record);
+	uint32_t head_bytes = record_head_bytes(record->key.len, kind);
 
 	if (head_bytes > chunks->chunk_bytes - tail->used_bytes) {
 		record_tail_grow(tail, chunks);
@@ -68,11 +69,13 @@ record_append(struct record_tail *tail, struct chunk_pool *chunks, uint8_t *stag
 	uint32_t seed = record_seed(chunks, offset);
 	uint32_t lead = tail->used_bytes % PM_LINE_BYTES;
 	struct record_header *header = (struct record_header *)(staging + lead);
-	uint8_t *at = (uint8_t *)(header + 1) + record->key.len;
+	uint8_t *at = (uint8_t *)header + record_key_offset(kind);
 
 	/* Earlier records' bytes in the first line are rewritten as they are, so cannot tear. */
 	memcpy(staging, tail->line, PM_LINE_BYTES);
-	memcpy(header + 1, record->key.bytes, record->key.len);
+	/* Without a lifetime, the key takes its place. */
+	memcpy(header + 1, &record->expires_ms, sizeof(record->expires_ms));
+	at = mempcpy(at, record->key.bytes, record->key.len);
 	for (int i = 0; i < value_count; i++) {
 		if (value[i].iov_len > 0) {
 			at = mempcpy(at, value[i].iov_base, value[i].iov_len);
@@ -84,12 +87,12 @@ record_append(struct record_tail *tail, struct chunk_pool *chunks, uint8_t *stag
 		.seq = record->seq,
 		.value_bytes = record->value_bytes,
 		.key_bytes = (uint16_t)record->key.len,
-		.kind = (uint8_t)record->kind,
+		.kind = kind,
 		.flags = record->flags,
 	};
 	crc_seal(seed, header, head_bytes);
 
-	uint32_t total = lead + record_span(record->key.len, record->value_bytes);
+	uint32_t total = lead + record_span(record);
 
 	memcpy(tail->line, staging + round_down(total, PM_LINE_BYTES), PM_LINE_BYTES);
 	tail->used_bytes -= lead;
@@ -121,11 +124,13 @@ record_check(const struct chunk_pool *chunks, uint64_t offset, struct record *re
 		return NULL;
 	}
 	*record = (struct record){
-		.key = {(const uint8_t *)(header + 1), header->key_bytes},
+		.key = {(const uint8_t *)header + record_key_offset(header->kind),
+			header->key_bytes},
 		.seq = header->seq,
 		.value_bytes = header->value_bytes,
-		.kind = header->kind,
+		.kind = header->kind & ~RECORD_EXPIRES,
 		.flags = header->flags,
+		.expires_ms = header->kind & RECORD_EXPIRES ? load_u64(header + 1) : 0,
 	};
 	return record_read_size(record, record->key.bytes + record->key.len) ? header : NULL;
 }
@@ -178,7 +183,7 @@ int
 record_copy_value(const struct chunk_pool *chunks, uint64_t offset, void *to)
 {
 	const struct record_header *header = pm_at(chunks->pm, offset);
-	uint32_t head_bytes = sizeof(*header) + header->key_bytes;
+	uint32_t head_bytes = record_key_offset(header->kind) + header->key_bytes;
 	const uint8_t *from = (const uint8_t *)header + head_bytes;
 	uint32_t room = record_room(chunks, offset) - head_bytes;
 	uint32_t chunk = chunk_of(chunks, offset);
@@ -227,7 +232,7 @@ record_walk(const struct chunk_pool *chunks, struct record_place *at, uint64_t *
 	if (header == NULL) {
 		return NULL;
 	}
-	place.used_bytes += record_span(record->key.len, record->value_bytes);
+	place.used_bytes += record_span(record);
 	for (; place.used_bytes > chunks->chunk_bytes; place.used_bytes -= chunks->chunk_bytes) {
 		place.chunk = chunks->chunks[place.chunk].next;
 		if (place.chunk == CHUNK_NONE) {

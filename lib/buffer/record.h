@@ -10,8 +10,8 @@
 
 #define RECORD_ALIGN_BYTES 8U
 
-/* Header and key lie in one chunk, with a pointer's size, which their checksum covers. The value
- * follows them, and may go on in later chunks. */
+/* Header, time of expiry if there is one, and key lie in one chunk, with a pointer's size, which
+ * their checksum covers. The value follows them, and may go on in later chunks. */
 struct record_header {
 	/* Of the rest of the header, and the key. Seeded by the chunk's generation and the offset.
 	 */
@@ -26,7 +26,7 @@ struct record_header {
 SPDK_STATIC_ASSERT(sizeof(struct record_header) == 24, "part of the format");
 
 /* Room to put a record together: after the rest of a line, and padded to whole lines. */
-#define RECORD_STAGING_BYTES (3 * PM_LINE_BYTES + KEY_BYTES_MAX + INLINE_BYTES_MAX)
+#define RECORD_STAGING_BYTES (4 * PM_LINE_BYTES + KEY_BYTES_MAX + INLINE_BYTES_MAX)
 
 /* The end of a run's chain, where records are appended. */
 struct record_tail {
@@ -48,10 +48,18 @@ struct record_place {
 	uint32_t used_bytes;
 };
 
+/* Where the key starts, given the stored kind. */
 static inline uint32_t
-record_span(uint32_t key_bytes, uint32_t value_bytes)
+record_key_offset(uint8_t kind)
 {
-	return (uint32_t)round_up(sizeof(struct record_header) + key_bytes + value_bytes,
+	return sizeof(struct record_header) + (kind & RECORD_EXPIRES ? sizeof(uint64_t) : 0);
+}
+
+static inline uint32_t
+record_span(const struct record *record)
+{
+	return (uint32_t)round_up(record_key_offset(record_stored_kind(record)) + record->key.len +
+					  record->value_bytes,
 				  RECORD_ALIGN_BYTES);
 }
 
@@ -83,7 +91,7 @@ void record_erase(struct chunk_pool *chunks, uint64_t offset);
 
 /*
  * From any thread, while the chunk may be reused. Returns false unless the key's put lies there, in
- * that one chunk, and its value has been copied whole.
+ * that one chunk and with no lifetime, and its value has been copied whole.
  */
 bool record_peek(const struct chunk_pool *chunks, uint64_t offset, struct key key, struct iovec to,
 		 struct record *record);

@@ -35,9 +35,7 @@ refill_take(void *arg, const struct log_entry *entry)
 	}
 	refill->count += tail->run_id == 0;
 	if (refill->count > buffer->pool.runs.count ||
-	    buffer->chunks->free <
-		    (record_span(record->key.len, record->value_bytes) >> buffer->chunks->shift) +
-			    2) {
+	    buffer->chunks->free < (record_span(record) >> buffer->chunks->shift) + 2) {
 		return fail(-EBADMSG, "the log holds more than the buffer can have had");
 	}
 	if (tail->run_id == 0) {

@@ -266,6 +266,12 @@ run_count(struct run *run, const struct record *record, uint64_t offset)
 	summary->bytes += record->key.len + record->value_bytes;
 	summary->newest_seq = spdk_max(summary->newest_seq, record->seq);
 	summary->last_offset = offset;
+	if (spdk_unlikely(record->expires_ms != 0)) {
+		run->expiring += record_charge(record);
+		run->first_expiry_ms =
+			spdk_min(run->first_expiry_ms ?: UINT64_MAX, record->expires_ms);
+		run->last_expiry_ms = spdk_max(run->last_expiry_ms, record->expires_ms);
+	}
 	if (record->flags & RECORD_STAGED) {
 		summary->staged++;
 		summary->staged_bytes += record->value_bytes;

@@ -18,12 +18,18 @@ struct run {
 	uint64_t log_page;
 	/* An estimate of the charge of its records that later ones have replaced. */
 	uint64_t dead;
-	/* It was recovered, so that is too low. */
+	/* That may be too low: it was recovered, or some of it has expired. */
 	bool unsure;
 	/* For a copy: the range tombstones up to this one cover nothing in it. */
 	uint64_t erased_seq;
 	/* If it is a copy that has kept versions for readers: the oldest view then, and one. */
 	uint64_t kept_until;
+	/* Of its records with a lifetime, as far as recovery has read them: their charge, the first
+	 * and the last time, and the time up to which they are among the dead. */
+	uint64_t expiring;
+	uint64_t first_expiry_ms;
+	uint64_t last_expiry_ms;
+	uint64_t expired_ms;
 	/* The index of the records since the last seal. NULL once the run is frozen. */
 	struct leaf *leaf;
 	/* Newest first; and those that were merged away, but that a reader may still have. */

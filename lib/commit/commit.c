@@ -6,7 +6,7 @@ SPDK_STATIC_ASSERT(BUFFER_PARTITIONS_MAX *BUFFER_RUNS_PER_PARTITION <= MANIFEST_
 		   "the manifest lists every run");
 
 /* What a commit adds to the edits of its changes. */
-#define COMMIT_OWN_BYTES (ERASURES_BYTES + EDIT_STATE_BYTES_MAX)
+#define COMMIT_OWN_BYTES (ERASURES_BYTES + CATALOG_BYTES_MAX + EDIT_STATE_BYTES_MAX)
 
 /* With more tables than partitions, one partition may always have so many. */
 #define COMMIT_PARTITION_TABLES 64U
@@ -82,6 +82,46 @@ commit_list_runs(struct committer *committer, struct manifest_state *state)
 	return oldest_page;
 }
 
+static void
+commit_find_bookmark(struct committer *committer)
+{
+	struct shape *shape = &committer->manifest->shape;
+
+	shape->oldest_bookmark =
+		spdk_min(bookmarks_oldest(shape->catalog), bookmarks_oldest(committer->catalog));
+}
+
+void
+commit_load(struct committer *committer)
+{
+	clock_load(committer->clock, committer->manifest->state.clock_ms);
+	catalog_copy(committer->catalog, committer->manifest->shape.catalog);
+	commit_find_bookmark(committer);
+}
+
+uint64_t
+commit_note_catalog(struct committer *committer)
+{
+	commit_find_bookmark(committer);
+	return ++committer->catalog_changes;
+}
+
+static void
+commit_compose_catalog(struct committer *committer)
+{
+	const struct manifest *manifest = committer->manifest;
+	bool journal = manifest->journal.pm != NULL;
+
+	committer->catalog_changes +=
+		swaths_add(committer->catalog, manifest->shape.erasures, manifest->state.purged_seq,
+			   journal ? SWATHS_MAX_ALONE : SWATHS_MAX);
+	committer->composed_changes = committer->catalog_changes;
+	if (committer->composed_changes != committer->stored_changes ||
+	    (journal && !catalog_is_empty(committer->catalog))) {
+		edit_catalog(&committer->edit, committer->catalog);
+	}
+}
+
 static int
 commit_compose(struct flow *flow)
 {
@@ -110,6 +150,8 @@ commit_compose(struct flow *flow)
 		state->purged_seq = spdk_max(state->purged_seq, change->purged_seq);
 	}
 	state->options = committer->options;
+	state->clock_ms = clock_to_store(committer->clock, !committer->stopped);
+	commit_compose_catalog(committer);
 	wal_compose(buffer->log.wal, commit_list_runs(committer, state),
 		    TAILQ_EMPTY(&buffer->runs));
 	edit_state(&committer->edit, state);
@@ -120,7 +162,10 @@ commit_compose(struct flow *flow)
 static int
 commit_write(struct flow *flow)
 {
-	manifest_commit(committer_of(flow)->manifest, &committer_of(flow)->edit, flow);
+	struct committer *committer = committer_of(flow);
+
+	manifest_commit(committer->manifest, &committer->edit, committer->composed_changes != 0,
+			flow);
 	return STEP_NEXT;
 }
 
@@ -188,6 +233,11 @@ commit_apply(struct flow *flow)
 	}
 	wal_apply(committer->buffer->log.wal);
 	committer->stored_options = manifest->state.options;
+	committer->stored_changes = committer->composed_changes;
+	commit_find_bookmark(committer);
+	/* Whoever this is too early for asks again. */
+	committer->clock->stored_ms = manifest->state.clock_ms;
+	committer->clock->wanted = false;
 	committer->applied++;
 	if (committer->advance_seq <= manifest->state.durable_seq) {
 		committer->advance_seq = 0;
@@ -337,7 +387,9 @@ commit_is_due(struct committer *committer, bool running)
 	if (committer->advance_seq != 0) {
 		log_want(log, log->written.seq);
 	}
-	return log->wal->wants_commit || (committer->advance_seq != 0 && log_is_durable(log)) ||
+	return log->wal->wants_commit || committer->clock->wanted ||
+	       committer->catalog_changes != committer->stored_changes ||
+	       (committer->advance_seq != 0 && log_is_durable(log)) ||
 	       memcmp(&committer->options, &committer->stored_options,
 		      sizeof(committer->options)) != 0;
 }
@@ -370,9 +422,11 @@ commit_poll(struct committer *committer, uint32_t expected, bool running)
 
 void
 committer_init(struct committer *committer, struct manifest *manifest, struct buffer *buffer,
-	       struct health *health, struct flow_queue *queue, struct arena *arena)
+	       struct health *health, struct flow_queue *queue, struct clock *clock,
+	       struct arena *arena)
 {
-	*committer = (struct committer){manifest, buffer, health, queue, .stopped = true};
+	*committer = (struct committer){manifest, buffer, health, queue, clock, .stopped = true};
+	committer->catalog = arena_take_sparse(arena, 1, sizeof(*committer->catalog));
 	STAILQ_INIT(&committer->waiting);
 	STAILQ_INIT(&committer->changes);
 	edit_init(&committer->edit,

@@ -13,6 +13,7 @@
 
 #include "buffer/buffer.h"
 #include "log/wal.h"
+#include "util/clock.h"
 
 struct change {
 	STAILQ_ENTRY(change) link;
@@ -41,6 +42,7 @@ struct committer {
 	struct buffer *buffer;
 	struct health *health;
 	struct flow_queue *queue;
+	struct clock *clock;
 	/* No job is running or will start, so a commit that fails is not repeated. */
 	bool stopped;
 	struct change_list waiting;
@@ -49,6 +51,12 @@ struct committer {
 	/* What the next commit is to store, and what the last has. */
 	struct stored_options options;
 	struct stored_options stored_options;
+	/* The catalog that the next is to store. Its changes so far, as of the commit in progress,
+	 * and as of the last. */
+	struct catalog *catalog;
+	uint64_t catalog_changes;
+	uint64_t composed_changes;
+	uint64_t stored_changes;
 	/* Those that have ended, well or not; those that were applied. */
 	uint64_t ended;
 	uint64_t applied;
@@ -72,7 +80,8 @@ struct committer {
 
 /* It starts stopped. Its flow runs from the queue. */
 void committer_init(struct committer *committer, struct manifest *manifest, struct buffer *buffer,
-		    struct health *health, struct flow_queue *queue, struct arena *arena);
+		    struct health *health, struct flow_queue *queue, struct clock *clock,
+		    struct arena *arena);
 
 /* As I/O of the flow. Fails with -ENOSPC, and does nothing, if the manifest has no room for it. */
 int commit_submit(struct committer *committer, struct change *change, struct flow *flow);
@@ -83,17 +92,25 @@ int commit_state(struct committer *committer, struct change *change, uint32_t fl
 
 /*
  * Starts a commit once half of the `expected` changes are ready, or an urgent one; or for the sake
- * of the log, the version or the options. While it is stopped, that is only for jobs that are
- * `running`.
+ * of the log, the version, the clock, the catalog or the options. While it is stopped, that is only
+ * for jobs that are `running`.
  */
 void commit_poll(struct committer *committer, uint32_t expected, bool running);
 
-/* Whether the options are stored as they were set, and the log is where they want it. */
+/* After the manifest is loaded: takes its clock and its catalog. */
+void commit_load(struct committer *committer);
+
+/* After a change to `catalog`. It is stored once `stored_changes` is the result. */
+uint64_t commit_note_catalog(struct committer *committer);
+
+/* Whether the options and the catalog are stored as they were set, and the log is where they want
+ * it. */
 static inline bool
 commit_is_settled(const struct committer *committer)
 {
 	return memcmp(&committer->options, &committer->stored_options,
 		      sizeof(committer->options)) == 0 &&
+	       committer->stored_changes == committer->catalog_changes &&
 	       !wal_is_moving(committer->buffer->log.wal);
 }
 

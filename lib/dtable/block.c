@@ -78,6 +78,37 @@ block_find_child_below(const uint8_t *block, struct key key, struct block_span *
 	return rc;
 }
 
+int
+block_draw_child(const uint8_t *block, struct draw *draw, struct block_span *child)
+{
+	struct decoder in = block_entries(block);
+	struct block_span first, last;
+	struct block_entry entry;
+	struct key_buf floor;
+	int rc = block_find_child(block, draw->lower, &first);
+
+	/* A block that begins inside the range has no child below it. */
+	first.offset = rc == 0 ? first.offset : 0;
+	if (rc == -EBADMSG || block_find_child_below(block, draw->upper, &last, &floor) != 0) {
+		return -EBADMSG;
+	}
+	for (uint64_t end = 0; in.at < in.end && block_get_child(&in, &entry, end);
+	     end += entry.second + entry.first) {
+		*child = (struct block_span){(uint32_t)(end + entry.second), (uint32_t)entry.first};
+		first.offset = end == 0 ? spdk_max(first.offset, child->offset) : first.offset;
+
+		double all = (double)last.offset + last.bytes - first.offset;
+		double inside = first.offset + draw->place * all - child->offset;
+
+		if (child->offset >= last.offset || inside < child->bytes) {
+			draw->place = clamp(inside / (child->bytes + 1), 0, 1);
+			draw->chance *= child->bytes / all;
+			return 0;
+		}
+	}
+	return -EBADMSG;
+}
+
 uint32_t
 block_close(uint8_t *block, uint32_t bytes, struct codec *codec)
 {

@@ -3,7 +3,7 @@
 /*
  * Blocks, of data and of the index. A block is its checksum, its size, and entries. An entry is
  * four varints (the bytes shared with the key before, the bytes that follow, and two numbers), the
- * rest of its key, and in a data block the value.
+ * rest of its key, and in a data block the time of expiry, if there is one, and the value.
  */
 
 #ifndef LWCKV_DTABLE_BLOCK_H
@@ -14,7 +14,7 @@
 #include "util/key.h"
 
 #define BLOCK_HEADER_BYTES 8U
-#define BLOCK_ENTRY_HEAD_BYTES_MAX (4 * VARINT_BYTES_MAX)
+#define BLOCK_ENTRY_HEAD_BYTES_MAX (5 * VARINT_BYTES_MAX)
 #define BLOCK_KIND_BITS 3
 /* In the size of a data block: it holds the size of its entries, and then those compressed. */
 #define BLOCK_COMPRESSED (1U << 31)
@@ -102,7 +102,8 @@ block_get_record(struct decoder *in, struct block_entry *entry, struct record *r
 {
 	block_get_entry(in, entry);
 	record->seq = entry->second;
-	record->kind = entry->first & ((1U << BLOCK_KIND_BITS) - 1);
+	record->kind = entry->first & (RECORD_EXPIRES - 1);
+	record->expires_ms = spdk_unlikely(entry->first & RECORD_EXPIRES) ? decode_varint(in) : 0;
 	record->value_bytes = (uint32_t)(entry->first >> BLOCK_KIND_BITS);
 	record->flags = 0;
 
@@ -128,6 +129,18 @@ int block_find_child(const uint8_t *block, struct key key, struct block_span *ch
 /* The last child whose key is below `key`, or the last of all for the empty key; and its key. */
 int block_find_child_below(const uint8_t *block, struct key key, struct block_span *child,
 			   struct key_buf *floor);
+
+/* A way down an index to one of the blocks that may have keys from `lower` to below `upper`. */
+struct draw {
+	struct key lower;
+	struct key upper;
+	/* Where among their bytes, from 0 to below 1. The chance that the way so far has had. */
+	double place;
+	double chance;
+};
+
+/* Takes the next step of it. */
+int block_draw_child(const uint8_t *block, struct draw *draw, struct block_span *child);
 
 /* The newest version of the key. */
 int block_find_record(struct decoder in, struct key key, struct record *record,

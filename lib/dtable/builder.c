@@ -21,8 +21,9 @@ builder_init(struct builder *builder, struct stream_writer *writer, struct dtabl
 }
 
 void
-builder_begin(struct builder *builder, uint64_t id, uint32_t salt)
+builder_begin(struct builder *builder, uint64_t id, uint32_t salt, uint64_t time_ms)
 {
+	calendar_begin(&builder->calendar, time_ms);
 	builder->info = (struct segment_info){.id = id};
 	builder->seed = crc_word(salt, id);
 	builder->buffer_offset = builder->block_offset = builder->offset = 0;
@@ -94,7 +95,8 @@ builder_end_block_before(struct builder *builder, const struct record *record, u
 	uint32_t page_end = builder->codec.kind != CODEC_NONE
 				    ? builder->block_offset + BLOCK_COMPRESSED_BYTES
 				    : round_down(builder->block_offset, PAGE_BYTES) + PAGE_BYTES;
-	uint32_t entry_bytes = 8 + record->key.len - shared + record->value_bytes;
+	uint32_t entry_bytes =
+		(record->expires_ms != 0 ? 14 : 8) + record->key.len - shared + record->value_bytes;
 
 	if (builder->offset + entry_bytes <= page_end ||
 	    builder->offset - builder->block_offset < BLOCK_SEPARATOR_FACTOR * (shared + 1)) {
@@ -123,6 +125,9 @@ builder_count(struct builder *builder, const struct record *record, bool new_key
 	info->tombstones += record->kind == RECORD_DELETE;
 	info->flags |= large ? SEGMENT_POINTS : 0;
 	info->newest_seq = spdk_max(info->newest_seq, record->seq);
+	if (spdk_unlikely(record->expires_ms != 0)) {
+		calendar_add(&builder->calendar, record->expires_ms, charge);
+	}
 	if (!new_key) {
 		info->kept += charge;
 		return;
@@ -158,8 +163,9 @@ builder_add(struct builder *builder, struct source *source)
 	uint8_t *start = builder_at(builder, builder->offset);
 	uint8_t *value = block_put_entry(
 		start + (new_block ? BLOCK_HEADER_BYTES : 0), record->key, new_block ? 0 : shared,
-		(uint64_t)value_bytes << BLOCK_KIND_BITS | record->kind, record->seq);
+		(uint64_t)value_bytes << BLOCK_KIND_BITS | record_stored_kind(record), record->seq);
 
+	value = record->expires_ms != 0 ? varint_put(value, record->expires_ms) : value;
 	rc = record->kind == RECORD_DELETE ? 0 : source->copy_value(source, value);
 	if (rc != 0) {
 		return rc;
@@ -199,6 +205,7 @@ builder_finish(struct builder *builder)
 			builder_end_block(builder);
 		}
 		info->data_bytes = builder->offset;
+		calendar_mark(&builder->calendar, info);
 	}
 	if (!builder->indexed &&
 	    !(builder->indexed = index_finish(&builder->index, info, builder->seed))) {

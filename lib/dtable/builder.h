@@ -6,6 +6,7 @@
 #ifndef LWCKV_DTABLE_BUILDER_H
 #define LWCKV_DTABLE_BUILDER_H
 
+#include "dtable/calendar.h"
 #include "dtable/index.h"
 #include "dtable/seek.h"
 #include "util/merge.h"
@@ -23,6 +24,7 @@ struct builder {
 	uint32_t seed;
 	struct index_builder index;
 	struct codec codec;
+	struct calendar calendar;
 
 	uint8_t *buffers[2];
 	/* Offsets in the segment: the first in buffers[0], the open block's, and the end. */
@@ -41,8 +43,8 @@ struct builder {
 void builder_init(struct builder *builder, struct stream_writer *writer, struct dtables *dtables,
 		  const struct geometry *geometry, struct arena *arena);
 
-/* The caller begins the stream. */
-void builder_begin(struct builder *builder, uint64_t id, uint32_t salt);
+/* The caller begins the stream. `time_ms` is the present. */
+void builder_begin(struct builder *builder, uint64_t id, uint32_t salt, uint64_t time_ms);
 
 /* Adds the source's record. Unless it returns 0, it has not: -EBADMSG for a damaged value. */
 int builder_add(struct builder *builder, struct source *source);

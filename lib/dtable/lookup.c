@@ -86,7 +86,7 @@ lookup_open_block(struct lookup *lookup, const uint8_t *block, struct decoder *e
 	       block_open(block, codec, codec->scratch, entries);
 }
 
-static int
+int
 lookup_read_block(struct lookup *lookup, struct decoder *entries)
 {
 	struct dtables *dtables = lookup->dtables;

@@ -42,6 +42,10 @@ void lookup_begin(struct lookup *lookup, struct shape *shape, struct dtables *dt
  */
 int lookup_run(struct lookup *lookup, struct record *record, const uint8_t **value);
 
+/* For one that was begun with no query, and has `buffer`: reads the block that the cursor's seek
+ * has found. Returns like lookup_run(), and the entries are valid as long. */
+int lookup_read_block(struct lookup *lookup, struct decoder *entries);
+
 /* Gives it `buffer`. Returns 0 or STEP_BLOCKED. */
 int lookup_take_buffer(struct lookup *lookup);
 

@@ -13,6 +13,7 @@ seek_init(struct seek *seek, struct dtables *dtables, struct flow *flow,
 	seek->buffer = buffer;
 	seek->filter = false;
 	seek->floor = NULL;
+	seek->draw = NULL;
 	seek->span = (struct block_span){segment->info.root_offset, segment->info.root_bytes};
 	seek->depth = segment->info.index_depth;
 	seek->reading = false;
@@ -105,7 +106,8 @@ seek_descend(struct seek *seek)
 		}
 	}
 	/* The first key of the index is the empty one, so there always is a child. */
-	if ((seek->floor != NULL
+	if ((seek->draw != NULL ? block_draw_child(block, seek->draw, &seek->span)
+	     : seek->floor != NULL
 		     ? block_find_child_below(block, seek->key, &seek->span, seek->floor)
 		     : block_find_child(block, seek->key, &seek->span)) != 0) {
 		return segment_damaged(segment, span.offset);

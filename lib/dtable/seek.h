@@ -43,6 +43,8 @@ struct seek {
 	uint8_t *buffer;
 	/* If the caller sets it, it seeks like block_find_child_below(). */
 	struct key_buf *floor;
+	/* Or like block_draw_child(). */
+	struct draw *draw;
 	/* The filter is still to be asked. */
 	bool filter;
 	/* The next block: one of the index while `depth` is not 0, and then the result. */

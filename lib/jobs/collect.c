@@ -186,7 +186,8 @@ collect_note(struct job *job, struct lookup *lookup, const struct record *record
 	struct query older = {lookup->query.key, lookup->query.hash,
 			      views_before(&job->loop.retention.views, record->seq)};
 	bool seen = retention_keeps(&job->loop.retention, record, collector->newer_seq);
-	bool moves = seen && collect_moves(job, record, value);
+	bool moves = seen && !retention_has_expired(&job->loop.retention, record) &&
+		     collect_moves(job, record, value);
 	uint32_t room =
 		moves ? pointer_bytes_max(job->shop->shape->geometry, record->large_bytes) : 0;
 

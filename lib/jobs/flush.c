@@ -55,7 +55,9 @@ separate_record(struct job *job, struct source *source)
 	}
 	if (flush->note == NULL) {
 		flush->note = notes_add(
-			&job->notes, &(struct record){KEY_LOWEST, record->seq}, value.iov_base,
+			&job->notes,
+			&(struct record){KEY_LOWEST, record->seq, .expires_ms = record->expires_ms},
+			value.iov_base,
 			pointer_bytes_max(shop->shape->geometry, record->value_bytes));
 		if (flush->note == NULL) {
 			return 0;

@@ -156,6 +156,8 @@ job_start(struct job *job, const struct job_ops *ops, const struct plan *plan,
 	job_mark_tables(job, true);
 	retention_take(&job->loop.retention, &shop->mvcc->views, shop->shape->erasures,
 		       shop->buffer->log.durable.seq, shop->inputs->walks[WALK_PURGE].purge_seq);
+	job->loop.retention.time_ms = clock_for_reading(shop->mvcc->clock);
+	job->loop.retention.bookmark = shop->shape->oldest_bookmark;
 	job->loop.added = false;
 	space_acquire(shop->space, &job->shape_room,
 		      (struct room){.tables = plan->cuts + plan->series_cuts,

@@ -33,6 +33,8 @@ struct job_counters {
 	uint64_t written_bytes[JOB_KINDS];
 	uint64_t divisions;
 	uint64_t balances;
+	uint64_t expired_segments;
+	uint64_t bookmarks_dropped;
 	/* The PM that flushes and copies have given back. */
 	uint64_t retired_chunks;
 	uint64_t merged_entries;

@@ -143,8 +143,7 @@ lazy_copy_record(void *arg, struct source *source)
 	run_count(state->run, record, offset);
 	pmtable_add(&job->pmtable, record->key, offset);
 	job->loop.work_bytes += record->value_bytes;
-	job->shop->counters.written_bytes[JOB_LAZY_COPY] +=
-		record_span(record->key.len, record->value_bytes);
+	job->shop->counters.written_bytes[JOB_LAZY_COPY] += record_span(record);
 	return 0;
 }
 

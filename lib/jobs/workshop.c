@@ -47,7 +47,8 @@ void
 workshop_init(struct workshop *shop, struct manifest *manifest, struct arena *arena)
 {
 	flow_queue_init(&shop->queue);
-	committer_init(&shop->committer, manifest, shop->buffer, shop->health, &shop->queue, arena);
+	committer_init(&shop->committer, manifest, shop->buffer, shop->health, &shop->queue,
+		       shop->mvcc->clock, arena);
 	survey_init(&shop->collection.survey, shop->shape, arena);
 	for (int kind = 0; kind < JOB_KINDS; kind++) {
 		shop->shared[kind] =

@@ -73,7 +73,7 @@ budget_take(struct lwckv_store *store, uint32_t thrift, struct arena *arena)
 	budget_take_buffers(store, thrift, arena);
 	orders_init(&store->orders, shape, arena);
 	space_init(&store->space);
-	store->mvcc = (struct mvcc){store->opts.name, shape};
+	store->mvcc = (struct mvcc){store->opts.name, shape, &store->clock};
 	voids_init(&store->voids, arena);
 	sched_init(&store->sched,
 		   &(struct workshop){shape, &store->buffer, dtables, &store->fetcher,
@@ -82,6 +82,8 @@ budget_take(struct lwckv_store *store, uint32_t thrift, struct arena *arena)
 		   &store->manifest, (uint32_t)spdk_max(jobs, 2U), arena);
 	operations_allocate(store, arena);
 	readers_init(store, spdk_max(VIEWS_SCANS_MAX >> thrift, 1U), arena);
+	census_init(store, arena);
+	writers_allocate(store, thrift, arena);
 	shape->on_free = budget_forget_segment;
 	shape->on_free_arg = dtables;
 }

@@ -26,7 +26,8 @@ close_sync(struct flow *flow)
 {
 	struct lwckv_store *store = store_of(flow);
 	struct log *log = &store->buffer.log;
-	bool flushes = store->close_request == CLOSE_WITH_FLUSH || store->life.resizing;
+	bool flushes = store->close_request == CLOSE_WITH_FLUSH || store->life.resizing ||
+		       store->life.growth != NULL;
 
 	if (log_is_durable(log)) {
 		store->life.close_horizon = flushes ? sched_drain(&store->sched, true) : 0;
@@ -62,7 +63,8 @@ close_mark_whole(struct flow *flow)
 	struct committer *committer = &store->sched.shop.committer;
 	bool whole = TAILQ_EMPTY(&store->buffer.runs);
 
-	if ((whole || store->wal.medium != LOG_IN_PM || !commit_is_settled(committer)) &&
+	if ((whole || store->wal.medium != LOG_IN_PM || !commit_is_settled(committer) ||
+	     store->clock.stored_ms > clock_for_reading(&store->clock)) &&
 	    store->health.rc == 0) {
 		return commit_state(committer, &store->life.change, whole ? MANIFEST_WHOLE : 0,
 				    flow);
@@ -165,7 +167,9 @@ close_done(struct flow *flow, int rc)
 static void
 close_reopen(struct flow *flow, int rc)
 {
-	store_release(store_of(flow));
+	if (grow_goes_on(store_of(flow), rc)) {
+		store_release(store_of(flow));
+	}
 }
 
 void

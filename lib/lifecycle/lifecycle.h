@@ -62,6 +62,20 @@ void store_open_again(struct lwckv_store *store);
 /* As the lifecycle, with an opener: flushes and closes it, and then opens it again. */
 void store_flush_and_reopen(struct lwckv_store *store);
 
+/* The `start` of a call: flushes, and then has the store opened again with all of its bdevs' room.
+ * Its result has `more` if there is any, and the store then holds all calls until it is open. */
+int grow_start(struct op *op, const struct call *call);
+
+/* That of the call after it, which gives the outcome. */
+int grow_end_start(struct op *op, const struct call *call);
+
+/* After the flush before another open. False if the store serves on as it was. */
+bool grow_goes_on(struct lwckv_store *store, int rc);
+/* When an open has found its superblock; when that has ended. The last returns whether it is to be
+ * tried again, with the old size. */
+int grow_geometry(struct lwckv_store *store);
+bool grow_finish(struct lwckv_store *store, int rc);
+
 /* Starts the closing, or the letting go, that the state calls for. */
 void store_wind_down(struct lwckv_store *store);
 

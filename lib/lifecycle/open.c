@@ -84,6 +84,12 @@ open_read_superblock(struct flow *flow)
 	if (rc != 0) {
 		return rc;
 	}
+	if (opener->probes[0].found == 0 && store->devices[0].encrypted) {
+		return fail(-EKEYREJECTED,
+			    "bdev '%s' shows no store: its key is wrong, unless lwckv_probe finds "
+			    "it blank",
+			    store->opts.bdev_name);
+	}
 	if (opener->probes[0].found == 0) {
 		return fail(-ENODEV, "bdev '%s' holds no store: lwckv_create_store makes one",
 			    store->opts.bdev_name);
@@ -93,6 +99,7 @@ open_read_superblock(struct flow *flow)
 	if (rc == 0 && store_device_count(store) > 1) {
 		rc = open_read_label(store);
 	}
+	rc = rc ?: grow_geometry(store);
 	for (uint32_t i = 0; i < store_device_count(store) && rc == 0; i++) {
 		rc = open_match_zones(store, i);
 	}

@@ -53,6 +53,32 @@ open_claim_device(struct lwckv_store *store, uint32_t index)
 	return zones_init(&store->zones[index], index, device, device->zone_bytes, &store->arena);
 }
 
+/* Keys and values are on every medium of a store, so one that is encrypted has no other. */
+static int
+open_check_encryption(const struct lwckv_store *store)
+{
+	const char *encrypted = NULL, *clear = NULL;
+
+	STORE_FOREACH_BDEV(i, store) {
+		*(store->devices[i].encrypted ? &encrypted : &clear) = store->devices[i].name;
+	}
+	if (encrypted != NULL && store_has_pm(store)) {
+		return fail(
+			-EINVAL,
+			"bdev '%s' is encrypted, and a PM file would hold keys and values in the "
+			"clear: leave pm_path out",
+			encrypted);
+	}
+	if (encrypted != NULL && clear != NULL) {
+		return fail(
+			-EINVAL,
+			"bdev '%s' is encrypted, and '%s' would hold keys and values in the clear: "
+			"put a crypto bdev on it too",
+			encrypted, clear);
+	}
+	return 0;
+}
+
 int
 open_claim(struct flow *flow)
 {
@@ -62,7 +88,7 @@ open_claim(struct flow *flow)
 	STORE_FOREACH_BDEV(i, store) {
 		rc = rc == 0 && store->devices[i].desc == NULL ? open_claim_device(store, i) : rc;
 	}
-	if (rc == 0 &&
+	if (rc == 0 && (rc = open_check_encryption(store)) == 0 &&
 	    (rc = pm_init(&store->pm, store->opts.pm_path, store->opts.read_only)) == 0 &&
 	    store_has_pm(store)) {
 		pm_open(&store->pm, flow);
@@ -108,8 +134,12 @@ open_check_blank(struct flow *flow, const char *advice)
 	int rc = blank_check(&opener->blank, &opener->probes[index], &store->zones[index], flow);
 
 	if (rc == STEP_NEXT && opener->blank.has_data) {
-		return fail(-EEXIST, "bdev '%s' holds data, near byte %" PRIu64 ": %s",
-			    store->devices[index].name, opener->blank.data_offset, advice);
+		return fail(-EEXIST, "bdev '%s' holds data, near byte %" PRIu64 "%s: %s",
+			    store->devices[index].name, opener->blank.data_offset,
+			    store->devices[index].encrypted
+				    ? ", which may be a store under another key"
+				    : "",
+			    advice);
 	}
 	if (rc == STEP_NEXT) {
 		opener->blank = (struct blank_check){};
@@ -183,7 +213,7 @@ open_done(struct flow *flow, int rc)
 	struct lwckv_store *store = store_of(flow);
 
 	arena_free(&store->life.opener->arena);
-	if (salvage_goes_on(store, rc)) {
+	if (salvage_goes_on(store, rc) || grow_finish(store, rc)) {
 		store_release(store);
 		return;
 	}

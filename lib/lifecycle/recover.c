@@ -67,6 +67,9 @@ recover_start_zones(struct flow *flow)
 		zones_start(log_zones, geometry_first_data_zone(LOG_DEVICE), log_zones->count);
 	}
 	store_load_options(store);
+	store->clock.read_fn = store->opts.clock_fn;
+	store->clock.read_arg = store->opts.clock_arg;
+	commit_load(&store->sched.shop.committer);
 	return rc ?: commit_repartition(&store->sched.shop.committer);
 }
 
@@ -260,6 +263,23 @@ recover_sync_pm(struct flow *flow)
 	return pm_await_sync(&store->pm, &store->life.opener->sync_ticket);
 }
 
+/* A copy that was made up to a bookmark may have writes that the store has lost. */
+static int
+recover_check_bookmarks(struct flow *flow)
+{
+	struct lwckv_store *store = recovering(flow);
+	const struct opener *opener = store->life.opener;
+	struct catalog *catalog = store_catalog(store);
+	bool lost = (opener->salvaging && !(store->manifest.state.flags & MANIFEST_WHOLE)) ||
+		    opener->log_reader.skipping || opener->replay.records_lost != 0;
+
+	while (lost && catalog->bookmark_count > 0) {
+		bookmarks_drop(catalog, catalog->bookmarks[0]);
+		commit_note_catalog(&store->sched.shop.committer);
+	}
+	return STEP_NEXT;
+}
+
 static int
 recover_stamp_pm(struct flow *flow)
 {
@@ -357,6 +377,7 @@ static const struct step g_recover_steps[] = {
 	{"index the records, and erase the rest", recover_index},
 	{"find the range tombstones that the manifest lacks", recover_erasures},
 	{"pin the value tables", recover_value_tables},
+	{"drop the bookmarks if writes were lost", recover_check_bookmarks},
 	{},
 };
 

@@ -31,12 +31,14 @@ SPDK_STATIC_ASSERT(sizeof(struct log_page) == PAGE_BYTES, "part of the format");
 
 /*
  * A record's head lies in one page. It is a tag, and then varints: the sizes of the key and the
- * value, the sequence number, the run's id less the first of its epoch, and for a copy the rank.
+ * value, the sequence number, the run's id less the first of its epoch, for a copy the rank, and
+ * the time of expiry if there is one.
  */
-#define LOG_HEAD_BYTES_MAX (1 + 2 + 3 + 3 * VARINT_BYTES_MAX)
-/* The tag is the record's kind, its flags above that, and this. */
+#define LOG_HEAD_BYTES_MAX (1 + 2 + 3 + 4 * VARINT_BYTES_MAX)
+/* The tag is the record's kind, its flags above that, and these. */
 #define LOG_TAG_FLAGS_SHIFT 2
 #define LOG_TAG_COPY 0x40U
+#define LOG_TAG_EXPIRES 0x80U
 
 /* The most pages that records of this charge touch. */
 static inline uint32_t

@@ -89,12 +89,13 @@ reader_take_head(struct log_reader *reader, struct decoder *in, uint64_t zone_id
 	struct record *record = &reader->record;
 
 	record->kind = tag & ((1U << LOG_TAG_FLAGS_SHIFT) - 1);
-	record->flags = (tag & ~LOG_TAG_COPY) >> LOG_TAG_FLAGS_SHIFT;
+	record->flags = (tag & ~(LOG_TAG_COPY | LOG_TAG_EXPIRES)) >> LOG_TAG_FLAGS_SHIFT;
 	record->key.len = (uint32_t)decode_bounded(in, KEY_BYTES_MAX);
 	record->value_bytes = (uint32_t)decode_bounded(in, INLINE_BYTES_MAX);
 	record->seq = decode_varint(in);
 	reader->entry.run_id = round_down(zone_id, 1ULL << FORMAT_EPOCH_SHIFT) + decode_varint(in);
 	reader->entry.copy_rank = tag & LOG_TAG_COPY ? decode_varint(in) : 0;
+	record->expires_ms = tag & LOG_TAG_EXPIRES ? decode_varint(in) : 0;
 	reader->gathered = 0;
 	reader->left = record->key.len + record->value_bytes;
 	return !in->bad && record->key.len > 0;

@@ -78,12 +78,14 @@ wal_append(struct log *log, const struct log_entry *entry)
 	uint8_t *at = page->payload + page->bytes;
 
 	*at++ = record->kind | record->flags << LOG_TAG_FLAGS_SHIFT |
-		(entry->copy_rank != 0 ? LOG_TAG_COPY : 0);
+		(entry->copy_rank != 0 ? LOG_TAG_COPY : 0) |
+		(record->expires_ms != 0 ? LOG_TAG_EXPIRES : 0);
 	at = varint_put(at, record->key.len);
 	at = varint_put(at, record->value_bytes);
 	at = varint_put(at, record->seq);
 	at = varint_put(at, entry->run_id - (wal->manifest->state.epoch << FORMAT_EPOCH_SHIFT));
 	at = entry->copy_rank != 0 ? varint_put(at, entry->copy_rank) : at;
+	at = record->expires_ms != 0 ? varint_put(at, record->expires_ms) : at;
 	page->bytes = (uint16_t)(at - page->payload);
 	page = wal_put(wal, page, record->key.bytes, record->key.len);
 	for (int i = 0; i < entry->value.count; i++) {

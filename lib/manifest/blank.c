@@ -65,12 +65,27 @@ blank_check_pointers(struct blank_check *check, const struct zones *zones, bool 
 	}
 }
 
+static uint32_t
+blank_pages_with_data(const struct device_io *io)
+{
+	uint32_t pages = 0;
+
+	_Static_assert(PROBE_HEAD_BYTES / PAGE_BYTES <= 32, "a bit for each");
+	for (uint32_t i = 0; i < io->bytes / PAGE_BYTES; i++) {
+		pages |= (uint32_t)!format_is_blank((uint8_t *)io->buf + (size_t)i * PAGE_BYTES,
+						    PAGE_BYTES)
+			 << i;
+	}
+	return pages;
+}
+
 int
 blank_check(struct blank_check *check, const struct probe *probe, const struct zones *zones,
 	    struct flow *flow)
 {
 	struct device *device = probe->device;
-	const struct probe_read *last = check->place == 0 ? &probe->head : &check->read;
+	const struct probe_read *last =
+		check->place == 0 && check->doubted == 0 ? &probe->head : &check->read;
 	bool forgets = backing_forgets_zones(device->desc);
 	uint64_t offset;
 
@@ -80,7 +95,19 @@ blank_check(struct blank_check *check, const struct probe *probe, const struct z
 			    "cannot read byte %" PRIu64 " of bdev '%s' to see if it is blank",
 			    last->io.offset, device->name);
 	}
-	check->has_data = !format_is_blank(last->io.buf, last->io.bytes);
+
+	uint32_t pages = blank_pages_with_data(&last->io);
+
+	/* A page that was never written has zeros beneath the cipher, and an erased one above it.
+	 */
+	if (pages != 0 && check->doubted == 0 && device->ciphertext != NULL) {
+		check->doubted = pages;
+		probe_read(&check->read, device->ciphertext, flow, last->io.buf, last->io.offset,
+			   last->io.bytes);
+		return STEP_AGAIN;
+	}
+	check->has_data = (pages & (check->doubted ?: UINT32_MAX)) != 0;
+	check->doubted = 0;
 	check->data_offset = last->io.offset;
 	if (check->place == 0 && zones != NULL) {
 		blank_check_pointers(check, zones, forgets);

@@ -14,6 +14,8 @@
 struct blank_check {
 	uint32_t place;
 	struct probe_read read;
+	/* The pages of the last read that were not zeros, while their ciphertext is read. */
+	uint32_t doubted;
 	bool has_data;
 	/* The start of a page, or of a zone, that has some. */
 	uint64_t data_offset;

@@ -18,11 +18,16 @@ enum change {
 	CHANGE_ERASE = 10,
 	CHANGE_VALUES = 11,
 	CHANGE_DROP_VALUES = 12,
+	CHANGE_SHED = 13,
+	CHANGE_CATALOG = 14,
+	CHANGE_CLOCK = 15,
 };
 
-SPDK_STATIC_ASSERT(EDIT_SEGMENT_BYTES + STREAM_EXTENTS_MAX * EDIT_EXTENT_BYTES ==
+SPDK_STATIC_ASSERT(EDIT_SEGMENT_BYTES + STREAM_EXTENTS_MAX * EDIT_EXTENT_BYTES +
+				   EDIT_EXPIRY_BYTES ==
 			   EDIT_SEGMENT_BYTES_MAX,
 		   "one bound");
+SPDK_STATIC_ASSERT(CATALOG_BYTES_MAX <= UINT16_MAX, "it is one change");
 
 #define CHANGE_HEADER_BYTES 3U
 #define SEGMENT_BYTES_MAX (1U << 30)
@@ -115,6 +120,15 @@ edit_clear(struct edit *edit, uint32_t kept)
 	edit_end(edit, body);
 }
 
+void
+edit_shed(struct edit *edit, uint32_t count)
+{
+	size_t body = edit_begin(edit, CHANGE_SHED);
+
+	edit_number(edit, count);
+	edit_end(edit, body);
+}
+
 static void
 edit_place(struct edit *edit, const struct segment_info *info)
 {
@@ -167,6 +181,9 @@ edit_add(struct edit *edit, const struct segment_info *info)
 	edit_number(edit, info->value_covers);
 	edit_number(edit, info->kept);
 	edit_number(edit, info->erased_seq);
+	for (uint32_t i = 0; i < EXPIRY_MARKS && info->expiry_marks[i] != 0; i++) {
+		edit_number(edit, info->expiry_marks[i]);
+	}
 	edit_end(edit, body);
 }
 
@@ -193,6 +210,9 @@ decode_segment(struct decoder *in, struct segment_info *info)
 	info->value_covers = decode_bounded(in, CHARGE_MAX);
 	info->kept = decode_bounded(in, CHARGE_MAX);
 	info->erased_seq = decode_varint(in);
+	for (uint32_t i = 0; i < EXPIRY_MARKS && in->at < in->end && !in->bad; i++) {
+		info->expiry_marks[i] = decode_varint(in);
+	}
 
 	return !in->bad && info->records > 0 && info->index_depth > 0 && info->filter_lines > 0 &&
 	       info->data_bytes <= info->root_offset &&
@@ -316,8 +336,15 @@ decode_log(struct decoder *in, struct log_layout *log)
 void
 edit_state(struct edit *edit, const struct manifest_state *state)
 {
-	size_t body = edit_begin(edit, CHANGE_STATE);
+	size_t body;
 
+	/* As a change of its own, which a release that knows no lifetimes refuses. */
+	if (state->clock_ms != 0) {
+		body = edit_begin(edit, CHANGE_CLOCK);
+		edit_number(edit, state->clock_ms);
+		edit_end(edit, body);
+	}
+	body = edit_begin(edit, CHANGE_STATE);
 	edit_number(edit, state->epoch);
 	edit_number(edit, state->commit);
 	edit_number(edit, state->pm_id);
@@ -373,6 +400,66 @@ decode_key(struct decoder *in, struct key *key, uint32_t len_max)
 	return !in->bad;
 }
 
+void
+edit_catalog(struct edit *edit, const struct catalog *catalog)
+{
+	size_t body = edit_begin(edit, CHANGE_CATALOG);
+
+	edit_number(edit, catalog->bookmark_count);
+	for (uint32_t i = 0; i < catalog->bookmark_count; i++) {
+		edit_number(edit, catalog->bookmarks[i]);
+	}
+	edit_number(edit, catalog->swath_count);
+	for (uint32_t i = 0; i < catalog->swath_count; i++) {
+		edit_number(edit, catalog->swaths[i].seq);
+		edit_key(edit, swath_key(&catalog->swaths[i].lower));
+		edit_key(edit, swath_key(&catalog->swaths[i].upper));
+	}
+	edit_number(edit, catalog->prefix_count);
+	for (uint32_t i = 0; i < catalog->prefix_count; i++) {
+		edit_key(edit, prefix_key(catalog, i));
+		edit_number(edit, catalog->prefixes[i].quota_bytes);
+		edit_number(edit, catalog->prefixes[i].ttl_ms);
+	}
+	edit_end(edit, body);
+}
+
+static void
+decode_swath_bound(struct decoder *in, struct swath_bound *bound)
+{
+	struct key key;
+
+	if (decode_key(in, &key, SWATH_KEY_BYTES)) {
+		memcpy(bound->bytes, key.bytes, bound->len = key.len);
+	}
+}
+
+static bool
+decode_catalog(struct decoder *in, struct catalog *catalog)
+{
+	struct key key;
+
+	catalog_clear(catalog);
+	catalog->bookmark_count = (uint32_t)decode_bounded(in, BOOKMARKS_MAX);
+	for (uint32_t i = 0; i < catalog->bookmark_count; i++) {
+		catalog->bookmarks[i] = decode_varint(in);
+	}
+	catalog->swath_count = (uint32_t)decode_bounded(in, SWATHS_MAX);
+	for (uint32_t i = 0; i < catalog->swath_count; i++) {
+		catalog->swaths[i].seq = decode_varint(in);
+		decode_swath_bound(in, &catalog->swaths[i].lower);
+		decode_swath_bound(in, &catalog->swaths[i].upper);
+	}
+	for (uint64_t left = decode_varint(in); left > 0 && decode_key(in, &key, KEY_BYTES_MAX);
+	     left--) {
+		uint64_t quota_bytes = decode_varint(in);
+		uint64_t ttl_ms = decode_bounded(in, CHARGE_MAX);
+
+		in->bad |= !prefixes_set(catalog, key, quota_bytes, ttl_ms, PREFIXES_BYTES);
+	}
+	return !in->bad;
+}
+
 static bool
 edit_apply_range(enum change type, struct decoder *body, struct shape *shape)
 {
@@ -410,6 +497,9 @@ edit_apply_to_table(enum change type, struct decoder *body, struct shape *shape,
 	case CHANGE_CLEAR:
 		shape_clear(shape, *table, (uint32_t)decode_bounded(body, (*table)->segment_count));
 		return !body->bad;
+	case CHANGE_SHED:
+		shape_shed(shape, *table, (uint32_t)decode_bounded(body, (*table)->segment_count));
+		return !body->bad;
 	case CHANGE_ADD:
 		return decode_segment(body, &info) && shape_add(shape, *table, &info);
 	default:
@@ -436,7 +526,7 @@ edit_apply_one(struct edit_reader *reader, struct shape *shape, struct manifest_
 
 	switch (header[0]) {
 	case CHANGE_SELECT:
-		level = (uint32_t)decode_bounded(&body, LEVELS_MAX);
+		level = (uint32_t)decode_bounded(&body, LEVELS_MAX) + reader->levels_gained;
 		body.bad |= level >= shape->geometry->levels;
 		reader->table = decode_key(&body, &key, KEY_BYTES_MAX)
 					? shape_table(shape, level, key)
@@ -451,6 +541,11 @@ edit_apply_one(struct edit_reader *reader, struct shape *shape, struct manifest_
 	case CHANGE_VALUES:
 	case CHANGE_DROP_VALUES:
 		return edit_apply_values(header[0], &body, &shape->values);
+	case CHANGE_CATALOG:
+		return decode_catalog(&body, shape->catalog);
+	case CHANGE_CLOCK:
+		state->clock_ms = decode_bounded(&body, CHARGE_MAX);
+		return !body.bad;
 	case CHANGE_STATE:
 		decode_state(&body, state);
 		if (state->purged_seq > shape->purged_seq) {

@@ -71,6 +71,8 @@ struct manifest_state {
 	uint64_t runs[MANIFEST_RUNS_MAX];
 	struct stored_options options;
 	struct log_layout log;
+	/* The store's time, or 0 if no record has had a lifetime. */
+	uint64_t clock_ms;
 };
 
 struct edit {
@@ -89,6 +91,8 @@ void edit_cut(struct edit *edit, struct key key);
 void edit_join(struct edit *edit);
 /* Drops all but this many of the oldest segments. */
 void edit_clear(struct edit *edit, uint32_t kept);
+/* Drops this many of the oldest. */
+void edit_shed(struct edit *edit, uint32_t count);
 void edit_add(struct edit *edit, const struct segment_info *info);
 void edit_move(struct edit *edit, const struct segment_info *info);
 void edit_losses(struct edit *edit, const struct losses *losses);
@@ -97,6 +101,7 @@ void edit_erasures(struct edit *edit, const struct erasures *erasures, uint64_t 
 		   uint64_t until);
 void edit_values(struct edit *edit, const struct value_change *change);
 void edit_drop_values(struct edit *edit, const struct value_change *table);
+void edit_catalog(struct edit *edit, const struct catalog *catalog);
 void edit_state(struct edit *edit, const struct manifest_state *state);
 
 /* Appends bytes that are an edit, or a part of one. */
@@ -105,6 +110,8 @@ void edit_append(struct edit *edit, const void *bytes, size_t len);
 struct edit_reader {
 	struct decoder in;
 	struct table *table;
+	/* The store has so many more levels, on top, than when the edit was written. */
+	uint32_t levels_gained;
 };
 
 static inline struct edit_reader

@@ -2,7 +2,7 @@
 
 #include "manifest/geometry.h"
 
-#include "manifest/erasure.h"
+#include "manifest/catalog.h"
 #include "util/codec.h"
 
 #include "spdk/util.h"
@@ -156,8 +156,8 @@ geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes, 
 	uint32_t last = geometry_device_count(geometry) - 1;
 	uint64_t all_bytes = 0;
 
-	geometry->levels =
-		spdk_max(geometry_levels(pm_bytes, raw_bytes / 100 * CAPACITY_PERCENT), last + 1);
+	geometry->levels = spdk_max(geometry_levels(pm_bytes, raw_bytes / 100 * CAPACITY_PERCENT),
+				    spdk_max(geometry->levels, last + 1));
 	geometry->table_bytes = TABLE_BYTES_MAX;
 	for (uint32_t device = 0; device <= last; device++) {
 		uint64_t zone_bytes = (uint64_t)geometry->devices[device].zone_pages * PAGE_BYTES;
@@ -205,6 +205,30 @@ geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes, 
 	return geometry_check_device(
 		geometry, 0,
 		log_zones + (last > 0 ? (uint32_t)manifest_zones * MANIFEST_ANCHORS : 0));
+}
+
+int
+geometry_grow(struct geometry *geometry, const uint32_t *zone_counts, uint64_t pm_bytes,
+	      uint64_t raw_bytes, bool logged)
+{
+	struct geometry grown = *geometry;
+
+	for (uint32_t device = 0; device < geometry_device_count(geometry); device++) {
+		grown.devices[device].zone_count = zone_counts[device];
+	}
+
+	int rc = geometry_plan(&grown, pm_bytes, raw_bytes, logged);
+
+	if (rc != 0) {
+		return rc;
+	}
+	/* A little more room may be less than one more level, or a log, now keeps back. */
+	if (grown.capacity_bytes < geometry->capacity_bytes) {
+		grown.levels = geometry->levels;
+		grown.capacity_bytes = geometry->capacity_bytes;
+	}
+	*geometry = grown;
+	return 0;
 }
 
 void
@@ -292,7 +316,7 @@ geometry_checkpoint_bytes(const struct geometry *geometry)
 {
 	return (uint64_t)geometry->tables_max * (KEY_BYTES_MAX + 8) +
 	       (uint64_t)geometry->segments_max * EDIT_SEGMENT_BYTES_MAX + EDIT_LOSSES_BYTES +
-	       ERASURES_BYTES +
+	       ERASURES_BYTES + CATALOG_BYTES_MAX +
 	       (uint64_t)geometry->devices[geometry_last_device(geometry)].zone_count *
 		       EDIT_VALUES_BYTES;
 }

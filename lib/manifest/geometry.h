@@ -19,9 +19,10 @@
 /* The most that one segment, and the manifest's state, take in an edit. */
 #define EDIT_SEGMENT_BYTES 140U
 #define EDIT_EXTENT_BYTES 13U
-#define EDIT_SEGMENT_BYTES_MAX (EDIT_SEGMENT_BYTES + 8 * EDIT_EXTENT_BYTES)
+#define EDIT_EXPIRY_BYTES 49U
+#define EDIT_SEGMENT_BYTES_MAX (EDIT_SEGMENT_BYTES + 8 * EDIT_EXTENT_BYTES + EDIT_EXPIRY_BYTES)
 #define EDIT_LOG_BYTES_MAX (6U << 10)
-#define EDIT_STATE_BYTES_MAX ((22U << 10) + EDIT_LOG_BYTES_MAX)
+#define EDIT_STATE_BYTES_MAX ((20U << 10) + 512 + EDIT_LOG_BYTES_MAX)
 #define EDIT_VALUES_BYTES 40U
 /* All lost ranges together. */
 #define EDIT_LOSSES_BYTES (256UL << 10)
@@ -63,6 +64,9 @@ uint64_t geometry_default_zone_bytes(uint64_t pm_bytes, uint64_t device_bytes);
  * is `logged`, the first has the log too.
  */
 int geometry_plan(struct geometry *geometry, uint64_t pm_bytes, uint64_t raw_bytes, bool logged);
+/* Plans it again for more zones. It loses no level and no capacity. */
+int geometry_grow(struct geometry *geometry, const uint32_t *zone_counts, uint64_t pm_bytes,
+		  uint64_t raw_bytes, bool logged);
 /* For a store without a device, which has no levels. */
 void geometry_plan_pm(struct geometry *geometry, uint64_t pm_bytes);
 bool geometry_is_sane(const struct geometry *geometry);

@@ -7,8 +7,9 @@
 /* A copy is its checksum, its length with these two, and the edit. */
 #define JOURNAL_HEADER_BYTES 8U
 
-SPDK_STATIC_ASSERT(JOURNAL_HEADER_BYTES + ERASURES_BYTES_ALONE + EDIT_STATE_BYTES_MAX -
-				   EDIT_LOG_BYTES_MAX <=
+SPDK_STATIC_ASSERT(JOURNAL_HEADER_BYTES + ERASURES_BYTES_ALONE +
+				   CATALOG_BYTES_FOR(PREFIXES_BYTES_ALONE, SWATHS_MAX_ALONE) +
+				   EDIT_STATE_BYTES_MAX - EDIT_LOG_BYTES_MAX <=
 			   PM_JOURNAL_BYTES,
 		   "any state fits");
 
@@ -46,7 +47,8 @@ journal_read(const struct journal *journal, uint32_t copy, struct shape *shape,
 
 	/* Of the other copy. */
 	erasures_select(shape->erasures, shape->erasures, 0, 0);
-	shape->purged_seq = state->commit = 0;
+	catalog_clear(shape->catalog);
+	shape->purged_seq = state->commit = state->clock_ms = 0;
 	return edit_apply(&reader, shape, state, UINT32_MAX) == STEP_NEXT && state->commit > 0;
 }
 

@@ -18,7 +18,13 @@ loader_start_side(struct loader *loader)
 	}
 	TAILQ_INIT(&growth->zones);
 	growth->count = 0;
+
+	/* An older side may be from before the store grew. */
+	struct geometry geometry = manifest->superblock.geometry;
+
 	manifest->superblock = *superblock;
+	manifest->superblock.geometry = geometry;
+	loader->levels_gained = geometry.levels - superblock->geometry.levels;
 	loader->chain = manifest_chain_seed(superblock);
 	loader->commit.len = 0;
 	loader->count = loader->next = 0;
@@ -169,6 +175,7 @@ loader_run(struct loader *loader, struct flow *flow)
 	edit_append(&loader->commit, page->payload, page->len);
 	if (page->flags & MANIFEST_PAGE_LAST) {
 		loader->reader = edit_read(&loader->commit);
+		loader->reader.levels_gained = spdk_min(loader->levels_gained, LEVELS_MAX);
 		loader->applying = true;
 	}
 	return STEP_AGAIN;

@@ -19,6 +19,7 @@ struct loader {
 	struct manifest *manifest;
 	const struct probe *probe;
 	uint32_t candidate;
+	uint32_t levels_gained;
 	struct manifest_place place;
 	struct loader_copy copies[MANIFEST_COPIES];
 	/* The pages at hand, and the next of them. */

@@ -71,6 +71,7 @@ manifest_reserve(struct manifest *manifest, int64_t more_bytes)
 	struct zones *zones = manifest->zones;
 	uint64_t bytes = manifest->shape.checkpoint_bytes + manifest->shape.losses->used_bytes +
 			 erasures_bytes(manifest->shape.erasures) +
+			 catalog_bytes(manifest->shape.catalog) +
 			 (uint64_t)manifest->shape.values.count * EDIT_VALUES_BYTES +
 			 manifest->pending_bytes + (uint64_t)more_bytes + EDIT_STATE_BYTES_MAX;
 	uint32_t held = manifest_growth(manifest, manifest->superblock.generation)->count;
@@ -278,6 +279,9 @@ log_next_source(struct manifest *manifest)
 	if (table == manifest->shape.levels[0].tables[0]) {
 		edit_losses(edit, manifest->shape.losses);
 		edit_erasures(edit, manifest->shape.erasures, 0, manifest->state.durable_seq);
+		if (!catalog_is_empty(manifest->shape.catalog)) {
+			edit_catalog(edit, manifest->shape.catalog);
+		}
 	}
 	if (table->lower.len == 0) {
 		edit_select(edit, table->level, table->lower);
@@ -461,14 +465,16 @@ manifest_init(struct manifest *manifest, struct zones *zones, struct pm *pm, str
 	} else {
 		manifest->pages = arena_take_dma(arena, (size_t)MANIFEST_IO_PAGES * PAGE_BYTES);
 		edit_init(&manifest->table_edit,
-			  TABLE_EDIT_BYTES + EDIT_LOSSES_BYTES + ERASURES_BYTES, arena);
+			  TABLE_EDIT_BYTES + EDIT_LOSSES_BYTES + ERASURES_BYTES + CATALOG_BYTES_MAX,
+			  arena);
 	}
 	shape_init(&manifest->shape, &manifest->superblock.geometry, zones,
 		   format_salt(&manifest->superblock.head.uuid), arena);
 }
 
 void
-manifest_commit(struct manifest *manifest, const struct edit *edit, struct flow *caller)
+manifest_commit(struct manifest *manifest, const struct edit *edit, bool catalogued,
+		struct flow *caller)
 {
 	uint64_t pages = spdk_divide_round_up(edit->len, sizeof(manifest->pages->payload));
 
@@ -479,6 +485,8 @@ manifest_commit(struct manifest *manifest, const struct edit *edit, struct flow 
 
 	uint64_t features = manifest->state.log.medium != LOG_IN_PM ? FORMAT_FEATURE_LOG : 0;
 
+	features |= manifest->superblock.head.incompatible & FORMAT_FEATURE_POLICIES;
+	features |= catalogued || manifest->state.clock_ms != 0 ? FORMAT_FEATURE_POLICIES : 0;
 	/* Only a new side has a new superblock. */
 	pages = features != manifest->superblock.head.incompatible ? UINT64_MAX : pages;
 	manifest->superblock.head.incompatible = features;

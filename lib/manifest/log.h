@@ -74,7 +74,9 @@ int manifest_reserve(struct manifest *manifest, int64_t bytes);
  * As I/O of the caller: flushes the devices, appends the edit, which ends with the state, and
  * flushes again. The shape must not change meanwhile; the caller applies the edit afterwards.
  * After DEVICE_REFUSED the edit may be on the device or not, so only the same edit may follow.
+ * It is `catalogued` if it has the catalog.
  */
-void manifest_commit(struct manifest *manifest, const struct edit *edit, struct flow *caller);
+void manifest_commit(struct manifest *manifest, const struct edit *edit, bool catalogued,
+		     struct flow *caller);
 
 #endif

@@ -144,7 +144,9 @@ probe_finish(struct probe *probe)
 		first = first != NULL ? first : superblock;
 		if (first->device == superblock->device &&
 		    spdk_uuid_compare(&first->head.uuid, &superblock->head.uuid) == 0 &&
-		    memcmp(&first->geometry, &superblock->geometry, sizeof(first->geometry)) == 0) {
+		    superblock_zones(first)->zone_bytes ==
+			    superblock_zones(superblock)->zone_bytes &&
+		    first->geometry.table_bytes == superblock->geometry.table_bytes) {
 			probe_insert(probe, superblock);
 		}
 	}

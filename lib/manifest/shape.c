@@ -23,12 +23,14 @@ shape_count_segment(struct shape *shape, const struct segment_info *info, int64_
 	shape->live_charge += sign * (int64_t)(info->charge + info->value_bytes - info->covers -
 					       info->covers_below - info->value_covers);
 	shape->kept += sign * info->kept;
+	shape->tombstones += sign * info->tombstones;
 	shape->stored_bytes += sign * (segment_end(info) + info->value_bytes);
 	shape->metadata_bytes += sign * (segment_end(info) - info->data_bytes);
 	shape->stored_charge += sign * (info->charge + info->value_bytes + info->kept +
 					(uint64_t)info->tombstones * RECORD_CHARGE_BYTES);
 	shape->checkpoint_bytes +=
-		sign * (EDIT_SEGMENT_BYTES + info->extent_count * EDIT_EXTENT_BYTES);
+		sign * (EDIT_SEGMENT_BYTES + info->extent_count * EDIT_EXTENT_BYTES +
+			(info->expiry_marks[0] != 0 ? EDIT_EXPIRY_BYTES : 0));
 	shape->charge_max = spdk_max(shape->charge_max, info->charge_max);
 }
 
@@ -75,9 +77,9 @@ shape_weight_max(const struct shape *shape)
 static void
 table_reset(struct shape *shape, struct table *table)
 {
-	table->segment_count = 0;
-	table->scan_bytes = table->scan_tombstones = table->records = table->value_covers =
-		table->kept = 0;
+	table->segment_count = table->expiring = 0;
+	table->scan_bytes = table->scan_tombstones = table->records = table->value_bytes =
+		table->value_covers = table->kept = 0;
 	table->weight = table->charge = table->covers = table->covers_below = table->tombstones = 0;
 	table->stream = shape->next_stream++;
 	table->emptied_at = shape->levels[table->level].received;
@@ -119,11 +121,13 @@ shape_init(struct shape *shape, const struct geometry *geometry, struct zones *z
 		.top = geometry->levels - geometry_device_count(geometry),
 		.next_stream = STREAM_OWN_MIN,
 		.oldest_view = UINT64_MAX,
+		.oldest_bookmark = UINT64_MAX,
 	};
 	pool_init(&shape->tables, arena, geometry->tables_max, sizeof(struct table));
 	pool_init(&shape->segments, arena, geometry->segments_max, sizeof(struct segment));
 	shape->losses = arena_take_sparse(arena, 1, sizeof(*shape->losses));
 	shape->erasures = arena_take_sparse(arena, 1, sizeof(*shape->erasures));
+	shape->catalog = arena_take_sparse(arena, 1, sizeof(*shape->catalog));
 	values_init(&shape->values, zones, geometry_last_device(geometry),
 		    geometry->devices[geometry_last_device(geometry)].zone_count, arena);
 	shape->long_keys = arena_take_sparse(arena, geometry->tables_max, KEY_BYTES_MAX);
@@ -289,8 +293,10 @@ shape_join(struct shape *shape, struct table *table)
 	table->records += next->records;
 	table->tombstones += next->tombstones;
 	table->covers_below += next->covers_below;
+	table->value_bytes += next->value_bytes;
 	table->value_covers += next->value_covers;
 	table->kept += next->kept;
+	table->expiring += next->expiring;
 	table->next = next->next;
 	shape_count_table(shape, table, 1);
 	shape->checkpoint_bytes -= next->lower.len + TABLE_CUT_BYTES;
@@ -312,10 +318,24 @@ table_count_segment(struct table *table, const struct segment_info *info, int64_
 	table->charge += sign * info->charge;
 	table->covers += sign * info->covers;
 	table->covers_below += sign * info->covers_below;
+	table->value_bytes += sign * info->value_bytes;
 	table->value_covers += sign * info->value_covers;
 	table->kept += sign * info->kept;
 	table->records += sign * info->records;
 	table->tombstones += sign * info->tombstones;
+	table->expiring += sign * (info->expiry_marks[0] != 0);
+}
+
+static void
+shape_drop(struct shape *shape, struct table *table, struct segment *segment)
+{
+	table_count_segment(table, &segment->info, -1);
+	shape_count_segment(shape, &segment->info, -1);
+	segment->in_table = false;
+	shape->unlisted_segments++;
+	shape_unlist(shape, &segment->info);
+	RB_REMOVE(segment_tree, &shape->by_id, segment);
+	segment_unref(shape, segment);
 }
 
 void
@@ -323,18 +343,50 @@ shape_clear(struct shape *shape, struct table *table, uint32_t kept)
 {
 	shape_count_table(shape, table, -1);
 	while (table->segment_count > kept) {
-		struct segment *segment = table->segments[--table->segment_count];
-
-		table_count_segment(table, &segment->info, -1);
-		shape_count_segment(shape, &segment->info, -1);
-		segment->in_table = false;
-		shape->unlisted_segments++;
-		shape_unlist(shape, &segment->info);
-		RB_REMOVE(segment_tree, &shape->by_id, segment);
-		segment_unref(shape, segment);
+		shape_drop(shape, table, table->segments[--table->segment_count]);
 	}
 	table->scan_bytes = table->scan_tombstones = 0;
 	if (kept == 0) {
+		table_reset(shape, table);
+	}
+	shape_count_table(shape, table, 1);
+}
+
+/* Only this share of the older segments' charge is left for it to make dead. */
+static void
+shape_uncover(struct shape *shape, struct table *table, struct segment_info *info, double share)
+{
+	table_count_segment(table, info, -1);
+	shape_count_segment(shape, info, -1);
+	info->covers = (uint64_t)((double)info->covers * share);
+	info->flags |= info->covers > 0 ? SEGMENT_UNSURE : 0;
+	table_count_segment(table, info, 1);
+	shape_count_segment(shape, info, 1);
+}
+
+void
+shape_shed(struct shape *shape, struct table *table, uint32_t count)
+{
+	uint64_t dropped = 0, left = 0;
+
+	shape_count_table(shape, table, -1);
+	for (uint32_t i = 0; i < table->segment_count; i++) {
+		struct segment *segment = table->segments[i];
+
+		if (i < count) {
+			dropped += segment->info.charge;
+			shape_drop(shape, table, segment);
+			continue;
+		}
+		if (dropped > 0) {
+			shape_uncover(shape, table, &segment->info,
+				      (double)left / (double)(left + dropped));
+		}
+		left += segment->info.charge;
+		table->segments[i - count] = segment;
+	}
+	table->segment_count -= count;
+	if (table->segment_count == 0) {
 		table_reset(shape, table);
 	}
 	shape_count_table(shape, table, 1);
@@ -380,12 +432,53 @@ table_released(const struct shape *shape, const struct table *table)
 {
 	uint64_t released = 0;
 
-	for (uint32_t i = 0; table->kept > 0 && i < table->segment_count; i++) {
+	for (uint32_t i = 0; table->kept + table->tombstones > 0 && i < table->segment_count; i++) {
 		const struct segment_info *info = &table->segments[i]->info;
 
-		released += info->newest_seq <= shape->oldest_view ? info->kept : 0;
+		if (info->newest_seq > shape->oldest_view) {
+			continue;
+		}
+		released += info->kept;
+		if (info->flags & SEGMENT_BOOKMARKED &&
+		    info->newest_seq <= shape->oldest_bookmark) {
+			released += (uint64_t)info->tombstones * RECORD_CHARGE_BYTES;
+		}
 	}
 	return released;
+}
+
+struct expired
+table_expired(const struct shape *shape, const struct table *table)
+{
+	struct expired expired = {};
+
+	for (uint32_t i = 0; table->expiring > 0 && i < table->segment_count; i++) {
+		const struct segment_info *info = &table->segments[i]->info;
+		uint32_t share = 0;
+
+		for (uint32_t mark = 0; mark < EXPIRY_MARKS && info->expiry_marks[mark] != 0 &&
+					info->expiry_marks[mark] <= shape->expired_ms;
+		     mark++) {
+			share = expiry_share(mark);
+		}
+		expired.charge += spdk_divide_round_up(info->charge * share, EXPIRY_WHOLE);
+		expired.value_bytes += info->value_bytes * share / EXPIRY_WHOLE;
+	}
+	return expired;
+}
+
+uint64_t
+table_loose_tombstones(const struct shape *shape, const struct table *table)
+{
+	uint64_t loose = table->tombstones;
+
+	for (uint32_t i = 0; shape->oldest_bookmark != UINT64_MAX && i < table->segment_count;
+	     i++) {
+		const struct segment_info *info = &table->segments[i]->info;
+
+		loose -= info->newest_seq > shape->oldest_bookmark ? info->tombstones : 0;
+	}
+	return loose;
 }
 
 static bool

@@ -7,7 +7,7 @@
 
 #include "spdk/tree.h"
 
-#include "manifest/erasure.h"
+#include "manifest/catalog.h"
 #include "manifest/geometry.h"
 #include "manifest/loss.h"
 #include "manifest/values.h"
@@ -27,6 +27,20 @@
 #define SEGMENT_UNSURE 2U
 /* It points into value tables. */
 #define SEGMENT_POINTS 4U
+/* It has tombstones that were later than a bookmark. */
+#define SEGMENT_BOOKMARKED 8U
+
+#define EXPIRY_MARKS 7U
+#define EXPIRY_WHOLE 64U
+
+/* Stored. The share of a segment that a mark is for, out of EXPIRY_WHOLE. */
+static inline uint32_t
+expiry_share(uint32_t mark)
+{
+	static const uint8_t shares[EXPIRY_MARKS] = {1, 8, 16, 32, 48, 56, EXPIRY_WHOLE};
+
+	return shares[mark];
+}
 
 /* What the manifest says of a segment. Offsets count from the segment's start. */
 struct segment_info {
@@ -58,6 +72,9 @@ struct segment_info {
 	uint64_t kept;
 	/* The range tombstones up to this one cover nothing in it. */
 	uint64_t erased_seq;
+	/* Before the first, less than its share of the charge has expired. From each of the others
+	 * on, at least its share has. 0 is never. */
+	uint64_t expiry_marks[EXPIRY_MARKS];
 	uint32_t extent_count;
 	struct extent extents[STREAM_EXTENTS_MAX];
 };
@@ -88,10 +105,13 @@ struct table {
 	uint64_t charge;
 	uint64_t covers;
 	uint64_t covers_below;
+	uint64_t value_bytes;
 	uint64_t value_covers;
 	uint64_t kept;
 	uint64_t records;
 	uint64_t tombstones;
+	/* Those with marks of expiry. */
+	uint32_t expiring;
 
 	/* Since it was last merged: what scans have spent on its segments, in bytes merged, and the
 	 * tombstones that held them up. */
@@ -146,6 +166,13 @@ struct shape {
 	struct values values;
 	/* No reader is at an earlier sequence number. */
 	uint64_t oldest_view;
+	/* Nor at an earlier time, so what has expired by then is dead. The scheduler moves it on.
+	 */
+	uint64_t expired_ms;
+	/* As it is stored. Tombstones after the oldest bookmark, stored or about to be, must stay.
+	 */
+	struct catalog *catalog;
+	uint64_t oldest_bookmark;
 	RB_HEAD(segment_tree, segment) by_id;
 	uint64_t next_stream;
 	/* Those that only readers still have. */
@@ -153,6 +180,7 @@ struct shape {
 	/* An estimate of the charge of all live records. */
 	int64_t live_charge;
 	uint64_t kept;
+	uint64_t tombstones;
 	/* Of all segments: their size without padding, what their records count for, the largest.
 	 */
 	uint64_t stored_bytes;
@@ -305,14 +333,26 @@ table_is_rewritten(const struct table *table)
 	return true;
 }
 
-/* What it keeps for readers that have gone. */
+/* What it keeps for readers and bookmarks that have gone. */
 uint64_t table_released(const struct shape *shape, const struct table *table);
+
+/* What has expired of its charge, and of its large values. Both are rather too low. */
+struct expired {
+	uint64_t charge;
+	uint64_t value_bytes;
+};
+
+struct expired table_expired(const struct shape *shape, const struct table *table);
+
+/* Those that no bookmark needs. */
+uint64_t table_loose_tombstones(const struct shape *shape, const struct table *table);
 
 /* A rewrite would change nothing. */
 static inline bool
 table_is_settled(const struct shape *shape, const struct table *table)
 {
-	return table_is_rewritten(table) && table_released(shape, table) == 0;
+	return table_is_rewritten(table) && table_released(shape, table) == 0 &&
+	       table_expired(shape, table).charge == 0;
 }
 
 /* How full records make a table: by their bytes, or by their number where they are tiny. */
@@ -358,6 +398,8 @@ struct table *shape_cut(struct shape *shape, struct table *table, struct key key
 /* The table takes the next one's range and segments. */
 bool shape_join(struct shape *shape, struct table *table);
 void shape_clear(struct shape *shape, struct table *table, uint32_t kept);
+/* Drops so many of its oldest segments. */
+void shape_shed(struct shape *shape, struct table *table, uint32_t count);
 bool shape_add(struct shape *shape, struct table *table, const struct segment_info *info);
 /* Forgets the range tombstones up to this one, and the lost ranges that they cover. */
 void shape_purge(struct shape *shape, uint64_t seq);

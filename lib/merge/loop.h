@@ -47,18 +47,25 @@ loop_copy_nothing(struct source *source, void *to)
 	return 0;
 }
 
+static inline struct source *
+loop_tombstone(struct loop *loop, struct key key, uint64_t seq)
+{
+	loop->tombstone = (struct source){.record = {key, seq, .kind = RECORD_DELETE},
+					  .copy_value = loop_copy_nothing};
+	return &loop->tombstone;
+}
+
 static inline __attribute__((always_inline)) int
 loop_keep(struct loop *loop, const struct loop_sink *sink, void *arg, struct source *source)
 {
-	uint64_t seq = retention_tombstone_for(&loop->retention, &source->record, loop->kept_seq);
+	const struct record *record = &source->record;
+	uint64_t seq = retention_tombstone_for(&loop->retention, record, loop->kept_seq);
+	bool expired = retention_has_expired(&loop->retention, record);
 	bool first_of_key = loop->inputs.first_of_key;
 	int rc;
 
 	if (spdk_unlikely(seq != 0)) {
-		loop->tombstone =
-			(struct source){.record = {source->record.key, seq, .kind = RECORD_DELETE},
-					.copy_value = loop_copy_nothing};
-		rc = sink->on_keep(arg, &loop->tombstone);
+		rc = sink->on_keep(arg, loop_tombstone(loop, record->key, seq));
 		if (rc != 0) {
 			return rc;
 		}
@@ -66,8 +73,11 @@ loop_keep(struct loop *loop, const struct loop_sink *sink, void *arg, struct sou
 		loop->added = true;
 	}
 	loop->inputs.first_of_key &= !loop->added;
-	rc = sink->on_keep(arg, source);
+	rc = sink->on_keep(arg, expired ? loop_tombstone(loop, record->key, record->seq) : source);
 	loop->inputs.first_of_key = first_of_key;
+	if (rc == 0 && expired && sink->on_drop != NULL) {
+		sink->on_drop(arg, source);
+	}
 	if (rc == 0) {
 		loop->kept_seq = source->record.seq;
 		loop->added = false;

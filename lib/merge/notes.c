@@ -18,8 +18,9 @@ notes_add(struct notes *notes, const struct record *record, const uint8_t *value
 	if (span > notes->capacity - notes->len) {
 		return NULL;
 	}
-	*note = (struct note){record->seq, record->value_bytes,	      room_bytes,
-			      0,	   (uint16_t)record->key.len, record->kind};
+	*note = (struct note){
+		record->seq, record->expires_ms,	record->value_bytes, room_bytes,
+		0,	     (uint16_t)record->key.len, record->kind};
 	memcpy(mempcpy(note + 1, record->key.bytes, record->key.len), value, record->value_bytes);
 	notes->len += span;
 	return note;
@@ -42,7 +43,11 @@ note_record(const struct note *note, struct record *record)
 {
 	const uint8_t *key = (const uint8_t *)(note + 1);
 
-	*record = (struct record){{key, note->key_bytes}, note->seq, note->value_bytes, note->kind};
+	*record = (struct record){{key, note->key_bytes},
+				  note->seq,
+				  note->value_bytes,
+				  note->kind,
+				  .expires_ms = note->expires_ms};
 	record_read_size(record, key + note->key_bytes);
 	return key + note->key_bytes;
 }

@@ -11,6 +11,7 @@
 /* Its key follows, its value, and the room for a new pointer. */
 struct note {
 	uint64_t seq;
+	uint64_t expires_ms;
 	uint32_t value_bytes;
 	uint32_t room_bytes;
 	/* Not 0: the pointer in the room takes the value's place. */

@@ -110,7 +110,8 @@ output_begin_segment(struct output *out, struct key key)
 	}
 	stream_begin(&out->writer, out->own_stream,
 		     out->shared_stream != 0 ? out->shared_stream : output_level_stream(out));
-	builder_begin(&out->builder, (*out->next_id)++, out->shape->salt);
+	builder_begin(&out->builder, (*out->next_id)++, out->shape->salt,
+		      out->loop->retention.time_ms);
 	out->builder.info.flags = rewritten ? SEGMENT_REWRITTEN : 0;
 	out->builder.info.erased_seq = out->loop->retention.purged_seq;
 	key_copy(&out->first_key, key);
@@ -195,6 +196,9 @@ output_keep(struct output *out, struct source *source)
 	if (record->kind == RECORD_POINTER && source->rank == 0) {
 		ledger_count(out->ledger,
 			     pointer_read(out->shape->geometry, record, out->builder.value), 1);
+	}
+	if (record->kind == RECORD_DELETE && record->seq > out->loop->retention.bookmark) {
+		out->builder.info.flags |= SEGMENT_BOOKMARKED;
 	}
 	if (out->loop->inputs.first_of_key) {
 		estimate_key(out);

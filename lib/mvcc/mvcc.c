@@ -14,16 +14,16 @@
 static _Atomic uint64_t g_last_id;
 
 void
-mvcc_add_view(struct mvcc *mvcc, uint64_t seq)
+mvcc_add_view(struct mvcc *mvcc, struct view view)
 {
-	views_add(&mvcc->views, seq);
+	views_add(&mvcc->views, view);
 	mvcc->shape->oldest_view = views_oldest(&mvcc->views);
 }
 
 void
-mvcc_remove_view(struct mvcc *mvcc, uint64_t seq)
+mvcc_remove_view(struct mvcc *mvcc, struct view view)
 {
-	views_remove(&mvcc->views, seq);
+	views_remove(&mvcc->views, view);
 	mvcc->shape->oldest_view = views_oldest(&mvcc->views);
 }
 
@@ -52,7 +52,7 @@ snapshot_find(struct mvcc *mvcc, uint64_t id, struct snapshot **snapshot)
 static void
 snapshot_end(struct mvcc *mvcc, struct snapshot *snapshot)
 {
-	mvcc_remove_view(mvcc, snapshot->seq);
+	mvcc_remove_view(mvcc, snapshot->view);
 	mvcc->snapshot_count--;
 	memmove(snapshot, snapshot + 1,
 		(size_t)(mvcc->snapshots + mvcc->snapshot_count - snapshot) * sizeof(*snapshot));
@@ -69,12 +69,12 @@ snapshot_expire(struct mvcc *mvcc, struct snapshot *snapshot, const char *why)
 }
 
 int
-snapshot_use(struct mvcc *mvcc, uint64_t id, uint64_t *seq)
+snapshot_use(struct mvcc *mvcc, uint64_t id, struct view *view)
 {
 	struct snapshot *snapshot;
 
-	*seq = UINT64_MAX;
 	if (spdk_likely(id == 0)) {
+		*view = (struct view){UINT64_MAX, clock_for_reading(mvcc->clock)};
 		return 0;
 	}
 
@@ -82,7 +82,7 @@ snapshot_use(struct mvcc *mvcc, uint64_t id, uint64_t *seq)
 
 	if (rc == 0) {
 		snapshot->used_ticks = spdk_get_ticks();
-		*seq = snapshot->seq;
+		*view = snapshot->view;
 	}
 	return rc;
 }
@@ -108,12 +108,16 @@ bool
 snapshot_yield(struct mvcc *mvcc, uint64_t written_seq)
 {
 	uint64_t oldest = mvcc->shape->oldest_view;
+	uint64_t now_ms = clock_for_reading(mvcc->clock);
 
-	/* A reader that sees the present keeps nothing. */
-	if (oldest >= written_seq) {
+	/* A reader that sees the present keeps nothing. A scan is too short to keep much by its
+	 * time.
+	 */
+	if (oldest >= written_seq &&
+	    (mvcc->snapshot_count == 0 || mvcc->snapshots->view.time_ms >= now_ms)) {
 		return false;
 	}
-	if (mvcc->snapshot_count > 0 && mvcc->snapshots->seq == oldest) {
+	if (mvcc->snapshot_count > 0 && mvcc->snapshots->view.seq == oldest) {
 		snapshot_expire(mvcc, mvcc->snapshots, "to make room");
 	}
 	return true;
@@ -127,19 +131,32 @@ snapshot_create(struct mvcc *mvcc, uint64_t seq, uint64_t lease_sec, uint64_t li
 		return fail(-E2BIG, "store '%s' has %u snapshots, which is the limit: release one",
 			    mvcc->name, VIEWS_SNAPSHOTS_MAX);
 	}
+
+	struct view view = {seq, clock_now(mvcc->clock)};
+
 	*id = snapshot_new_id();
 	mvcc->snapshots[mvcc->snapshot_count++] = (struct snapshot){
 		.id = *id,
-		.seq = seq,
+		.view = view,
 		.lease_ticks =
 			spdk_min(lease_sec, SNAPSHOT_LEASE_SECONDS_MAX) * spdk_get_ticks_hz(),
 		.used_ticks = spdk_get_ticks(),
 		.live_charge = live_charge,
 		.put_charge = mvcc->put_charge,
 	};
-	mvcc_add_view(mvcc, seq);
+	mvcc_add_view(mvcc, view);
 	mvcc->changes++;
 	return 0;
+}
+
+void
+snapshot_adopt_all(struct mvcc *mvcc, const struct mvcc *before)
+{
+	mvcc->put_charge = before->put_charge;
+	for (uint32_t i = 0; i < before->snapshot_count; i++) {
+		mvcc->snapshots[mvcc->snapshot_count++] = before->snapshots[i];
+		mvcc_add_view(mvcc, before->snapshots[i].view);
+	}
 }
 
 int

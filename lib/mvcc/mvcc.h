@@ -8,10 +8,11 @@
 
 #include "manifest/shape.h"
 #include "mvcc/views.h"
+#include "util/clock.h"
 
 struct snapshot {
 	uint64_t id;
-	uint64_t seq;
+	struct view view;
 	/* 0 for no limit. */
 	uint64_t lease_ticks;
 	uint64_t used_ticks;
@@ -25,6 +26,7 @@ struct mvcc {
 	const char *name;
 	/* Its `oldest_view` follows the views. */
 	struct shape *shape;
+	struct clock *clock;
 	struct views views;
 	uint32_t snapshot_count;
 	/* Oldest first. */
@@ -38,16 +40,20 @@ struct mvcc {
 };
 
 /* Until the view is removed, jobs keep the versions that it sees. */
-void mvcc_add_view(struct mvcc *mvcc, uint64_t seq);
-void mvcc_remove_view(struct mvcc *mvcc, uint64_t seq);
+void mvcc_add_view(struct mvcc *mvcc, struct view view);
+void mvcc_remove_view(struct mvcc *mvcc, struct view view);
 
 /* Fails with -E2BIG if there are too many. */
 int snapshot_create(struct mvcc *mvcc, uint64_t seq, uint64_t lease_sec, uint64_t live_charge,
 		    uint64_t *id);
 
-/* These two fail with -ETIME. A use renews the lease, and gives UINT64_MAX for the id 0. */
+/* These two fail with -ETIME. A use renews the lease, and for the id 0 gives the present time, and
+ * UINT64_MAX. */
 int snapshot_release(struct mvcc *mvcc, uint64_t id);
-int snapshot_use(struct mvcc *mvcc, uint64_t id, uint64_t *seq);
+int snapshot_use(struct mvcc *mvcc, uint64_t id, struct view *view);
+
+/* For a store that was flushed and opened again in between: takes over the snapshots. */
+void snapshot_adopt_all(struct mvcc *mvcc, const struct mvcc *before);
 
 /* Ends those whose lease is over. */
 void snapshot_poll(struct mvcc *mvcc, uint64_t now);

@@ -3,7 +3,8 @@
 /*
  * The one rule of which versions survive a flush, a merge, a copy or a collection. A version is
  * kept while it is its key's newest, or while a reader's view lies between it and what replaces it.
- * A tombstone that is kept so is dropped all the same once it has nothing left to hide.
+ * A tombstone that is kept so is dropped all the same once it has nothing left to hide, unless it
+ * is later than a bookmark. A record that has expired for all who can see it becomes a tombstone.
  *
  * The list of range tombstones has an end, so it may be purged under an older reader. Each version
  * that is kept for that reader then gets a tombstone of its own.
@@ -26,6 +27,9 @@ struct retention {
 	uint64_t erased_seq;
 	/* The output needs none up to this one. */
 	uint64_t purged_seq;
+	uint64_t time_ms;
+	/* The oldest, or UINT64_MAX. */
+	uint64_t bookmark;
 	/* The output replaces all older versions of its keys: none lies in a table below it. */
 	bool bottom;
 	/* Lost ranges, or NULL. In one, a tombstone is what tells an absent key from a lost one. */
@@ -41,7 +45,7 @@ retention_take(struct retention *rule, const struct views *views, const struct e
 	uint64_t erased_seq = spdk_min(durable_seq, views_oldest(views));
 
 	*rule = (struct retention){*views, rule->erasures, erased_seq,
-				   spdk_max(erased_seq, purge_seq)};
+				   spdk_max(erased_seq, purge_seq), .bookmark = UINT64_MAX};
 	if (rule->erasures->count + erasures->count > 0) {
 		erasures_select(rule->erasures, erasures, 0, durable_seq);
 	}
@@ -54,6 +58,19 @@ retention_is_lost(const struct retention *rule, struct key key)
 	       (rule->losses[1] != NULL && losses_hide(rule->losses[1], key, 0));
 }
 
+static inline bool
+retention_has_expired(const struct retention *rule, const struct record *record)
+{
+	return record_has_expired(record, rule->time_ms) &&
+	       record_has_expired(record, views_earliest(&rule->views, record->seq, rule->time_ms));
+}
+
+static inline bool
+retention_is_tombstone(const struct retention *rule, const struct record *record)
+{
+	return record->kind == RECORD_DELETE || retention_has_expired(rule, record);
+}
+
 /* `newer_seq` is the next version of the record's key, or UINT64_MAX. */
 static inline bool
 retention_keeps(const struct retention *rule, const struct record *record, uint64_t newer_seq)
@@ -64,8 +81,9 @@ retention_keeps(const struct retention *rule, const struct record *record, uint6
 	if (replaced_seq != UINT64_MAX && views_before(&rule->views, replaced_seq) < record->seq) {
 		return false;
 	}
-	return record->kind != RECORD_DELETE || !rule->bottom ||
-	       views_oldest(&rule->views) < record->seq || retention_is_lost(rule, record->key);
+	return !retention_is_tombstone(rule, record) || !rule->bottom ||
+	       views_oldest(&rule->views) < record->seq || rule->bookmark < record->seq ||
+	       retention_is_lost(rule, record->key);
 }
 
 /* For a version that is kept below the one at `kept_seq`: that of the tombstone which it needs
@@ -74,7 +92,8 @@ static inline uint64_t
 retention_tombstone_for(const struct retention *rule, const struct record *record,
 			uint64_t kept_seq)
 {
-	if (spdk_likely(rule->purged_seq == rule->erased_seq) || record->kind == RECORD_DELETE) {
+	if (spdk_likely(rule->purged_seq == rule->erased_seq) ||
+	    retention_is_tombstone(rule, record)) {
 		return 0;
 	}
 

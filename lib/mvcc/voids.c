@@ -49,7 +49,7 @@ voids_evict(struct voids *voids)
 void
 voids_add(struct voids *voids, const struct void_range *watch, struct bounds *keys)
 {
-	uint64_t view = watch->view;
+	uint64_t view = watch->view, expired_ms = watch->expired_ms;
 
 	bounds_raise(keys, key_of(&watch->keys.lower));
 	bounds_lower(keys, key_of(&watch->keys.upper));
@@ -71,6 +71,7 @@ voids_add(struct voids *voids, const struct void_range *watch, struct bounds *ke
 			key_copy(&keys->upper, key_of(&other->keys.upper));
 		}
 		view = spdk_max(view, other->view);
+		expired_ms = spdk_max(expired_ms, other->expired_ms);
 	}
 	if (voids->count == VOIDS_MAX) {
 		voids_evict(voids);
@@ -82,13 +83,14 @@ voids_add(struct voids *voids, const struct void_range *watch, struct bounds *ke
 	bounds_copy(&range->keys, keys);
 	range->reverse = watch->reverse;
 	range->view = view;
+	range->expired_ms = expired_ms;
 	range->used = ++voids->uses;
 	memmove(&voids->ranges[at + 1], &voids->ranges[at], (voids->count++ - at) * sizeof(void *));
 	voids->ranges[at] = range;
 }
 
 const struct void_range *
-voids_find(struct voids *voids, const struct bounds *keys, bool reverse, uint64_t view)
+voids_find(struct voids *voids, const struct bounds *keys, bool reverse, struct view view)
 {
 	struct void_range *found = NULL;
 
@@ -98,7 +100,7 @@ voids_find(struct voids *voids, const struct bounds *keys, bool reverse, uint64_
 	     at++) {
 		struct void_range *range = voids->ranges[at];
 
-		if (range->view <= view &&
+		if (range->view <= view.seq && range->expired_ms <= view.time_ms &&
 		    key_is_below(key_of(&keys->lower), key_of(&range->keys.upper))) {
 			found = range;
 		}

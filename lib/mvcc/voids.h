@@ -12,6 +12,7 @@
 
 #include "spdk/queue.h"
 
+#include "mvcc/views.h"
 #include "util/bounds.h"
 #include "util/pool.h"
 
@@ -22,6 +23,8 @@ struct void_range {
 	/* Scans come to it from above, so a put leaves its upper part, and otherwise its lower. */
 	bool reverse;
 	uint64_t view;
+	/* Some of its keys had not expired before this time. */
+	uint64_t expired_ms;
 	/* The count of uses at its last. */
 	uint64_t used;
 	LIST_ENTRY(void_range) link;
@@ -58,7 +61,7 @@ void voids_add(struct voids *voids, const struct void_range *watch, struct bound
 
 /* The first void, in that direction, that overlaps the keys and holds at the view; or NULL. */
 const struct void_range *voids_find(struct voids *voids, const struct bounds *keys, bool reverse,
-				    uint64_t view);
+				    struct view view);
 
 void voids_fill_slowly(struct voids *voids, struct key key);
 

@@ -29,6 +29,7 @@ enum job_trait {
 	X(JOB_REWRITE, rewrite, TRAIT_MERGES | TRAIT_FREES_SEGMENTS) \
 	X(JOB_WEIGHT_MERGE, weight_merge, TRAIT_MERGES) \
 	X(JOB_JOIN, join, 0) \
+	X(JOB_SHED, shed, 0) \
 	X(JOB_ADD_LEVEL, add_level, 0) \
 	X(JOB_CLEAN, clean, TRAIT_READS) \
 	X(JOB_DIRECT, direct, 0) \

@@ -12,8 +12,13 @@ uint32_t
 plan_dead_permille(const struct shape *shape, const struct table *table)
 {
 	uint64_t tombstones = table->tombstones * RECORD_CHARGE_BYTES;
-	uint64_t dead = table->covers + (shape_is_last(shape, table->level) ? tombstones : 0);
+	uint64_t expired = table_expired(shape, table).charge;
+	/* The same records may be both replaced and expired. */
+	uint64_t dead = spdk_max(table->covers, expired);
 
+	if (shape_is_last(shape, table->level)) {
+		dead += table_loose_tombstones(shape, table) * RECORD_CHARGE_BYTES;
+	}
 	return (uint32_t)spdk_min(dead * 1000 / (table->charge + tombstones + 1), 1000U);
 }
 

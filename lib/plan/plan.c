@@ -20,8 +20,9 @@ static enum plan_attempt
 plan_ahead(const struct plan_inputs *inputs, struct plan *plan)
 {
 	const struct shape *shape = inputs->shape;
-	enum plan_attempt attempt = plan_join(inputs, plan);
+	enum plan_attempt attempt = plan_shed(inputs, plan);
 
+	attempt = attempt == ATTEMPT_READY ? attempt : plan_join(inputs, plan);
 	for (uint32_t device = 0;
 	     device < geometry_device_count(shape->geometry) && attempt != ATTEMPT_READY;
 	     device++) {

@@ -26,6 +26,8 @@ struct plan {
 	struct table *source;
 	/* So many of its oldest segments stay as they are. */
 	uint32_t kept_segments;
+	/* So many of the target's oldest are dropped unread. */
+	uint32_t shed_segments;
 	/* The neighbouring tables that take the output. The source may be the one of them. */
 	struct table *target;
 	uint32_t target_count;
@@ -121,7 +123,7 @@ uint32_t plan_windows(const struct shape *shape);
 double plan_debt(const struct shape *shape);
 
 /* About how many staged values one flush can move. Each takes a note of PLAN_NOTE_BYTES. */
-#define PLAN_NOTE_BYTES 56U
+#define PLAN_NOTE_BYTES 64U
 
 static inline uint32_t
 plan_flush_values_max(const struct geometry *geometry)

@@ -113,6 +113,7 @@ bool plan_copy(const struct plan_inputs *inputs, struct plan *plan);
 enum plan_attempt plan_pm(const struct plan_inputs *inputs, struct plan *plan);
 enum plan_attempt plan_zero_copy(const struct plan_inputs *inputs, struct plan *plan);
 enum plan_attempt plan_weight_merge(const struct plan_inputs *inputs, struct plan *plan);
+enum plan_attempt plan_shed(const struct plan_inputs *inputs, struct plan *plan);
 enum plan_attempt plan_tidy(const struct plan_inputs *inputs, struct plan *plan);
 
 /* Whether a partition is to be flushed for the sake of its tombstones. */

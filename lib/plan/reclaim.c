@@ -100,8 +100,9 @@ reclaim_rewrite_gain(const struct shape *shape, const struct table *table)
 		return 0;
 	}
 
-	uint64_t found =
-		(table->value_covers + table_released(shape, table)) / RECLAIM_FINDING_SHARE;
+	uint64_t found = (table->value_covers + table_expired(shape, table).value_bytes +
+			  table_released(shape, table)) /
+			 RECLAIM_FINDING_SHARE;
 	uint64_t dead = table->weight - plan_live_weight(shape, table) +
 			(table->segment_count - 1UL) * PAGE_BYTES / 2;
 
@@ -111,7 +112,9 @@ reclaim_rewrite_gain(const struct shape *shape, const struct table *table)
 static uint64_t
 reclaim_waste(const struct shape *shape, const struct table *table)
 {
-	return table_waste(table) + table->value_covers;
+	struct expired expired = table_expired(shape, table);
+
+	return table_waste(table) + table->value_covers + expired.charge + expired.value_bytes;
 }
 
 static uint64_t
@@ -124,7 +127,7 @@ reclaim_weight(const struct shape *shape, const struct table *table)
 static uint64_t
 reclaim_doubt(const struct shape *shape, const struct table *table)
 {
-	uint64_t doubt = table_released(shape, table);
+	uint64_t doubt = table_released(shape, table) + table_expired(shape, table).charge;
 
 	for (uint32_t i = 0; i < table->segment_count; i++) {
 		const struct segment_info *info = &table->segments[i]->info;

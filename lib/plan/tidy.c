@@ -48,14 +48,20 @@ tidy_is_futile(const struct shape *shape, const struct table *table)
 static uint64_t
 tidy_gain(const struct shape *shape, const struct table *table, uint32_t permille)
 {
-	uint64_t dead = table_waste(table) + table->value_covers + table_released(shape, table);
+	struct expired expired = table_expired(shape, table);
+	uint64_t tombstones = table_loose_tombstones(shape, table);
+	uint64_t replaced = table->covers + table->covers_below + table->value_covers;
+	uint64_t dead = spdk_max(replaced, expired.charge + expired.value_bytes) +
+			tombstones * RECORD_CHARGE_BYTES + table_released(shape, table);
 	uint64_t all = table->charge + table->kept + table->tombstones * RECORD_CHARGE_BYTES +
-		       table->covers_below + table->value_covers;
+		       table->covers_below +
+		       (expired.value_bytes > 0 ? table->value_bytes : table->value_covers);
 	/* Overwrites on an upper level always make as much dead below. They wait for their turn. */
-	bool worthwhile = dead >= shape->geometry->table_bytes / TIDY_TABLE_SHARE &&
-			  dead * 1000 >= all * permille &&
-			  (shape_is_last(shape, table->level) ||
-			   table->tombstones * TIDY_TOMBSTONE_SHARE > table->records);
+	bool worthwhile =
+		dead >= shape->geometry->table_bytes / TIDY_TABLE_SHARE &&
+		dead * 1000 >= all * permille &&
+		(shape_is_last(shape, table->level) || expired.charge * 2 > table->charge ||
+		 table->tombstones * TIDY_TOMBSTONE_SHARE > table->records);
 
 	return (worthwhile || plan_scans_have_paid_for_tombstones(table)) &&
 			       !tidy_is_futile(shape, table)

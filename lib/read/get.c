@@ -22,11 +22,13 @@ static int
 get_found(struct op *op, const struct record *record)
 {
 	op_await_writers(op, spdk_max(record->seq, op->get.query.erased_seq));
-	if (record->kind == RECORD_DELETE || record->seq < op->get.query.erased_seq) {
+	if (record->kind == RECORD_DELETE || record->seq < op->get.query.erased_seq ||
+	    op_sees_expired(op, record, op->result.time_ms)) {
 		return -ENOENT;
 	}
 	op->result.version = record->seq;
 	op->result.size = record_size(record);
+	op->result.expires_at_ms = record->expires_ms;
 	return 0;
 }
 
@@ -299,7 +301,8 @@ get_look_up(struct op *op)
 	/* A damaged copy costs nothing but the read of the original. */
 	if (hot_find(hot, get->args.key, get->query.hash, &found->offset, &found->record) &&
 	    found->record.seq <= get->query.view && found->record.seq > get->query.erased_seq &&
-	    get_copy_from_pm(op, found) == 0) {
+	    (record_has_expired(&found->record, op->result.time_ms) ||
+	     get_copy_from_pm(op, found) == 0)) {
 		store->ops.counts.pm_hits++;
 		hot->hits++;
 		return get_found(op, &found->record);
@@ -334,9 +337,12 @@ get_start(struct op *op, const struct call *call)
 	hot_prefetch(&store->buffer.hot, get->query.hash);
 	store->ops.counts.gets++;
 
-	int rc = snapshot_use(&store->mvcc, get->args.opts.snapshot, &get->query.view);
+	struct view view;
+	int rc = snapshot_use(&store->mvcc, get->args.opts.snapshot, &view);
 
 	if (rc == 0) {
+		get->query.view = view.seq;
+		op->result.time_ms = spdk_min(view.time_ms, get->args.time_ms ?: UINT64_MAX);
 		get->query.erased_seq = erasures_around(store->manifest.shape.erasures,
 							get->args.key, get->query.view)
 						.latest;

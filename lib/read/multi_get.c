@@ -15,6 +15,8 @@ multi_get_part_done(void *arg, int rc, const struct lwckv_result *result)
 	get->rc = rc;
 	get->size = result->size;
 	get->version = result->version;
+	get->expires_at_ms = result->expires_at_ms;
+	op->result.time_ms = result->time_ms;
 	if (rc != 0 && rc != -ENOENT && op->rc == 0) {
 		op->rc = rc;
 		snprintf(op->flow.cause, sizeof(op->flow.cause), "entry %td: %s", get - multi->ops,
@@ -30,6 +32,7 @@ multi_get_start(struct op *op, const struct call *call)
 {
 	struct lwckv_store *store = op->store;
 	struct op_multi_get *multi = &op->multi_get;
+	uint64_t time_ms = clock_for_reading(&store->clock);
 
 	*multi = call->multi_get;
 	op->rc = 0;
@@ -43,7 +46,8 @@ multi_get_start(struct op *op, const struct call *call)
 					       OP_GET,
 					       .get = {{get->key, (uint32_t)get->key_len},
 						       {get->value, get->value_count},
-						       multi->opts}});
+						       multi->opts,
+						       time_ms}});
 	}
 	if (multi->count == 0) {
 		op_finish(op, 0);

@@ -4,14 +4,38 @@
 
 #include "read/scan.h"
 
+/* Marks an item that is to be taken out again. */
+#define PAGE_VERSION_LOST UINT64_MAX
+
+/* The record as the page shows it, still with its own key and no value. */
+static struct lwckv_item
+page_item(const struct op *op, const struct record *record)
+{
+	struct key folder = scan_folder(&op->scan.opts, record->key);
+
+	if (spdk_unlikely(folder.len > 0)) {
+		return (struct lwckv_item){folder.bytes, folder.len};
+	}
+	if (spdk_unlikely(record->kind == RECORD_DELETE) ||
+	    record_has_expired(record, op->result.time_ms)) {
+		return (struct lwckv_item){record->key.bytes, record->key.len, NULL,
+					   LWCKV_ITEM_DELETED, record->seq};
+	}
+	return (struct lwckv_item){record->key.bytes,	record->key.len, NULL,
+				   record_size(record), record->seq,	 record->expires_ms};
+}
+
 /* Adds the record to the page, or notes that the page is full. */
 static int
 page_add(struct op *op, struct source *source)
 {
 	const struct record *record = &source->record;
 	struct op_scan *page = &op->scan;
-	size_t bytes = record->key.len + (page->opts.keys_only ? 0 : record_size(record));
-	size_t value_at = page->used_bytes + record->key.len;
+	struct lwckv_item item = page_item(op, record);
+	bool has_value =
+		!page->opts.keys_only && item.version != 0 && item.value_len != LWCKV_ITEM_DELETED;
+	size_t bytes = item.key_len + (has_value ? item.value_len : 0);
+	size_t value_at = page->used_bytes + item.key_len;
 	int rc = 0;
 
 	if (op->result.count == page->item_count || bytes > page->buffer_bytes - page->used_bytes) {
@@ -23,7 +47,8 @@ page_add(struct op *op, struct source *source)
 				      "the next record has %zu bytes, and the scan's buffer %zu",
 				      bytes, page->buffer_bytes);
 	}
-	if (!page->opts.keys_only) {
+	if (has_value) {
+		item.value = page->buffer + value_at;
 		rc = record->kind == RECORD_POINTER
 			     ? scan_fetch_value(page->scan, source, (int64_t)value_at,
 						op->result.count)
@@ -32,13 +57,11 @@ page_add(struct op *op, struct source *source)
 	if (rc != 0) {
 		return rc;
 	}
-	page->items[op->result.count++] = (struct lwckv_item){
-		.key = memcpy(page->buffer + page->used_bytes, record->key.bytes, record->key.len),
-		.key_len = record->key.len,
-		.value = page->opts.keys_only ? NULL : page->buffer + value_at,
-		.value_len = record_size(record),
-		.version = record->seq,
-	};
+	if (item.version == 0) {
+		key_copy(&page->scan->folder, (struct key){item.key, (uint32_t)item.key_len});
+	}
+	item.key = memcpy(page->buffer + page->used_bytes, item.key, item.key_len);
+	page->items[op->result.count++] = item;
 	page->used_bytes += bytes;
 	return 0;
 }
@@ -86,6 +109,20 @@ const struct scan_policy g_page_policy = {
 	.on_record = page_add,
 	.on_loss = page_meet_loss,
 	.on_damage = page_meet_damage,
+	.on_error = page_meet_error,
+};
+
+static int
+first_stop(struct op *op, struct source *source)
+{
+	op->result.count = 1;
+	op->result.more = true;
+	return 0;
+}
+
+const struct scan_policy g_first_policy = {
+	.on_record = first_stop,
+	.on_loss = page_meet_loss,
 	.on_error = page_meet_error,
 };
 
@@ -147,7 +184,7 @@ gaps_add_record(struct op *op, struct source *source)
 	return rc == -EBADMSG ? slice_lose_key(&op->scan.scan->slice, source->record.key, rc) : rc;
 }
 
-/* No record has the version 0, so that marks the item until its neighbours have their values. */
+/* The item stays until its neighbours have their values. */
 static void
 gaps_meet_damage(struct fetch *fetch, uint32_t tag, int rc)
 {
@@ -157,7 +194,7 @@ gaps_meet_damage(struct fetch *fetch, uint32_t tag, int rc)
 	if (tag < op->result.count) {
 		slice_lose_key(&op->scan.scan->slice,
 			       (struct key){item->key, (uint32_t)item->key_len}, rc);
-		item->version = 0;
+		item->version = PAGE_VERSION_LOST;
 	}
 }
 
@@ -168,7 +205,7 @@ gaps_drop_items(struct op *op)
 	uint32_t kept = 0;
 
 	for (uint32_t i = 0; i < op->result.count; i++) {
-		if (page->items[i].version != 0) {
+		if (page->items[i].version != PAGE_VERSION_LOST) {
 			page->items[kept++] = page->items[i];
 		}
 	}

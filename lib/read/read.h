@@ -13,13 +13,23 @@ int multi_get_start(struct op *op, const struct call *call);
 int scan_start(struct op *op, const struct call *call);
 int snapshot_create_start(struct op *op, const struct call *call);
 int snapshot_release_start(struct op *op, const struct call *call);
+int snapshot_list_start(struct op *op, const struct call *call);
+int estimate_start(struct op *op, const struct call *call);
+int deleted_ranges_start(struct op *op, const struct call *call);
 int zones_list(struct op *op, const struct call *call);
 
-/* What a scan does with its records: a page; a page that goes past damage; a verify. */
-extern const struct scan_policy g_page_policy, g_gaps_policy, g_verify_policy;
+/* What a scan does with its records: a page; a page that goes past damage; a verify; a count of 1
+ * if there is any. */
+extern const struct scan_policy g_page_policy, g_gaps_policy, g_verify_policy, g_first_policy;
 
 /* Gives the store's readers room for so many scans at a time, and one verify. */
 void readers_init(struct lwckv_store *store, uint32_t scans, struct arena *arena);
+
+/* And for two estimates. */
+void census_init(struct lwckv_store *store, struct arena *arena);
+
+/* Fails with -ESTALE unless the store can tell all changes since the version, or that is 0. */
+int changes_check(const struct lwckv_store *store, uint64_t since);
 
 /* The keys that the options select. An empty bound is none. */
 void scan_bounds(const struct lwckv_scan_opts *opts, struct key_buf *lower, struct key_buf *upper);

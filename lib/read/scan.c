@@ -4,6 +4,8 @@
 
 #define SCAN_TURN_BYTES (64U << 10)
 #define SCAN_RECORD_BYTES 256U
+/* To go through so many records of a folder costs less than to start again after it. */
+#define SCAN_FOLDER_RECORDS 16U
 
 static void
 scan_pool_init(struct lwckv_store *store, struct pool *pool, uint32_t count, struct arena *arena)
@@ -33,6 +35,36 @@ scan_key(const void *bytes, size_t len)
 	return len > 0 ? (struct key){bytes, (uint32_t)len} : KEY_LOWEST;
 }
 
+struct key
+scan_folder(const struct lwckv_scan_opts *opts, struct key key)
+{
+	const uint8_t *found =
+		opts->delimiter_len > 0 && key.len > opts->prefix_len
+			? memmem(key.bytes + opts->prefix_len, key.len - opts->prefix_len,
+				 opts->delimiter, opts->delimiter_len)
+			: NULL;
+
+	return found != NULL ? (struct key){key.bytes,
+					    (uint32_t)(found + opts->delimiter_len - key.bytes)}
+			     : KEY_LOWEST;
+}
+
+/* Leaves the keys that come after all of the folder's. */
+static void
+scan_pass_folder(struct bounds *bounds, struct key folder, bool reverse)
+{
+	struct key_buf end;
+
+	key_copy(&end, folder);
+	key_pass_prefix(&end);
+	if (reverse || end.len == 0) {
+		bounds_lower(bounds, folder);
+	}
+	if (!reverse) {
+		bounds_raise(bounds, end.len > 0 ? key_of(&end) : folder);
+	}
+}
+
 void
 scan_bounds(const struct lwckv_scan_opts *opts, struct key_buf *lower, struct key_buf *upper)
 {
@@ -48,6 +80,9 @@ scan_bounds(const struct lwckv_scan_opts *opts, struct key_buf *lower, struct ke
 	} else if (after.len > 0) {
 		key_copy_successor(&bounds.lower, after);
 	}
+	if (after.len > 0 && scan_folder(opts, after).len == after.len) {
+		scan_pass_folder(&bounds, after, opts->reverse);
+	}
 	bounds_raise(&bounds, prefix);
 	bounds_raise(&bounds, scan_key(opts->start, opts->start_len));
 	bounds_lower(&bounds, scan_key(opts->end, opts->end_len));
@@ -60,14 +95,15 @@ scan_take_view(struct op *op)
 {
 	struct lwckv_store *store = op->store;
 	struct scan *scan = op->scan.scan;
-	uint64_t view;
+	struct view view;
 	int rc = snapshot_use(&store->mvcc, op->scan.opts.snapshot, &view);
 
 	if (rc == 0) {
 		scan->slice.view = op->result.version =
-			spdk_min(view, store->buffer.log.written.seq);
+			spdk_min(view.seq, store->buffer.log.written.seq);
+		scan->slice.time_ms = op->result.time_ms = view.time_ms;
 		scan->has_view = true;
-		mvcc_add_view(&store->mvcc, scan->slice.view);
+		mvcc_add_view(&store->mvcc, (struct view){scan->slice.view, view.time_ms});
 		op_await_writers(op, scan->slice.view);
 	}
 	return rc;
@@ -77,7 +113,8 @@ static void
 scan_drop_view(struct scan *scan)
 {
 	if (scan->has_view) {
-		mvcc_remove_view(&scan->slice.store->mvcc, scan->slice.view);
+		mvcc_remove_view(&scan->slice.store->mvcc,
+				 (struct view){scan->slice.view, scan->slice.time_ms});
 		scan->has_view = false;
 	}
 }
@@ -118,9 +155,11 @@ scan_begin(struct flow *flow)
 	slice->thorough = scan->policy->thorough;
 	slice->on_loss = scan->policy->on_loss;
 	slice->passes_losses = page->opts.gaps != NULL;
+	slice->since = page->opts.since;
 	scan->cut_short = false;
+	scan->folder.len = scan->folder_records = 0;
 
-	int rc = scan_take_view(op);
+	int rc = changes_check(store, slice->since) ?: scan_take_view(op);
 
 	if (rc == 0) {
 		trail_begin(&scan->trail, slice, &scan->keys);
@@ -157,6 +196,29 @@ scan_fail(struct op *op, int rc)
 	snprintf(op->flow.cause, sizeof(op->flow.cause), "%s", cause_get());
 }
 
+/* For the version of a key that the view sees. */
+static int
+scan_decide(struct op *op, struct source *source)
+{
+	struct scan *scan = op->scan.scan;
+	struct slice *slice = &scan->slice;
+	const struct record *record = &source->record;
+
+	if (spdk_unlikely(slice->since != 0)) {
+		op_sees_expired(op, record, slice->time_ms);
+		return record->seq > spdk_max(slice->since, slice->erased_seq)
+			       ? scan->policy->on_record(op, source)
+			       : 0;
+	}
+	if (record->kind == RECORD_DELETE || record->seq <= slice->erased_seq ||
+	    op_sees_expired(op, record, slice->time_ms)) {
+		trail_pass_dead(&scan->trail, slice, source);
+		return 0;
+	}
+	trail_pass_live(&scan->trail, slice, record->key);
+	return scan->policy->on_record(op, source);
+}
+
 /* Returns 0 at the end of the slice or of the page, and otherwise like a step. */
 static int
 scan_merge(struct op *op)
@@ -175,15 +237,15 @@ scan_merge(struct op *op)
 		const struct record *record = &source->record;
 
 		scan->key_decided &= !slice->merge.first_of_key;
-		if (!scan->key_decided && record->seq <= slice->view) {
-			if (record->kind == RECORD_DELETE || record->seq <= slice->erased_seq) {
-				trail_pass_dead(&scan->trail, slice, source);
-			} else {
-				trail_pass_live(&scan->trail, slice, record->key);
-				if ((rc = scan->policy->on_record(op, source)) != 0 ||
-				    op->result.more) {
-					return rc;
-				}
+		if (spdk_unlikely(scan->folder.len > 0) &&
+		    key_starts_with(record->key, key_of(&scan->folder))) {
+			if (++scan->folder_records > SCAN_FOLDER_RECORDS) {
+				return 0;
+			}
+		} else if (!scan->key_decided && record->seq <= slice->view) {
+			scan->folder.len = scan->folder_records = 0;
+			if ((rc = scan_decide(op, source)) != 0 || op->result.more) {
+				return rc;
 			}
 			scan->key_decided = true;
 		}
@@ -206,10 +268,14 @@ scan_read_slice(struct op *op)
 	}
 	if (!scan->slice.open) {
 		scan->phase = SCAN_MERGING;
-		scan->slice.items = op->scan.item_count - op->result.count;
+		scan->slice.items = scan->folder_records > SCAN_FOLDER_RECORDS
+					    ? SCAN_FOLDER_RECORDS
+					    : op->scan.item_count - op->result.count;
 		scan->slice.bytes = op->scan.buffer_bytes;
 		rc = slice_open(&scan->slice, &scan->keys);
 		if (scan->slice.open) {
+			op->expired_ms = spdk_max(op->expired_ms,
+						  scan->slice.is_void ? scan->slice.void_ms : 0);
 			trail_enter_slice(&scan->trail, &scan->slice);
 		}
 	}
@@ -232,10 +298,18 @@ scan_leave_slice(struct op *op)
 	struct scan *scan = op->scan.scan;
 	struct slice *slice = &scan->slice;
 	struct key end = key_of(slice->reverse ? &slice->bounds.lower : &slice->bounds.upper);
+	/* The rest of the slice may lie beyond a large folder. */
+	bool jumps = scan->folder.len > 0 && scan->folder_records > SCAN_FOLDER_RECORDS;
 
-	key_copy(slice->reverse ? &scan->keys.upper : &scan->keys.lower, end);
+	if (!jumps) {
+		key_copy(slice->reverse ? &scan->keys.upper : &scan->keys.lower, end);
+	}
+	if (scan->folder.len > 0) {
+		scan_pass_folder(&scan->keys, key_of(&scan->folder), slice->reverse);
+		scan->folder.len = 0;
+	}
 
-	bool last = end.len == 0 || bounds_are_empty(&scan->keys);
+	bool last = (end.len == 0 && !jumps) || bounds_are_empty(&scan->keys);
 
 	if (slice->open) {
 		trail_leave_slice(&scan->trail, slice, last && scan->rc == 0 && !op->result.more);
@@ -309,7 +383,8 @@ scan_done(struct flow *flow, int rc)
 		op->result.more = true;
 		rc = 0;
 	}
-	op_finish(op, rc);
+	/* Without the bookmark, a job may have dropped a tombstone before the scan came to it. */
+	op_finish(op, rc ?: changes_check(store, op->scan.opts.since));
 }
 
 int

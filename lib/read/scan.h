@@ -17,8 +17,8 @@
 struct scan_policy {
 	/* It reads everything, one at a time, with a new view for each slice. */
 	bool thorough;
-	/* A put. It may set the result's `more`, or return STEP_AGAIN: first fetch what it has
-	 * asked for. */
+	/* A put, or with `since` any record. It may set the result's `more`, or return STEP_AGAIN:
+	 * first fetch what it has asked for. */
 	int (*on_record)(struct op *op, struct source *source);
 	int (*on_loss)(struct slice *slice, struct key lower, struct key upper, int rc);
 	void (*on_damage)(struct fetch *fetch, uint32_t tag, int rc);
@@ -46,6 +46,9 @@ struct scan {
 	} phase;
 	/* The version of the current key that the view sees has gone by. */
 	bool key_decided;
+	/* The folder that it has given last, if it is still in that; its records since. */
+	struct key_buf folder;
+	uint32_t folder_records;
 	/* Of this turn, and what all the records so far count for. */
 	uint64_t work_bytes;
 	uint64_t seen_charge;
@@ -66,6 +69,9 @@ struct scan {
 
 /* Asks for the pieces of the source's large value. Returns STEP_AGAIN if there is no room yet. */
 int scan_fetch_value(struct scan *scan, struct source *source, int64_t to, uint32_t tag);
+
+/* The folder that a key of the scan lies in, or the empty key. */
+struct key scan_folder(const struct lwckv_scan_opts *opts, struct key key);
 
 /* Keeps the error, with the current cause. */
 void scan_fail(struct op *op, int rc);

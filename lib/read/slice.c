@@ -58,6 +58,13 @@ slice_table(const struct slice *slice, const struct level *level)
 	return level->tables[slice_index(slice, index, level->tables[index]->lower, level->count)];
 }
 
+/* Whether a source with no later version can have any that counts. */
+static bool
+slice_wants(const struct slice *slice, uint64_t newest_seq)
+{
+	return newest_seq >= slice->erased_seq && newest_seq > slice->since;
+}
+
 static void
 slice_add_pmtable(struct slice *slice, struct pmtable_cursor *cursor, const struct pmtable *table)
 {
@@ -106,18 +113,18 @@ slice_open_partition(struct slice *slice, struct partition *partition)
 				    : run->pmtable_count;
 		for (const struct pmtable *table = run->pmtables; table != NULL;
 		     table = table->next) {
-			if (table->facts.summary.newest_seq >= slice->erased_seq) {
+			if (slice_wants(slice, table->facts.summary.newest_seq)) {
 				slice_add_pmtable(slice, cursors++, table);
 			}
 		}
 	}
-	if (searches > SCAN_SOURCES_FREE && !slice->thorough) {
+	if (searches > SCAN_SOURCES_FREE && !slice->thorough && slice->since == 0) {
 		sched_note_buffer_scan(&slice->store->sched, partition, &partition->pmtables_debt,
 				       (uint64_t)(searches - SCAN_SOURCES_FREE) *
 					       SCAN_SOURCE_RECORDS);
 	}
 	return partition->active != NULL &&
-			       partition->active->summary.newest_seq >= slice->erased_seq
+			       slice_wants(slice, partition->active->summary.newest_seq)
 		       ? slice_open_leaf(slice, partition->active->leaf, cursors)
 		       : 0;
 }
@@ -237,10 +244,11 @@ slice_meet_erasures(struct slice *slice, const struct erasures *erasures)
 static bool
 slice_meet_void(struct slice *slice)
 {
-	const struct void_range *range = slice->thorough
-						 ? NULL
-						 : voids_find(&slice->store->voids, &slice->bounds,
-							      slice->reverse, slice->view);
+	const struct void_range *range =
+		slice->thorough || slice->since != 0
+			? NULL
+			: voids_find(&slice->store->voids, &slice->bounds, slice->reverse,
+				     (struct view){slice->view, slice->time_ms});
 
 	if (range == NULL) {
 		return false;
@@ -250,6 +258,7 @@ slice_meet_void(struct slice *slice)
 	bool inside = slice->reverse ? upper.len == 0 || !key_is_below(upper, slice_start(slice))
 				     : key_compare(lower, slice_start(slice)) <= 0;
 
+	slice->void_ms = range->expired_ms;
 	slice_cut(slice, inside == slice->reverse ? lower : upper);
 	return inside;
 }
@@ -304,7 +313,7 @@ slice_open_sources(struct slice *slice)
 	slice_begin(slice);
 	for (uint32_t level = shape->top; level < levels; level++) {
 		for (uint32_t i = 0; i < tables[level]->segment_count; i++) {
-			if (tables[level]->segments[i]->info.newest_seq >= slice->erased_seq) {
+			if (slice_wants(slice, tables[level]->segments[i]->info.newest_seq)) {
 				slice_open_segment(slice, tables[level], i, weight);
 			}
 		}
@@ -364,7 +373,7 @@ slice_close(struct slice *slice)
 	if (!slice->open) {
 		return;
 	}
-	if (!slice->thorough) {
+	if (!slice->thorough && slice->since == 0) {
 		slice_charge_tables(slice);
 	}
 	while (slice->cursor_count > 0) {

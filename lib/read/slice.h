@@ -20,6 +20,9 @@ struct slice {
 	struct lwckv_store *store;
 	struct flow *flow;
 	uint64_t view;
+	uint64_t time_ms;
+	/* Not 0: only later versions are wanted, tombstones too. */
+	uint64_t since;
 	bool reverse;
 	/* It reads everything, for a verify. */
 	bool thorough;
@@ -35,8 +38,9 @@ struct slice {
 
 	bool open;
 	struct bounds bounds;
-	/* It lies in a void, and so has no sources. */
+	/* It lies in a void, and so has no sources; the last time of expiry that made that. */
 	bool is_void;
+	uint64_t void_ms;
 	/* Earlier versions are deleted. */
 	uint64_t erased_seq;
 	/* The latest version that a segment may have had in what it could not give, or 0. */

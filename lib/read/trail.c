@@ -2,6 +2,8 @@
 
 #include "read/trail.h"
 
+#include "store/op.h"
+
 /* Fewer deleted keys cost a scan less than to start again after them. */
 #define TRAIL_KEYS_MIN 64U
 /* What a slice counts for that has no key at all. */
@@ -11,7 +13,7 @@ void
 trail_begin(struct trail *trail, const struct slice *slice, const struct bounds *keys)
 {
 	trail->in_stretch = false;
-	trail->watching = !slice->thorough && !slice->passes_losses &&
+	trail->watching = !slice->thorough && !slice->passes_losses && slice->since == 0 &&
 			  slice->view == slice->store->buffer.log.written.seq;
 	if (trail->watching) {
 		bounds_copy(&trail->watch.keys, keys);
@@ -50,6 +52,7 @@ static void
 trail_close_stretch(struct trail *trail, const struct slice *slice, struct key bound)
 {
 	key_copy(slice->reverse ? &trail->stretch.lower : &trail->stretch.upper, bound);
+	trail->watch.expired_ms = op_of(slice->flow)->expired_ms;
 	voids_add(&slice->store->voids, &trail->watch, &trail->stretch);
 }
 
@@ -68,6 +71,7 @@ trail_end_stretch(struct trail *trail, const struct slice *slice, struct key liv
 void
 trail_pass_dead(struct trail *trail, const struct slice *slice, const struct source *source)
 {
+	const struct shape *shape = &slice->store->manifest.shape;
 	const struct record *record = &source->record;
 
 	if (!trail->in_stretch && trail->watching) {
@@ -77,9 +81,9 @@ trail_pass_dead(struct trail *trail, const struct slice *slice, const struct sou
 		trail->stretch_keys = 0;
 	}
 	trail->stretch_keys++;
-	/* No merge could drop one that a reader is older than. */
-	if (record->kind == RECORD_DELETE &&
-	    record->seq <= slice->store->manifest.shape.oldest_view) {
+	/* No merge could drop one that a reader or a bookmark is older than. */
+	if ((record->kind == RECORD_DELETE || record_has_expired(record, shape->expired_ms)) &&
+	    record->seq <= spdk_min(shape->oldest_view, shape->oldest_bookmark)) {
 		++*(source->rank == 0 ? &trail->in_buffer
 				      : &trail->on_level[rank_level(source->rank)]);
 	}

@@ -26,6 +26,7 @@ static const struct drive_kind g_kinds[] = {
 	{"bdev_nvme_attach_controller", "bdev_nvme_detach_controller", .controller = true},
 	{"bdev_zone_block_create", "bdev_zone_block_delete", "base_bdev"},
 	{"bdev_delay_create", "bdev_delay_delete", "base_bdev_name"},
+	{"bdev_crypto_create", "bdev_crypto_delete", "base_bdev_name"},
 };
 
 struct drive_call {
@@ -196,6 +197,10 @@ drive_decode(struct drive_call *call, const struct spdk_json_val *params, bool c
 	}
 	if (!creates) {
 		return true;
+	}
+	/* A crypto bdev's call may hold its secret, which must not be saved. */
+	if (spdk_json_find_string((struct spdk_json_val *)params, "key", NULL, NULL) == 0) {
+		return false;
 	}
 
 	struct spdk_json_write_ctx *w = spdk_json_write_begin(drive_append_params, call, 0);

@@ -24,6 +24,18 @@ bytes_reserve(struct bytes *bytes, size_t count, struct rpc_error *error)
 	return 0;
 }
 
+int
+bytes_append(struct bytes *bytes, const void *data, size_t len, struct rpc_error *error)
+{
+	int rc = bytes_reserve(bytes, len, error);
+
+	if (rc == 0 && len > 0) {
+		memcpy(bytes->data + bytes->len, data, len);
+		bytes->len += len;
+	}
+	return rc;
+}
+
 const char *
 encoding_name(enum encoding encoding)
 {
@@ -147,7 +159,9 @@ encoding_write(struct spdk_json_write_ctx *w, const char *name, enum encoding en
 {
 	char *at = scratch;
 
-	spdk_json_write_name(w, name);
+	if (name != NULL) {
+		spdk_json_write_name(w, name);
+	}
 	if (encoding == ENCODING_UTF8 || len == 0) {
 		spdk_json_write_string_raw(w, bytes, len);
 		return;

@@ -22,6 +22,7 @@ struct bytes {
 
 /* Makes room for `count` more. */
 int bytes_reserve(struct bytes *bytes, size_t count, struct rpc_error *error);
+int bytes_append(struct bytes *bytes, const void *data, size_t len, struct rpc_error *error);
 
 const char *encoding_name(enum encoding encoding);
 bool encoding_parse(const struct spdk_json_val *name, enum encoding *encoding);
@@ -49,6 +50,7 @@ encoding_scratch_bytes(size_t len)
 	return 2 * len + 8;
 }
 
+/* In an array the name is NULL. */
 void encoding_write(struct spdk_json_write_ctx *w, const char *name, enum encoding encoding,
 		    const void *bytes, size_t len, char *scratch);
 

@@ -95,12 +95,10 @@ rpc_job_done(void *arg, int rc, const struct lwckv_result *result)
 	if (rc != 0 || !job->verifies) {
 		rpc_send_version(job->request, rc, result);
 	} else {
-		struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(job->request);
+		struct spdk_json_write_ctx *w = rpc_begin_object(job->request);
 
-		spdk_json_write_object_begin(w);
 		rpc_write_findings(w, job);
-		spdk_json_write_object_end(w);
-		spdk_jsonrpc_end_result(job->request, w);
+		rpc_end_object(job->request, w);
 	}
 	rpc_job_free(job);
 }

@@ -51,33 +51,58 @@ rpc_run(rpc_method_fn method, struct spdk_jsonrpc_request *request,
 	}
 }
 
-void
-rpc_send_true(void *request, int rc)
+bool
+rpc_refused(struct spdk_jsonrpc_request *request, int rc)
 {
 	if (rc != 0) {
 		rpc_send_error(request, rc, lwckv_last_error());
-	} else {
-		spdk_jsonrpc_send_bool_response(request, true);
 	}
+	return rc != 0;
 }
 
-void
-rpc_send_number(struct spdk_jsonrpc_request *request, const char *name, uint64_t number)
+struct spdk_json_write_ctx *
+rpc_begin_object(struct spdk_jsonrpc_request *request)
 {
 	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
 
 	spdk_json_write_object_begin(w);
-	spdk_json_write_named_uint64(w, name, number);
+	return w;
+}
+
+void
+rpc_end_object(struct spdk_jsonrpc_request *request, struct spdk_json_write_ctx *w)
+{
 	spdk_json_write_object_end(w);
 	spdk_jsonrpc_end_result(request, w);
 }
 
 void
+rpc_send_true(void *request, int rc)
+{
+	if (!rpc_refused(request, rc)) {
+		spdk_jsonrpc_send_bool_response(request, true);
+	}
+}
+
+void
+rpc_send_done(void *request, int rc, const struct lwckv_result *result)
+{
+	rpc_send_true(request, rc);
+}
+
+void
+rpc_send_number(struct spdk_jsonrpc_request *request, const char *name, uint64_t number)
+{
+	struct spdk_json_write_ctx *w = rpc_begin_object(request);
+
+	spdk_json_write_named_uint64(w, name, number);
+	rpc_end_object(request, w);
+}
+
+void
 rpc_send_version(void *request, int rc, const struct lwckv_result *result)
 {
-	if (rc != 0) {
-		rpc_send_error(request, rc, lwckv_last_error());
-	} else {
+	if (!rpc_refused(request, rc)) {
 		rpc_send_number(request, "version", result->version);
 	}
 }
@@ -120,6 +145,51 @@ rpc_named_store(const struct spdk_json_val *json, struct lwckv_store **store,
 	int rc = params_decode(json, table, &params, error);
 
 	return rc != 0 ? rc : rpc_find_store(params.name, store, error);
+}
+
+int
+rpc_list_create(struct spdk_jsonrpc_request *request, struct lwckv_store *store, size_t bytes,
+		struct rpc_list **list, struct rpc_error *error)
+{
+	*list = malloc(sizeof(**list) + bytes);
+	if (*list == NULL) {
+		return rpc_fail(error, -ENOMEM, "the daemon is out of memory");
+	}
+	**list = (struct rpc_list){request, lwckv_get_channel(store)};
+	return 0;
+}
+
+int
+rpc_list_called(struct rpc_list *list, int rc, struct rpc_error *error)
+{
+	if (rpc_called(rc, error) != 0) {
+		rpc_list_end(list, NULL);
+	}
+	return rc;
+}
+
+struct spdk_json_write_ctx *
+rpc_list_begin(struct rpc_list *list, int rc)
+{
+	if (rpc_refused(list->request, rc)) {
+		return NULL;
+	}
+
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(list->request);
+
+	spdk_json_write_array_begin(w);
+	return w;
+}
+
+void
+rpc_list_end(struct rpc_list *list, struct spdk_json_write_ctx *w)
+{
+	if (w != NULL) {
+		spdk_json_write_array_end(w);
+		spdk_jsonrpc_end_result(list->request, w);
+	}
+	lwckv_put_channel(list->channel);
+	free(list);
 }
 
 int

@@ -27,12 +27,20 @@ void rpc_run(rpc_method_fn method, struct spdk_jsonrpc_request *request,
 
 void rpc_send_error(struct spdk_jsonrpc_request *request, int rc, const char *message);
 
+/* In a callback of the library: answers with its error, if rc is one. */
+bool rpc_refused(struct spdk_jsonrpc_request *request, int rc);
+
+/* These two go around the fields of a result. */
+struct spdk_json_write_ctx *rpc_begin_object(struct spdk_jsonrpc_request *request);
+void rpc_end_object(struct spdk_jsonrpc_request *request, struct spdk_json_write_ctx *w);
+
 /* Answers with an object of one field. */
 void rpc_send_number(struct spdk_jsonrpc_request *request, const char *name, uint64_t number);
 
 /* The callback of an operation whose result is `true`, or its version. The argument is the request.
  */
 void rpc_send_true(void *request, int rc);
+void rpc_send_done(void *request, int rc, const struct lwckv_result *result);
 void rpc_send_version(void *request, int rc, const struct lwckv_result *result);
 
 /*
@@ -53,6 +61,14 @@ rpc_write_if_given(struct spdk_json_write_ctx *w, const char *name, const char *
 	}
 }
 
+static inline void
+rpc_write_if_set(struct spdk_json_write_ctx *w, const char *name, uint64_t number)
+{
+	if (number != 0) {
+		spdk_json_write_named_uint64(w, name, number);
+	}
+}
+
 int rpc_find_store(const char *name, struct lwckv_store **store, struct rpc_error *error);
 
 /* Passes on the result of a call to the library. */
@@ -69,6 +85,25 @@ int rpc_find_serving(const char *name, struct lwckv_store **store, struct lwckv_
 /* For the methods that take nothing but the store. */
 int rpc_named_store(const struct spdk_json_val *json, struct lwckv_store **store,
 		    struct rpc_error *error);
+
+/* A call to the library that fills an array, which becomes the result. */
+struct rpc_list {
+	struct spdk_jsonrpc_request *request;
+	struct lwckv_channel *channel;
+	enum encoding encoding;
+	uint64_t items[];
+};
+
+int rpc_list_create(struct spdk_jsonrpc_request *request, struct lwckv_store *store, size_t bytes,
+		    struct rpc_list **list, struct rpc_error *error);
+
+/* Like rpc_called(). It frees the list if the call was refused. */
+int rpc_list_called(struct rpc_list *list, int rc, struct rpc_error *error);
+
+/* In the callback: NULL if it has answered with the error. The end frees the list in either case.
+ */
+struct spdk_json_write_ctx *rpc_list_begin(struct rpc_list *list, int rc);
+void rpc_list_end(struct rpc_list *list, struct spdk_json_write_ctx *w);
 
 /* Finds a string among so many names. If it is NULL, the choice stays. */
 #define RPC_CHOICES 3U

@@ -64,17 +64,15 @@ rpc_options_stored(void *arg, int rc, const struct lwckv_result *result)
 	if (rc != 0) {
 		rpc_send_error(call->request, rc, lwckv_last_error());
 	} else {
-		struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(call->request);
+		struct spdk_json_write_ctx *w = rpc_begin_object(call->request);
 
-		spdk_json_write_object_begin(w);
 		spdk_json_write_named_uint64(
 			w, "background_mb_per_sec",
 			spdk_divide_round_up(options->background_bytes_per_sec, 1U << 20));
 		spdk_json_write_named_bool(w, "durable_on_device", options->durable_on_device);
 		spdk_json_write_named_uint32(w, "large_value_bytes", options->large_value_bytes);
 		spdk_json_write_named_string(w, "value_path", g_value_paths[options->value_path]);
-		spdk_json_write_object_end(w);
-		spdk_jsonrpc_end_result(call->request, w);
+		rpc_end_object(call->request, w);
 	}
 	if (call->channel != NULL) {
 		lwckv_put_channel(call->channel);

@@ -4,6 +4,7 @@
 
 #include "spdk/util.h"
 
+#include "lwckv/lwckv.h"
 #include "rpc/encoding.h"
 
 #define PARAM_ECHO_BYTES 40U
@@ -14,6 +15,9 @@ static const char *const g_type_names[] = {
 	[PARAM_ARRAY] = "an array",
 	[PARAM_BOOL] = "true or false",
 	[PARAM_UINT64] = "a whole number that is not negative",
+	[PARAM_INT64] = "a whole number of 64 bits, with a sign",
+	[PARAM_TTL] = "a whole number of milliseconds, from 1 on",
+	[PARAM_UNTIL] = "a Unix time in whole milliseconds, from 1 on",
 	[PARAM_ENCODING] = "\"utf8\", \"base64\" or \"hex\"",
 };
 
@@ -27,6 +31,41 @@ rpc_error_set(struct rpc_error *error, const char *format, ...)
 	vsnprintf(text.message, sizeof(text.message), format, args);
 	va_end(args);
 	*error = text;
+}
+
+/* SPDK has no decoder for these. */
+static bool
+param_decode_int64(const struct spdk_json_val *value, int64_t *out)
+{
+	struct spdk_json_val digits = *value;
+	uint64_t magnitude;
+
+	if (value->type != SPDK_JSON_VAL_NUMBER) {
+		return false;
+	}
+
+	bool negative = *(const char *)value->start == '-';
+
+	digits.start = (char *)digits.start + negative;
+	digits.len -= negative;
+	if (spdk_json_decode_uint64(&digits, &magnitude) != 0 ||
+	    magnitude > (uint64_t)INT64_MAX + negative) {
+		return false;
+	}
+	*out = (int64_t)(negative ? 0 - magnitude : magnitude);
+	return true;
+}
+
+static bool
+param_decode_lifetime(const struct spdk_json_val *value, uint64_t (*make)(uint64_t), uint64_t *out)
+{
+	uint64_t ms;
+
+	if (spdk_json_decode_uint64(value, &ms) != 0 || ms == 0) {
+		return false;
+	}
+	*out = make(ms);
+	return true;
 }
 
 static bool
@@ -49,6 +88,12 @@ param_decode(const struct spdk_json_val *value, enum param_type type, void *out)
 		return spdk_json_decode_bool(value, out) == 0;
 	case PARAM_UINT64:
 		return spdk_json_decode_uint64(value, out) == 0;
+	case PARAM_INT64:
+		return param_decode_int64(value, out);
+	case PARAM_TTL:
+	case PARAM_UNTIL:
+		return param_decode_lifetime(value, type == PARAM_TTL ? lwckv_ttl : lwckv_until,
+					     out);
 	case PARAM_ENCODING:
 		return encoding_parse(value, out);
 	}

@@ -28,6 +28,10 @@ enum param_type {
 	PARAM_ARRAY,
 	PARAM_BOOL,
 	PARAM_UINT64,
+	PARAM_INT64,
+	/* Milliseconds, which become the lifetime that lwckv_ttl() or lwckv_until() makes. */
+	PARAM_TTL,
+	PARAM_UNTIL,
 	PARAM_ENCODING,
 };
 

@@ -16,6 +16,7 @@ cursor_crc(const struct lwckv_scan_opts *opts, const void *key, size_t key_len)
 	const struct iovec parts[] = {{(void *)opts->start, opts->start_len},
 				      {(void *)opts->end, opts->end_len},
 				      {(void *)opts->prefix, opts->prefix_len},
+				      {(void *)opts->delimiter, opts->delimiter_len},
 				      {(void *)key, key_len}};
 	uint32_t crc = ~(uint32_t)opts->reverse;
 
@@ -97,6 +98,8 @@ rpc_range_decode(struct rpc_range *range, const struct range_params *params,
 		{"end", params->end, params->encoding, &opts->end, &opts->end_len},
 		{"prefix", params->prefix, params->encoding, &opts->prefix, &opts->prefix_len},
 		{"cursor", params->cursor, ENCODING_BASE64, &opts->after, &opts->after_len},
+		{"delimiter", params->delimiter, params->encoding, &opts->delimiter,
+		 &opts->delimiter_len},
 	};
 	int rc = 0;
 
@@ -104,6 +107,7 @@ rpc_range_decode(struct rpc_range *range, const struct range_params *params,
 	opts->keys_only = params->keys_only;
 	opts->reverse = params->reverse;
 	opts->snapshot = params->snapshot;
+	opts->since = params->since;
 	for (int i = 0; i < RANGE_KEYS && rc == 0; i++) {
 		if (bounds[i].string != NULL) {
 			rc = encoding_decode(bounds[i].encoding, bounds[i].string, bounds[i].name,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The parameters that select keys, for a scan, a verify or a compaction. */
+/* The parameters that select keys, for a scan, an estimate, a verify or a compaction. */
 
 #ifndef LWCKV_RPC_RANGE_H
 #define LWCKV_RPC_RANGE_H
@@ -15,6 +15,8 @@ struct range_params {
 	const struct spdk_json_val *end;
 	const struct spdk_json_val *prefix;
 	const struct spdk_json_val *cursor;
+	const struct spdk_json_val *delimiter;
+	uint64_t since;
 	uint64_t limit;
 	uint64_t snapshot;
 	bool keys_only;
@@ -30,7 +32,7 @@ struct range_params {
 		PARAM(struct range_params, end, STRING), \
 		PARAM(struct range_params, prefix, STRING)
 
-#define RANGE_KEYS 4
+#define RANGE_KEYS 5
 
 /* It starts as zeros. */
 struct rpc_range {

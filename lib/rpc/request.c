@@ -102,8 +102,12 @@ request_decode(struct spdk_jsonrpc_request *request)
 size_t
 rpc_request_charge(const struct spdk_jsonrpc_request *request)
 {
-	if (request->flaw == NULL && spdk_json_strequal(request->method, "lwckv_scan")) {
-		return RPC_REPLY_BYTES_MAX;
+	static const char *const long_winded[] = {"lwckv_scan", "lwckv_multi_get"};
+
+	for (size_t i = 0; i < SPDK_COUNTOF(long_winded) && request->flaw == NULL; i++) {
+		if (spdk_json_strequal(request->method, long_winded[i])) {
+			return RPC_REPLY_BYTES_MAX;
+		}
 	}
 	return spdk_min(RPC_CHARGE_LEAST_BYTES + request->value_bytes * REQUEST_ESCAPE_BYTES,
 			RPC_REPLY_BYTES_MAX);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The methods that create and release snapshots. */
+/* The methods that create, release and list snapshots. */
 
 #include "rpc/method.h"
 
@@ -13,24 +13,14 @@ struct snapshot_params {
 static void
 rpc_snapshot_created(void *request, int rc, const struct lwckv_result *result)
 {
-	if (rc != 0) {
-		rpc_send_error(request, rc, lwckv_last_error());
-		return;
+	if (!rpc_refused(request, rc)) {
+		struct spdk_json_write_ctx *w = rpc_begin_object(request);
+
+		spdk_json_write_named_uint64(w, "snapshot", result->snapshot);
+		spdk_json_write_named_uint64(w, "version", result->version);
+		rpc_write_if_set(w, "time_ms", result->time_ms);
+		rpc_end_object(request, w);
 	}
-
-	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
-
-	spdk_json_write_object_begin(w);
-	spdk_json_write_named_uint64(w, "snapshot", result->snapshot);
-	spdk_json_write_named_uint64(w, "version", result->version);
-	spdk_json_write_object_end(w);
-	spdk_jsonrpc_end_result(request, w);
-}
-
-static void
-rpc_snapshot_released(void *request, int rc, const struct lwckv_result *result)
-{
-	rpc_send_true(request, rc);
 }
 
 static int
@@ -60,8 +50,7 @@ rpc_snapshot(struct spdk_jsonrpc_request *request, const struct spdk_json_val *j
 	opts.lease_sec = params.lease_sec;
 	rc = rpc_called(
 		create ? lwckv_create_snapshot(channel, &opts, rpc_snapshot_created, request)
-		       : lwckv_release_snapshot(channel, params.snapshot, rpc_snapshot_released,
-						request),
+		       : lwckv_release_snapshot(channel, params.snapshot, rpc_send_done, request),
 		error);
 	lwckv_put_channel(channel);
 	return rc;
@@ -82,3 +71,41 @@ rpc_release_snapshot(struct spdk_jsonrpc_request *request, const struct spdk_jso
 	return rpc_snapshot(request, json, false, error);
 }
 RPC_METHOD(release_snapshot)
+
+static void
+rpc_snapshots_listed(void *arg, int rc, const struct lwckv_result *result)
+{
+	struct rpc_list *list = arg;
+	const struct lwckv_snapshot *snapshots = (const void *)list->items;
+	struct spdk_json_write_ctx *w = rpc_list_begin(list, rc);
+
+	for (uint32_t i = 0; w != NULL && i < result->count; i++) {
+		spdk_json_write_object_begin(w);
+		spdk_json_write_named_uint64(w, "snapshot", snapshots[i].id);
+		spdk_json_write_named_uint64(w, "version", snapshots[i].version);
+		spdk_json_write_named_uint64(w, "lease_sec", snapshots[i].lease_sec);
+		spdk_json_write_named_uint64(w, "idle_ms", snapshots[i].idle_ms);
+		spdk_json_write_object_end(w);
+	}
+	rpc_list_end(list, w);
+}
+
+static int
+rpc_get_snapshots(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+		  struct rpc_error *error)
+{
+	struct lwckv_store *store;
+	struct rpc_list *list;
+	int rc = rpc_named_store(json, &store, error);
+
+	if (rc != 0 || (rc = rpc_list_create(request, store,
+					     LWCKV_SNAPSHOTS_MAX * sizeof(struct lwckv_snapshot),
+					     &list, error)) != 0) {
+		return rc;
+	}
+	return rpc_list_called(
+		list,
+		lwckv_get_snapshots(list->channel, (void *)list->items, rpc_snapshots_listed, list),
+		error);
+}
+RPC_METHOD(get_snapshots)

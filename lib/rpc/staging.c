@@ -32,6 +32,7 @@ struct staging_params {
 	enum encoding encoding;
 	bool nosync;
 	bool use_reserve;
+	bool explain;
 };
 
 #define STAGING_PARAMS \
@@ -190,6 +191,7 @@ rpc_commit_batch(struct spdk_jsonrpc_request *request, const struct spdk_json_va
 		STAGING_PARAMS,
 		PARAM(struct staging_params, nosync, BOOL),
 		PARAM(struct staging_params, use_reserve, BOOL),
+		PARAM(struct staging_params, explain, BOOL),
 		{},
 	};
 	struct staging_params params = {};
@@ -203,7 +205,9 @@ rpc_commit_batch(struct spdk_jsonrpc_request *request, const struct spdk_json_va
 	if (staged->rc != 0) {
 		rc = rpc_fail(error, staged->rc, "%s", staged->error.message);
 	} else if ((rc = rpc_find_store(params.name, &store, error)) == 0) {
-		rc = rpc_batch_submit(staged->batch, store, params.nosync, params.use_reserve,
+		rc = rpc_batch_submit(staged->batch, store,
+				      &(struct rpc_commit){params.nosync, params.use_reserve,
+							   params.explain, true},
 				      request, error);
 		staged->batch = NULL;
 	}

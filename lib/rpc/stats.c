@@ -83,6 +83,11 @@ static const struct {
 	STAT(collection_bytes),
 	STAT(log_write_bytes),
 	STAT(log_syncs),
+	STAT(expired_segments),
+	STAT(adds),
+	STAT(quota_refusals),
+	STAT(estimates),
+	STAT(bookmarks_dropped),
 	STAT(jobs_running),
 	STAT(pm_used_bytes),
 	STAT(pm_metadata_bytes),
@@ -101,6 +106,7 @@ static const struct {
 	STAT(value_live_bytes),
 	STAT(range_tombstones),
 	STAT(log_zones),
+	STAT(bookmarks),
 };
 _Static_assert(SPDK_COUNTOF(g_stats) * sizeof(uint64_t) ==
 		       sizeof(struct lwckv_stats) -
@@ -134,9 +140,8 @@ rpc_get_stats(struct spdk_jsonrpc_request *request, const struct spdk_json_val *
 		return rc;
 	}
 
-	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
+	struct spdk_json_write_ctx *w = rpc_begin_object(request);
 
-	spdk_json_write_object_begin(w);
 	for (size_t i = 0; i < SPDK_COUNTOF(g_stats); i++) {
 		spdk_json_write_named_uint64(w, g_stats[i].name,
 					     *(uint64_t *)((char *)&stats + g_stats[i].offset));
@@ -156,8 +161,7 @@ rpc_get_stats(struct spdk_jsonrpc_request *request, const struct spdk_json_val *
 	rpc_write_latency(w, "write", &stats.write_latency);
 	rpc_write_latency(w, "scan", &stats.scan_latency);
 	spdk_json_write_object_end(w);
-	spdk_json_write_object_end(w);
-	spdk_jsonrpc_end_result(request, w);
+	rpc_end_object(request, w);
 	return 0;
 }
 RPC_METHOD(get_stats)
@@ -173,9 +177,8 @@ rpc_send_zones(const struct rpc_zones *page, const struct lwckv_result *result)
 {
 	static const char *const states[] = {"manifest",  "empty",  "open", "full",
 					     "resetting", "broken", "log"};
-	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(page->request);
+	struct spdk_json_write_ctx *w = rpc_begin_object(page->request);
 
-	spdk_json_write_object_begin(w);
 	spdk_json_write_named_array_begin(w, "zones");
 	for (const struct lwckv_zone *zone = page->zones; zone < page->zones + result->count;
 	     zone++) {
@@ -193,8 +196,7 @@ rpc_send_zones(const struct rpc_zones *page, const struct lwckv_result *result)
 	if (result->more) {
 		spdk_json_write_named_uint64(w, "next", page->first + result->count);
 	}
-	spdk_json_write_object_end(w);
-	spdk_jsonrpc_end_result(page->request, w);
+	rpc_end_object(page->request, w);
 }
 
 static void

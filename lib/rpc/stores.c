@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The methods that create, open, close and describe stores. */
+/* The methods that create, open, grow, close and describe stores. */
 
 #include "rpc/method.h"
 
@@ -93,8 +93,7 @@ rpc_write_store(struct spdk_json_write_ctx *w, struct lwckv_store *store)
 static void
 rpc_opened(void *request, struct lwckv_store *store, int rc)
 {
-	if (rc != 0) {
-		rpc_send_error(request, rc, lwckv_last_error());
+	if (rpc_refused(request, rc)) {
 		return;
 	}
 
@@ -107,14 +106,12 @@ rpc_opened(void *request, struct lwckv_store *store, int rc)
 static void
 rpc_planned(void *request, const struct lwckv_plan *plan, int rc)
 {
-	if (rc != 0) {
-		rpc_send_error(request, rc, lwckv_last_error());
+	if (rpc_refused(request, rc)) {
 		return;
 	}
 
-	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
+	struct spdk_json_write_ctx *w = rpc_begin_object(request);
 
-	spdk_json_write_object_begin(w);
 	spdk_json_write_named_uint64(w, "capacity_bytes", plan->capacity_bytes);
 	spdk_json_write_named_uint64(w, "raw_bytes", plan->raw_bytes);
 	spdk_json_write_named_uint64(w, "zone_size_bytes", plan->zone_size_bytes);
@@ -123,8 +120,7 @@ rpc_planned(void *request, const struct lwckv_plan *plan, int rc)
 	spdk_json_write_named_uint64(w, "memory_bytes", plan->memory_bytes);
 	spdk_json_write_named_uint64(w, "dma_bytes", plan->dma_bytes);
 	spdk_json_write_named_uint64(w, "pm_wanted_bytes", plan->pm_wanted_bytes);
-	spdk_json_write_object_end(w);
-	spdk_jsonrpc_end_result(request, w);
+	rpc_end_object(request, w);
 }
 
 static int
@@ -225,18 +221,49 @@ rpc_delete_store(struct spdk_jsonrpc_request *request, const struct spdk_json_va
 RPC_METHOD(delete_store)
 
 static void
+rpc_grown(void *arg, int rc, const struct lwckv_result *result)
+{
+	struct rpc_list *list = arg;
+	struct lwckv_store *store = lwckv_find_store((const char *)list->items);
+
+	if (rc == 0 && store == NULL) {
+		rpc_send_error(list->request, -ENODEV, "the store has grown, and was then closed");
+	} else {
+		rpc_opened(list->request, store, rc);
+	}
+	rpc_list_end(list, NULL);
+}
+
+static int
+rpc_grow_store(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+	       struct rpc_error *error)
+{
+	struct lwckv_store_info info;
+	struct lwckv_store *store;
+	struct rpc_list *list;
+	int rc = rpc_named_store(json, &store, error);
+
+	if (rc != 0 ||
+	    (rc = rpc_list_create(request, store, LWCKV_NAME_BYTES_MAX + 1, &list, error)) != 0) {
+		return rc;
+	}
+	lwckv_get_info(store, &info, sizeof(info));
+	snprintf((char *)list->items, LWCKV_NAME_BYTES_MAX + 1, "%s", info.name);
+	return rpc_list_called(list, lwckv_grow_store(list->channel, rpc_grown, list), error);
+}
+RPC_METHOD(grow_store)
+
+static void
 rpc_probed(void *request, const struct lwckv_probe *probe, int rc)
 {
 	static const char *const contents[] = {"blank", "store", "capacity", "other", "log"};
 
-	if (rc != 0) {
-		rpc_send_error(request, rc, lwckv_last_error());
+	if (rpc_refused(request, rc)) {
 		return;
 	}
 
-	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
+	struct spdk_json_write_ctx *w = rpc_begin_object(request);
 
-	spdk_json_write_object_begin(w);
 	spdk_json_write_named_string(w, "contents", contents[probe->contents]);
 	if (probe->uuid != NULL) {
 		spdk_json_write_named_string(w, "uuid", probe->uuid);
@@ -246,8 +273,7 @@ rpc_probed(void *request, const struct lwckv_probe *probe, int rc)
 		spdk_json_write_named_uint64(w, "pm_size_bytes", probe->pm_size_bytes);
 		spdk_json_write_named_uint64(w, "devices", probe->devices);
 	}
-	spdk_json_write_object_end(w);
-	spdk_jsonrpc_end_result(request, w);
+	rpc_end_object(request, w);
 }
 
 static int

@@ -5,15 +5,13 @@
 #include "rpc/batch.h"
 
 struct write_params {
+	struct rpc_op op;
 	char name[PATH_MAX];
-	const struct spdk_json_val *key;
-	const struct spdk_json_val *value;
-	const struct spdk_json_val *start;
-	const struct spdk_json_val *end;
 	const struct spdk_json_val *ops;
 	enum encoding encoding;
 	bool nosync;
 	bool use_reserve;
+	bool explain;
 };
 
 #define WRITE_PARAMS \
@@ -22,9 +20,10 @@ struct write_params {
 		PARAM(struct write_params, nosync, BOOL), \
 		PARAM(struct write_params, use_reserve, BOOL)
 
+/* The type is that of its one entry, or 0 if it has `ops`. */
 static int
 rpc_write(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
-	  const struct param *table, struct rpc_error *error)
+	  enum lwckv_batch_type type, const struct param *table, struct rpc_error *error)
 {
 	struct write_params params = {};
 	struct lwckv_store_info info;
@@ -40,74 +39,35 @@ rpc_write(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json
 	if (batch == NULL) {
 		return rpc_fail(error, -ENOMEM, "the daemon is out of memory");
 	}
-	if (params.ops != NULL) {
-		rc = rpc_batch_add_ops(batch, params.encoding, params.ops, false, error);
-	} else if (params.start != NULL) {
-		rc = rpc_batch_add(batch, params.encoding, LWCKV_BATCH_DELETE_RANGE, params.start,
-				   params.end, error);
-	} else {
-		rc = rpc_batch_add(batch, params.encoding,
-				   params.value != NULL ? LWCKV_BATCH_PUT : LWCKV_BATCH_DELETE,
-				   params.key, params.value, error);
-	}
+	rc = type == 0 ? rpc_batch_add_ops(batch, params.encoding, params.ops, false, error)
+		       : rpc_batch_add(batch, params.encoding, type, &params.op, error);
 	if (rc != 0) {
 		rpc_batch_free(batch);
 		return rc;
 	}
-	return rpc_batch_submit(batch, store, params.nosync, params.use_reserve, request, error);
+	return rpc_batch_submit(
+		batch, store,
+		&(struct rpc_commit){params.nosync, params.use_reserve, params.explain, type == 0},
+		request, error);
 }
 
-static int
-rpc_put(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
-	struct rpc_error *error)
-{
-	static const struct param table[] = {
-		WRITE_PARAMS,
-		PARAM_REQUIRED(struct write_params, key, STRING),
-		PARAM_REQUIRED(struct write_params, value, STRING),
-		{},
-	};
+#define WRITE_METHOD(name, type, ...) \
+	static int rpc_##name(struct spdk_jsonrpc_request *request, \
+			      const struct spdk_json_val *json, struct rpc_error *error) \
+	{ \
+		static const struct param table[] = {WRITE_PARAMS, __VA_ARGS__, {}}; \
+\
+		return rpc_write(request, json, type, table, error); \
+	} \
+	RPC_METHOD(name)
 
-	return rpc_write(request, json, table, error);
-}
-RPC_METHOD(put)
-
-static int
-rpc_delete(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
-	   struct rpc_error *error)
-{
-	static const struct param table[] = {
-		WRITE_PARAMS, PARAM_REQUIRED(struct write_params, key, STRING), {}};
-
-	return rpc_write(request, json, table, error);
-}
-RPC_METHOD(delete)
-
-static int
-rpc_delete_range(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
-		 struct rpc_error *error)
-{
-	static const struct param table[] = {
-		WRITE_PARAMS,
-		PARAM_REQUIRED(struct write_params, start, STRING),
-		PARAM_REQUIRED(struct write_params, end, STRING),
-		{},
-	};
-
-	return rpc_write(request, json, table, error);
-}
-RPC_METHOD(delete_range)
-
-static int
-rpc_write_batch(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
-		struct rpc_error *error)
-{
-	static const struct param table[] = {
-		WRITE_PARAMS, PARAM_REQUIRED(struct write_params, ops, ARRAY), {}};
-
-	return rpc_write(request, json, table, error);
-}
-RPC_METHOD(write_batch)
+WRITE_METHOD(put, LWCKV_BATCH_PUT, OP_PARAM(key, STRING), OP_PARAM(value, STRING), OP_LIFETIME)
+WRITE_METHOD(delete, LWCKV_BATCH_DELETE, OP_PARAM(key, STRING))
+WRITE_METHOD(delete_range, LWCKV_BATCH_DELETE_RANGE, OP_RANGE)
+WRITE_METHOD(add, LWCKV_BATCH_ADD, OP_PARAM(key, STRING), OP_PARAM(delta, INT64), OP_LIFETIME)
+WRITE_METHOD(expire, LWCKV_BATCH_EXPIRE, OP_PARAM(key, STRING), OP_LIFETIME)
+WRITE_METHOD(write_batch, 0, PARAM_REQUIRED(struct write_params, ops, ARRAY),
+	     PARAM(struct write_params, explain, BOOL))
 
 static int
 rpc_await(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,

@@ -3,6 +3,7 @@
 #include "sched/sched.h"
 
 #include "spdk/env.h"
+#include "spdk/log.h"
 
 /* After so many jobs in a row have run out of room, none is tried until something changes. */
 #define SCHED_OVERRUNS_MAX (2 * SCHED_JOBS_MAX)
@@ -19,6 +20,7 @@ sched_init(struct sched *sched, const struct workshop *parts, struct manifest *m
 			   .collection = &sched->shop.collection,
 			   .walks = sched->walks,
 			   .space = parts->space},
+		.seen_bookmark = UINT64_MAX,
 	};
 	sched->shop.inputs = &sched->inputs;
 	workshop_init(&sched->shop, manifest, arena);
@@ -59,6 +61,7 @@ sched_start(struct sched *sched, const struct plan *plan)
 	const struct job_ops *ops = g_job_ops[plan->kind];
 
 	sched->events++;
+	sched->time_is_fresh = false;
 	if (ops->run_now != NULL) {
 		health_fail(sched->shop.health, ops->run_now(&sched->shop, plan));
 		return;
@@ -142,6 +145,34 @@ void
 sched_retry_now(struct sched *sched)
 {
 	sched_resume(sched, true);
+}
+
+void
+sched_note_time(struct sched *sched)
+{
+	struct workshop *shop = &sched->shop;
+
+	shop->shape->expired_ms =
+		views_earliest(&shop->mvcc->views, 0, clock_for_reading(shop->mvcc->clock));
+	buffer_note_time(shop->buffer, shop->shape->expired_ms);
+	sched->time_ticks = spdk_get_ticks() + spdk_get_ticks_hz() / 1000 * TIDY_EXPIRY_MS;
+	sched->events++;
+}
+
+/* Copies may have kept tombstones for a bookmark that has gone. */
+static void
+sched_watch_bookmarks(struct sched *sched)
+{
+	uint64_t oldest = sched->shop.shape->oldest_bookmark;
+	struct run *run;
+
+	if (spdk_unlikely(oldest > sched->seen_bookmark)) {
+		TAILQ_FOREACH(run, &sched->shop.buffer->runs, link) {
+			run->unsure |= run->summary.tombstones > 0;
+		}
+		sched_reconsider(sched);
+	}
+	sched->seen_bookmark = oldest;
 }
 
 /* Turns what waiters, readers and commits have done since the last poll into events. */
@@ -261,6 +292,26 @@ sched_plan(struct sched *sched)
 	return result == PLAN_READY;
 }
 
+/* Drops the oldest bookmark, if it may keep anything. Returns whether that may yet make room. */
+static bool
+sched_yield_bookmark(struct workshop *shop)
+{
+	struct committer *committer = &shop->committer;
+	uint64_t oldest = shop->shape->oldest_bookmark;
+
+	if (oldest == UINT64_MAX || shop->shape->tombstones + shop->buffer->tombstones == 0) {
+		return false;
+	}
+	if (bookmarks_drop(committer->catalog, oldest)) {
+		SPDK_WARNLOG("store '%s' has dropped its bookmark at version %" PRIu64
+			     " to make room\n",
+			     shop->mvcc->name, oldest);
+		commit_note_catalog(committer);
+		shop->counters.bookmarks_dropped++;
+	}
+	return true;
+}
+
 /* A waiter is failed only when no job, no retry of a read and no end of a reader can help it. */
 static void
 sched_answer_waiters(struct sched *sched)
@@ -277,9 +328,16 @@ sched_answer_waiters(struct sched *sched)
 		}
 		return;
 	}
+	sched->time_is_fresh = !sched->time_is_fresh && shop->mvcc->clock->stored_ms != 0;
+	if (sched->time_is_fresh) {
+		sched_note_time(sched);
+		sched->windows_in_vain = 0;
+		return;
+	}
 	space_refuse(shop->space, -ENOSPC, false);
 	if (space_has_waiters(shop->space) &&
-	    !snapshot_yield(shop->mvcc, shop->buffer->log.written.seq)) {
+	    !snapshot_yield(shop->mvcc, shop->buffer->log.written.seq) &&
+	    !sched_yield_bookmark(shop)) {
 		space_refuse(shop->space, -ENOSPC, true);
 	}
 }
@@ -312,7 +370,11 @@ sched_poll(struct sched *sched, uint64_t now)
 	if (shop->committer.stopped || shop->health->rc != 0) {
 		return false;
 	}
+	if (shop->mvcc->clock->stored_ms != 0 && now >= sched->time_ticks) {
+		sched_note_time(sched);
+	}
 	sched_watch(sched);
+	sched_watch_bookmarks(sched);
 	sched_watch_writes(sched, now);
 	walk_poll(sched);
 

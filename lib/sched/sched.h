@@ -27,6 +27,10 @@ struct sched {
 	uint64_t seen_snapshots;
 	uint64_t seen_view;
 	uint64_t seen_commits;
+	uint64_t seen_bookmark;
+	/* When the planner is next told the time. It was just now, before waiters are refused. */
+	uint64_t time_ticks;
+	bool time_is_fresh;
 	/* When the jobs last had their turns, or 0 if none was running. */
 	uint64_t ran_ticks;
 	/* The last write, and when the store counts as idle if there is no other. */
@@ -79,6 +83,9 @@ void sched_retry_now(struct sched *sched);
  * that is `awaited`, the limit on the background does not hold until then.
  */
 uint64_t sched_drain(struct sched *sched, bool awaited);
+
+/* Tells the planner what has expired. */
+void sched_note_time(struct sched *sched);
 
 /* What has failed or found nothing to do is tried again. */
 void sched_reconsider(struct sched *sched);

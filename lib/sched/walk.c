@@ -33,6 +33,7 @@ sched_walk(struct sched *sched, enum walk_kind kind, struct key start, struct ke
 	walk->horizon = buffer_run_horizon(sched->shop.buffer);
 	walk_enter(sched, walk, WALK_RUNS);
 	if (kind == WALK_MANUAL) {
+		sched_note_time(sched);
 		sched_drain(sched, false);
 	}
 	sched_reconsider(sched);

@@ -23,8 +23,10 @@ op_spawn(struct lwckv_store *store, const struct call *call)
 	op->cb_arg = call->cb_arg;
 	op->kind = call->kind;
 	op->start_ticks = spdk_get_ticks();
-	op->sync_seq = 0;
+	op->sync_seq = op->expired_ms = 0;
 	op->nosync = false;
+	op->internal = call->internal;
+	op->owner = call->owner;
 	op->result = (struct lwckv_result){};
 	trace_op(TRACE_START, op, call->kind);
 
@@ -34,6 +36,7 @@ op_spawn(struct lwckv_store *store, const struct call *call)
 		trace_op(TRACE_DONE, op, rc);
 		pool_put(&store->ops.pool, op);
 	}
+	store->ops.internal += rc == 0 && call->internal;
 	return rc;
 }
 
@@ -47,7 +50,7 @@ op_start(struct lwckv_store *store, const struct call *call)
 
 	int rc = store_check(store, call->writing);
 
-	if (rc != 0 || store->ops.pool.free <= OP_SPARE + store->ops.promised + call->parts) {
+	if (rc != 0 || !op_has_room(store, store->ops.promised + call->parts + 1)) {
 		return rc != 0 ? rc : op_queue_is_full();
 	}
 	return op_spawn(store, call);
@@ -80,20 +83,29 @@ op_check_key(const void *key, size_t key_len)
 	return 0;
 }
 
-void
-op_finish(struct op *op, int rc)
+/* A store that cannot commit answers without. */
+static uint64_t
+op_secure_ms(const struct lwckv_store *store)
+{
+	return store->health.rc == 0 ? store->clock.stored_ms : LWCKV_TIME_MS_MAX * 2;
+}
+
+static void
+op_queue(struct op *op)
 {
 	struct lwckv_store *store = op->store;
 	struct log *log = &store->buffer.log;
+	bool unsynced = op->sync_seq > (op->nosync ? log->nosync_seq : log->durable.seq);
 
-	op->rc = rc;
-	if (rc != 0 && rc != -ENOENT) {
-		op->rc = device_public_error(rc);
-		store->ops.counts.damage_errors += rc == -EBADMSG;
-		snprintf(op->flow.cause, sizeof(op->flow.cause), "%s", cause_get());
-		op->sync_seq = 0;
+	if (spdk_unlikely(op->internal)) {
+		if (op->owner != NULL) {
+			op->owner->expired_ms = spdk_max(op->owner->expired_ms, op->expired_ms);
+		}
+		unsynced = false;
+	} else if (spdk_unlikely(op->expired_ms != 0) && op->expired_ms > op_secure_ms(store)) {
+		unsynced = !clock_secure(&store->clock, op->expired_ms);
 	}
-	if (op->sync_seq > (op->nosync ? log->nosync_seq : log->durable.seq)) {
+	if (unsynced) {
 		log_want(log, op->nosync ? 0 : op->sync_seq);
 		STAILQ_INSERT_TAIL(&store->ops.unsynced, op, link);
 	} else {
@@ -102,25 +114,52 @@ op_finish(struct op *op, int rc)
 }
 
 void
+op_answer(struct op *op, int rc)
+{
+	op->rc = rc;
+	if (rc != 0 && rc != -ENOENT) {
+		op->rc = device_public_error(rc);
+		op->store->ops.counts.damage_errors += rc == -EBADMSG;
+		snprintf(op->flow.cause, sizeof(op->flow.cause), "%s", cause_get());
+	}
+	op_queue(op);
+}
+
+void
+op_finish(struct op *op, int rc)
+{
+	if (rc != 0 && rc != -ENOENT) {
+		op->sync_seq = op->expired_ms = 0;
+	}
+	op_answer(op, rc);
+}
+
+void
 op_persist_all(struct lwckv_store *store)
 {
 	struct op_list unsynced = STAILQ_HEAD_INITIALIZER(unsynced);
 	struct log *log = &store->buffer.log;
 	int rc = store->torn ? fail(-EIO, "%s", store->reason) : log_persist(log);
+	uint64_t reached = log->durable.seq + log->nosync_seq + op_secure_ms(store) +
+			   store->sched.shop.committer.applied;
 
 	if (rc != 0) {
 		health_fail(&store->health, rc);
 		log->wanted_seq = 0;
-	} else if (store->ops.checked_seqs == log->durable.seq + log->nosync_seq) {
+	} else if (store->ops.checked == reached) {
 		return;
 	}
-	store->ops.checked_seqs = log->durable.seq + log->nosync_seq;
+	store->ops.checked = reached;
 	STAILQ_CONCAT(&unsynced, &store->ops.unsynced);
 	while (!STAILQ_EMPTY(&unsynced)) {
 		struct op *op = STAILQ_FIRST(&unsynced);
 
 		STAILQ_REMOVE_HEAD(&unsynced, link);
-		op_finish(op, rc != 0 ? rc : op->rc);
+		if (rc != 0) {
+			op_finish(op, rc);
+		} else {
+			op_queue(op);
+		}
 	}
 }
 
@@ -145,6 +184,7 @@ op_call_back_all(struct lwckv_store *store)
 		}
 		latency_note(&store->ops.latencies, op->kind, now - op->start_ticks);
 		trace_op(TRACE_DONE, op, op->rc);
+		store->ops.internal -= op->internal;
 		/* Free first, so that the callback can start the next one at full depth. */
 		pool_put(&store->ops.pool, op);
 		op->cb_fn(op->cb_arg, op->rc, &result);

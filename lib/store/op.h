@@ -9,8 +9,14 @@
 #include "store/store.h"
 #include "store/trace.h"
 
-/* Callers never get the last operation, which is for the gets of a batch's checks. */
-#define OP_SPARE 1U
+/* The reads that writers have in flight together, and one write's. */
+#define WRITERS_READS 48U
+#define WRITE_FACTS 8U
+/* Callers never get the last operations, which are for those reads, for the first writer's next,
+ * and for estimates. */
+#define OP_SPARE (WRITERS_READS + 4U)
+/* The longest counter, which is the least. */
+#define COUNTER_BYTES_MAX 20U
 #define GET_PIECES 16U
 #define GET_READS 2U
 
@@ -37,17 +43,51 @@ struct op_write {
 	uint32_t order_bytes;
 	uint32_t orders;
 	struct order *first_order;
-	/* Its checks that are left, the entry of the next, and whether a get for that is in flight.
-	 */
-	uint32_t checks;
-	uint32_t next_check;
-	bool checking;
+	/* Its entries that depend on what the store holds; the adds and expires among them. */
+	uint32_t reads;
+	uint32_t adds;
+	uint32_t expires;
+	/* Some entry has a lifetime. */
+	bool mortal;
+};
+
+/* What a key held when the store was at some version. */
+struct fact {
+	struct op *op;
+	/* The entry that it is for, or NULL. */
+	const struct lwckv_batch_op *entry;
+	bool reading;
+	uint64_t seen_seq;
+	/* 0 if the key was absent. */
+	uint64_t version;
+	uint64_t expires_ms;
+	uint64_t size;
+	struct iovec value;
+	char text[COUNTER_BYTES_MAX];
+};
+
+/* How far a write is with the entries that depend on the store. */
+struct resolving {
+	/* The next entry; those before it that have read, and that have made an update. */
+	uint32_t next;
+	uint32_t reads;
+	uint32_t updates;
+	uint32_t values_used;
+	/* Its gets in flight. */
+	uint32_t in_flight;
+	bool first_in_line;
+	/* A record that it has relied on expires then. */
+	uint64_t valid_until_ms;
+	/* For the next reads, in turn. */
+	struct fact facts[WRITE_FACTS];
 };
 
 struct get_args {
 	struct key key;
 	struct iovs value;
 	struct lwckv_read_opts opts;
+	/* Not 0: the time that it sees, unless it has a snapshot. */
+	uint64_t time_ms;
 };
 
 struct op_get {
@@ -95,6 +135,22 @@ struct op_zones {
 	size_t zone_size;
 };
 
+struct op_estimate {
+	struct lwckv_scan_opts opts;
+	/* The blocks that it may read. */
+	uint32_t blocks;
+	struct census *census;
+};
+
+/* The caller's array, and the buffer for the keys that it points at. */
+struct op_list_args {
+	void *array;
+	uint32_t count;
+	uint8_t *buffer;
+	size_t buffer_bytes;
+	uint64_t since;
+};
+
 struct op_zone {
 	uint32_t device;
 	uint32_t index;
@@ -110,6 +166,10 @@ struct call {
 	enum op_kind kind;
 	/* The operations that it takes besides its own. */
 	uint32_t parts;
+	/* The store makes it for its own sake, so its result need not be durable. It tells this
+	 * operation, which may be NULL, what has to be. */
+	bool internal;
+	struct op *owner;
 	union {
 		struct op_write write;
 		struct get_args get;
@@ -117,6 +177,9 @@ struct call {
 		struct op_scan scan;
 		struct op_zones zones;
 		struct op_zone zone;
+		struct op_estimate estimate;
+		struct op_list_args list;
+		struct lwckv_prefix prefix;
 		uint64_t number;
 	};
 };
@@ -132,11 +195,19 @@ struct op {
 	/* The callback waits until this is durable, or as far as a write with `nosync` needs it. */
 	uint64_t sync_seq;
 	bool nosync;
+	/* And until the clock is stored past this: the last time of expiry that it has relied on.
+	 */
+	uint64_t expired_ms;
+	bool internal;
+	struct op *owner;
 	struct lwckv_result result;
 	/* Of a flush or a compaction. */
 	struct waiter waiter;
 	union {
-		struct op_write write;
+		struct {
+			struct op_write write;
+			struct resolving resolving;
+		};
 		struct op_get get;
 		struct {
 			struct op_multi_get multi_get;
@@ -146,7 +217,9 @@ struct op {
 			} parts[LWCKV_MULTI_GET_MAX];
 		};
 		struct op_scan scan;
+		struct op_estimate estimate;
 		uint64_t flush_horizon;
+		uint64_t catalog_changes;
 	};
 	/* Its cause is the operation's, whether or not that runs as a flow. */
 	struct flow flow;
@@ -168,6 +241,13 @@ int op_start(struct lwckv_store *store, const struct call *call);
 /* For a part of another, whatever the state. One must be free. */
 int op_spawn(struct lwckv_store *store, const struct call *call);
 
+/* Whether a caller may start so many more. */
+static inline bool
+op_has_room(const struct lwckv_store *store, uint32_t count)
+{
+	return store->ops.pool.free + store->ops.internal >= OP_SPARE + count;
+}
+
 /* Returns -ENOMEM, with the cause. */
 int op_queue_is_full(void);
 
@@ -178,6 +258,9 @@ bool op_call_back_all(struct lwckv_store *store);
 /* Queues the callback, with the current cause if rc is an error. */
 void op_finish(struct op *op, int rc);
 
+/* The same for an error that tells what the store holds, and so waits like a result. */
+void op_answer(struct op *op, int rc);
+
 /* The same as the end of its flow. */
 void op_flow_done(struct flow *flow, int rc);
 
@@ -186,6 +269,17 @@ static inline void
 op_await_writers(struct op *op, uint64_t seq)
 {
 	op->sync_seq = spdk_min(seq, op->store->buffer.log.wanted_seq);
+}
+
+/* Whether the record has expired for a reader at this time, who then waits for the clock. */
+static inline bool
+op_sees_expired(struct op *op, const struct record *record, uint64_t time_ms)
+{
+	if (!record_has_expired(record, time_ms)) {
+		return false;
+	}
+	op->expired_ms = spdk_max(op->expired_ms, record->expires_ms);
+	return true;
 }
 
 int op_check_key(const void *key, size_t key_len);

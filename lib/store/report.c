@@ -59,6 +59,9 @@ stats_add_jobs(struct lwckv_stats *stats, const struct sched *sched)
 	stats->cleanings = counters->jobs[JOB_CLEAN];
 	stats->divisions = counters->divisions;
 	stats->balances = counters->balances;
+	stats->expired_segments = counters->expired_segments;
+	stats->bookmarks_dropped = counters->bookmarks_dropped;
+	stats->bookmarks = sched->shop.committer.catalog->bookmark_count;
 	stats->commits = sched->shop.committer.applied;
 	stats->flush_bytes = counters->written_bytes[JOB_FLUSH];
 	stats->push_down_bytes = counters->written_bytes[JOB_PUSH_DOWN];
@@ -162,6 +165,9 @@ stats_gather(const struct lwckv_store *store, struct lwckv_stats *stats)
 static void
 report_gather(const struct lwckv_store *store, struct report *report)
 {
+	if (store->holding) {
+		return;
+	}
 	info_gather(store, &report->info);
 	if (store->serving) {
 		stats_gather(store, &report->stats);
@@ -198,7 +204,9 @@ store_report(struct lwckv_store *store)
 		pthread_mutex_unlock(&store->lock);
 	}
 
-	uint64_t peeks = store->peeks.count;
+	/* A report that stays has them already. */
+	uint64_t peeks =
+		store->thread == store->home.thread && store->holding ? 0 : store->peeks.count;
 
 	report->stats.gets += peeks;
 	report->stats.pm_hits += peeks;
@@ -209,6 +217,17 @@ store_report(struct lwckv_store *store)
 		report->info.state = LWCKV_STATE_CLOSING;
 	}
 	return report;
+}
+
+void
+store_hold_calls(struct lwckv_store *store)
+{
+	if (store->thread == store->home.thread) {
+		store_report(store);
+	} else {
+		store_publish(store);
+	}
+	store->holding = true;
 }
 
 void

@@ -21,8 +21,12 @@ SPDK_STATIC_ASSERT(LWCKV_VALUE_BYTES_MAX == VALUE_BYTES_MAX, "one limit");
 SPDK_STATIC_ASSERT(LWCKV_STAGED_BYTES_MAX == INLINE_BYTES_MAX, "one limit");
 SPDK_STATIC_ASSERT(LWCKV_SNAPSHOTS_MAX == VIEWS_SNAPSHOTS_MAX, "one limit");
 SPDK_STATIC_ASSERT(LWCKV_LEVELS_MAX == LEVELS_MAX, "one limit");
+SPDK_STATIC_ASSERT(LWCKV_PREFIXES_BYTES == PREFIXES_BYTES && LWCKV_PREFIXES_MAX == PREFIXES_MAX &&
+			   LWCKV_BOOKMARKS_MAX == BOOKMARKS_MAX,
+		   "one limit");
 
 struct op;
+struct growth;
 struct opener;
 
 STAILQ_HEAD(op_list, op);
@@ -71,7 +75,7 @@ struct lwckv_channel {
 	struct spdk_thread *thread;
 	/* Its thread's, and one for each message in flight. */
 	uint32_t refs;
-	/* The rest only on another thread than the store's. */
+	/* The rest only on another thread than the store's, or for calls that it has held. */
 	struct spdk_poller *poller;
 	LIST_ENTRY(lwckv_channel) link;
 	struct arena arena;
@@ -130,12 +134,14 @@ struct operations {
 	/* The free ones that the oldest message from another thread needs. Other calls leave them.
 	 */
 	uint32_t promised;
+	/* Those that the store has started for its own sake, out of the spare ones. */
+	uint32_t internal;
 	/* Those that wait for a sync; those due for their callback. */
 	struct op_list unsynced;
 	struct op_list finished;
-	/* Changes with the sequence numbers that those wait for. As of the last look through them.
-	 */
-	uint64_t checked_seqs;
+	/* Grows with the sequence numbers and the time that those wait for. As of the last look
+	 * through them. */
+	uint64_t checked;
 	/* Only the counts of operations. */
 	struct lwckv_stats counts;
 	struct latencies latencies;
@@ -145,6 +151,26 @@ struct operations {
 struct readers {
 	struct pool scans;
 	struct pool verifies;
+	/* For callers' estimates, and for quotas. */
+	struct pool censuses;
+	struct pool quota_censuses;
+};
+
+/* Belongs to write/quota.c. */
+struct quotas {
+	/* Indexed like the catalog's prefixes. */
+	struct usage *usages;
+	/* The writes that wait until a prefix is measured, in the order of their calls. One of them
+	 * has keys that are not all of one tenant, so all later writes wait too. */
+	struct op_list held;
+	bool holds_all;
+	/* The prefix that the first waits for. It is measured once so many writes have ended. */
+	struct key_buf wanted;
+	uint64_t after_writes;
+	bool measuring;
+	uint64_t start_ticks;
+	/* The prefixes have changed meanwhile. */
+	bool stale;
 };
 
 /* Belongs to lib/write. */
@@ -153,6 +179,19 @@ struct writers {
 	 * yet. */
 	struct op_list queue;
 	struct op *unordered;
+	/* The first whose keys are not being read yet, and the reads in flight. */
+	struct op *unread;
+	uint32_t reads;
+	/* The writes that have joined the queue, and those that have left it. */
+	uint64_t joined;
+	uint64_t left;
+	/* The last range tombstone. */
+	uint64_t range_seq;
+	/* For the first in line: what its adds and expires come to, and the values of those. */
+	struct update *updates;
+	uint8_t *values;
+	uint32_t values_bytes;
+	struct quotas quotas;
 	/* Stands for the first of them in the queue for room. */
 	struct waiter waiter;
 	uint64_t wait_ticks;
@@ -197,6 +236,12 @@ struct lifecycle {
 	/* It is to be flushed and opened again, to give its buffer another size; it has been. */
 	bool resizing;
 	bool resized;
+	/* Not NULL: the same, to take all of its bdevs. Whether it had its log on the first then,
+	 * and how that has ended. */
+	struct growth *growth;
+	bool logs_on_first;
+	int growth_rc;
+	char growth_cause[CAUSE_BYTES];
 	uint32_t idle_polls;
 	/* Not 0: the drive failed the open, which starts again then. */
 	uint64_t retry_ticks;
@@ -239,7 +284,10 @@ struct lwckv_store {
 	bool serving;
 	/* A batch may be half written, so nothing more may be marked durable. */
 	bool torn;
+	/* It is being opened again. Calls wait in the inbox, and its report stays as it was. */
+	bool holding;
 	struct lwckv_options options;
+	struct clock clock;
 
 	/* Its parts, from the media up. Each is named like the folder or the file that owns it. */
 	struct arena arena;
@@ -270,6 +318,8 @@ void store_notify(struct lwckv_store *store, enum notice notice);
 
 /* On the store's thread, if that is not the home thread: copies its report out. */
 void store_publish(struct lwckv_store *store);
+/* On the store's thread: sets `holding`. */
+void store_hold_calls(struct lwckv_store *store);
 /* On the home thread. */
 const struct report *store_report(struct lwckv_store *store);
 
@@ -345,6 +395,13 @@ store_live_charge(const struct lwckv_store *store)
 {
 	return (uint64_t)spdk_max(store->manifest.shape.live_charge, 0) +
 	       buffer_live_charge(&store->buffer) + store->buffer.large_bytes;
+}
+
+/* The catalog that holds for writers. It may not be stored yet. */
+static inline struct catalog *
+store_catalog(const struct lwckv_store *store)
+{
+	return store->sched.shop.committer.catalog;
 }
 
 /* Writers leave these free. */

@@ -39,7 +39,7 @@ format_check(const struct format_head *head, const char *what, bool writing)
 			    "%s has format %u, and this release reads %u: use a newer lwckv", what,
 			    head->version, FORMAT_VERSION);
 	}
-	if ((head->incompatible & ~FORMAT_FEATURE_LOG) != 0) {
+	if ((head->incompatible & ~(FORMAT_FEATURE_LOG | FORMAT_FEATURE_POLICIES)) != 0) {
 		return fail(-EINVAL,
 			    "%s has features %#" PRIx64 " that this release cannot read: "
 			    "use a newer lwckv",

@@ -12,6 +12,8 @@
 #define FORMAT_VERSION 1
 /* Of those that an older release must refuse: the last writes are in a log on a bdev. */
 #define FORMAT_FEATURE_LOG 1ULL
+/* It has had lifetimes, prefix policies or bookmarks. */
+#define FORMAT_FEATURE_POLICIES 2ULL
 /* The checksum covers this much, so that later versions can add fields. */
 #define FORMAT_SUPERBLOCK_BYTES 512U
 

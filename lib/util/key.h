@@ -36,7 +36,7 @@ struct key_buf {
 	uint8_t bytes[KEY_BYTES_MAX + 1];
 };
 
-/* Stored on both media, in three bits. */
+/* Stored on both media, in two bits. */
 enum record_kind {
 	RECORD_PUT = 0,
 	RECORD_DELETE = 1,
@@ -45,6 +45,9 @@ enum record_kind {
 	RECORD_POINTER = 2,
 	RECORD_KINDS,
 };
+
+/* Beside the stored kind: the record has a time of expiry. */
+#define RECORD_EXPIRES 4U
 
 /* A later record belongs to the same batch. */
 #define RECORD_BATCH_GOES_ON 1U
@@ -64,7 +67,21 @@ struct record {
 	uint32_t large_bytes;
 	/* Only the buffer and the log have any. */
 	uint8_t flags;
+	/* From this time of the store's clock on, it is like a tombstone. 0 is never. */
+	uint64_t expires_ms;
 };
+
+static inline bool
+record_has_expired(const struct record *record, uint64_t time_ms)
+{
+	return spdk_unlikely(record->expires_ms != 0) && record->expires_ms <= time_ms;
+}
+
+static inline uint8_t
+record_stored_kind(const struct record *record)
+{
+	return record->kind | (record->expires_ms != 0 ? RECORD_EXPIRES : 0);
+}
 
 #define POINTER_SIZE_BYTES 4U
 #define POINTER_BYTES_MAX (28U << 10)
@@ -178,6 +195,12 @@ static inline bool
 key_equal(struct key a, struct key b)
 {
 	return a.len == b.len && key_shared(a, b) == a.len;
+}
+
+static inline bool
+key_starts_with(struct key key, struct key prefix)
+{
+	return key_shared(key, prefix) == prefix.len;
 }
 
 /* Whether a range that ends below `upper` leaves a gap before `lower`. An empty `upper` is no end.

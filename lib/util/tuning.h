@@ -75,6 +75,8 @@
 #define TIDY_TABLE_SHARE 64U
 /* A partition is flushed for its tombstones if they are this part of its records. */
 #define TIDY_TOMBSTONE_SHARE 4U
+/* The planner looks for expired records this often. */
+#define TIDY_EXPIRY_MS 100U
 
 /* ---- What stays in PM ---- */
 
@@ -212,5 +214,21 @@
 #define ADMIT_ORDERS_SHARE 32U
 /* The fraction of the usable zones that live data may take. The rest lets deletes go on. */
 #define ADMIT_ZONES_SHARE 0.92
+
+/* ---- Quotas and estimates ---- */
+
+/* A prefix that was under its quota when it was measured is measured again before it could pass
+ * this much of it. */
+#define QUOTA_SLACK_PERCENT 105U
+/* Where records expire, one that is full is measured again after this many times as long as that
+ * took, and no sooner than this. */
+#define QUOTA_REST_FACTOR 10U
+#define QUOTA_REST_MS_MIN 20U
+/* The blocks that are read for an estimate, and for a quota. A range with no more pages is
+ * counted. */
+#define CENSUS_BLOCKS 256U
+#define CENSUS_QUOTA_BLOCKS 1024U
+/* For each of those, so many records of the buffer are looked at. */
+#define CENSUS_BUFFER_FACTOR 16U
 
 #endif

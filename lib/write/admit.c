@@ -67,6 +67,7 @@ admit_blames_readers(const struct op *op, uint64_t capacity)
 	const struct lwckv_store *store = op->store;
 
 	return !store->buffer.policy.flushes || store->manifest.shape.erasures->count > 0 ||
+	       store->clock.stored_ms != 0 ||
 	       admit_has_capacity(op, store_live_charge(store), capacity);
 }
 
@@ -176,7 +177,7 @@ admit_check_room(struct op *op)
 								  write->pm_bytes)});
 }
 
-static int
+int
 admit_check_health(const struct lwckv_store *store, int rc)
 {
 	return spdk_unlikely(health_refuses_writes(&store->health))
@@ -216,6 +217,17 @@ admit_values_are_stored(const struct op_write *write)
 	return true;
 }
 
+/* The first lifetime waits for the clock to be stored, as does whatever relies on an expiry. */
+static bool
+admit_awaits_commit(struct op *op)
+{
+	struct lwckv_store *store = op->store;
+	bool mortal = op->write.mortal || store_catalog(store)->ttls > 0;
+
+	return store->sched.shop.committer.advance_seq != 0 ||
+	       !clock_secure(&store->clock, spdk_max(op->expired_ms, mortal));
+}
+
 int
 admit_write(struct op *op)
 {
@@ -223,8 +235,7 @@ admit_write(struct op *op)
 	const struct op_write *write = &op->write;
 	int rc;
 
-	if ((store->writers.pace.credit_bytes < 0 ||
-	     store->sched.shop.committer.advance_seq != 0) &&
+	if ((store->writers.pace.credit_bytes < 0 || admit_awaits_commit(op)) &&
 	    !health_refuses_writes(&store->health)) {
 		return STEP_BLOCKED;
 	}

@@ -2,15 +2,15 @@
 
 /*
  * Writes take their turn in the order of their calls. While they wait, their large values are
- * already on their way to the device.
+ * already on their way to the device, and the keys that they depend on are being read.
  */
 
-#include "write/write.h"
+#include "write/entry.h"
 
 /* Of one poll, in bytes that go to PM. The first write goes in whatever its size. */
 #define WRITE_TURN_BYTES (128U << 10)
 
-static bool
+bool
 write_has_orders_out(const struct op_write *write)
 {
 	struct order *order = write->first_order;
@@ -24,55 +24,6 @@ write_has_orders_out(const struct op_write *write)
 }
 
 static void
-write_checked(void *arg, int rc, const struct lwckv_result *result)
-{
-	struct op *op = arg;
-	struct op_write *write = &op->write;
-	uint64_t wanted = write->ops[write->next_check].version;
-
-	if ((rc == 0 || rc == -ENOENT) && result->version != wanted) {
-		op->store->ops.counts.checks_failed++;
-		rc = fail(-ECANCELED,
-			  "entry %u: the key's version is %" PRIu64 ", not %" PRIu64
-			  " (0 is absent)",
-			  write->next_check, result->version, wanted);
-	}
-	op->rc = rc == -ENOENT ? 0 : rc;
-	snprintf(op->flow.cause, sizeof(op->flow.cause), "%s", cause_get());
-	write->checking = false;
-	write->next_check++;
-	write->checks--;
-}
-
-/* It is first in line meanwhile, so nothing changes what the gets find. */
-static int
-write_run_checks(struct op *op)
-{
-	struct op_write *write = &op->write;
-
-	if (op->rc != 0) {
-		return fail(op->rc, "%s", op->flow.cause);
-	}
-	/* Admission refuses it, as it did those before it, whose versions it may expect. */
-	if (health_refuses_writes(&op->store->health) && !write->checking) {
-		return 0;
-	}
-	if (write->checks > 0 && !write->checking) {
-		while (write->ops[write->next_check].type != LWCKV_BATCH_CHECK) {
-			write->next_check++;
-		}
-
-		const struct lwckv_batch_op *entry = &write->ops[write->next_check];
-
-		write->checking = true;
-		op_spawn(op->store,
-			 &(struct call){get_start, false, write_checked, op,
-					.get = {{entry->key, (uint32_t)entry->key_len}}});
-	}
-	return write->checks > 0 ? STEP_BLOCKED : 0;
-}
-
-static void
 write_order(struct op *op)
 {
 	write_order_values(&op->write, op->store);
@@ -83,32 +34,44 @@ write_order(struct op *op)
 static bool
 write_try(struct op *op)
 {
+	struct lwckv_store *store = op->store;
 	struct op_write *write = &op->write;
-	int rc = write_run_checks(op);
+	/* Admission refuses it, as it did those before it, whose versions it may expect. */
+	int rc = spdk_unlikely(write->reads > 0) ? admit_check_health(store, 0) ?: write_resolve(op)
+						 : 0;
 
+	if (spdk_unlikely(op->resolving.in_flight > 0)) {
+		return false;
+	}
 	if (rc == 0 && write->orders > 0 && write->first_order == NULL &&
 	    (rc = admit_orders(op, true)) == 0) {
 		write_order(op);
 	}
 	if (rc == 0 && (rc = admit_write(op)) == 0) {
-		space_leave(&op->store->space, &op->store->writers.waiter);
+		space_leave(&store->space, &store->writers.waiter);
 		write_append(op);
 		return true;
 	}
-	/* A job may be reading the caller's memory. */
 	if (rc == STEP_BLOCKED || write_has_orders_out(write)) {
 		return false;
 	}
-	space_leave(&op->store->space, &op->store->writers.waiter);
+	space_leave(&store->space, &store->writers.waiter);
 	write_retire_orders(op);
-	op_finish(op, rc);
+	/* What an entry has found is not told before it is durable. */
+	if (rc == op->rc && rc != -EIO && rc != -EBADMSG) {
+		op_await_writers(op, UINT64_MAX);
+		op_answer(op, rc);
+	} else {
+		op_finish(op, rc);
+	}
 	return true;
 }
 
+/* Orders are placed in the order of their writes, and an expire may yet turn out to have one. */
 static void
 write_order_ahead(struct lwckv_store *store)
 {
-	for (struct op *op; (op = store->writers.unordered) != NULL;
+	for (struct op *op; (op = store->writers.unordered) != NULL && op->write.expires == 0;
 	     store->writers.unordered = STAILQ_NEXT(op, link)) {
 		if (op->write.orders > 0 && op->write.first_order == NULL) {
 			if (admit_orders(op, false) != 0) {
@@ -122,6 +85,7 @@ write_order_ahead(struct lwckv_store *store)
 void
 write_admit_waiting(struct lwckv_store *store)
 {
+	struct writers *writers = &store->writers;
 	uint64_t work = 0;
 
 	for (struct op *op;
@@ -134,10 +98,17 @@ write_admit_waiting(struct lwckv_store *store)
 			STAILQ_INSERT_HEAD(&store->writers.queue, op, link);
 			break;
 		}
-		store->writers.unordered =
-			store->writers.unordered == op ? next : store->writers.unordered;
+		writers->left++;
+		writers->unordered = writers->unordered == op ? next : writers->unordered;
+		writers->unread = writers->unread == op ? next : writers->unread;
 	}
 	write_order_ahead(store);
+	while (writers->unread != NULL && write_read_ahead(writers->unread)) {
+		writers->unread = STAILQ_NEXT(writers->unread, link);
+	}
+	if (spdk_unlikely(!STAILQ_EMPTY(&writers->quotas.held))) {
+		quota_poll(store);
+	}
 }
 
 void
@@ -147,8 +118,9 @@ write_enqueue(struct op *op)
 
 	if (!STAILQ_EMPTY(&store->writers.queue) || !write_try(op)) {
 		STAILQ_INSERT_TAIL(&store->writers.queue, op, link);
-		store->writers.unordered =
-			store->writers.unordered != NULL ? store->writers.unordered : op;
+		store->writers.joined++;
+		store->writers.unordered = store->writers.unordered ?: op;
+		store->writers.unread = store->writers.unread ?: op;
 		store->ops.counts.write_waits++;
 		trace_op(TRACE_WAIT, op, (int64_t)op->write.bytes);
 	}
@@ -159,4 +131,19 @@ writers_init(struct writers *writers)
 {
 	*writers = (struct writers){};
 	STAILQ_INIT(&writers->queue);
+	STAILQ_INIT(&writers->quotas.held);
+}
+
+void
+writers_allocate(struct lwckv_store *store, uint32_t thrift, struct arena *arena)
+{
+	const struct geometry *geometry = &store->manifest.superblock.geometry;
+	struct writers *writers = &store->writers;
+	uint64_t bytes = spdk_max(store_batch_bytes_max(store),
+				  geometry->levels > 0 ? geometry_value_bytes_max(geometry) : 0);
+
+	writers->values_bytes = (uint32_t)spdk_max(bytes >> 2 * thrift, INLINE_BYTES_MAX);
+	writers->values = arena_take_sparse(arena, writers->values_bytes, 1);
+	writers->updates = arena_take_sparse(arena, LWCKV_BATCH_UPDATES_MAX, sizeof(struct update));
+	writers->quotas.usages = arena_take_sparse(arena, PREFIXES_MAX, sizeof(struct usage));
 }

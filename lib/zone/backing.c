@@ -106,14 +106,66 @@ backing_is_read_only(struct spdk_bdev *bdev)
 	return value != NULL && value->type == SPDK_JSON_VAL_TRUE;
 }
 
+static struct spdk_bdev *
+backing_named(const struct spdk_json_val *value)
+{
+	char *name = value != NULL ? spdk_json_strdup(value) : NULL;
+	struct spdk_bdev *bdev = name != NULL ? spdk_bdev_get_by_name(name) : NULL;
+
+	free(name);
+	return bdev;
+}
+
+static struct spdk_bdev *
+backing_base(struct spdk_bdev *bdev, const char *module, const char *field)
+{
+	struct description json;
+
+	if (!backing_is(bdev, module)) {
+		return NULL;
+	}
+	backing_describe(bdev, &json);
+	return backing_named(backing_find(&json, field));
+}
+
+struct spdk_bdev *
+backing_ciphertext(struct spdk_bdev *bdev)
+{
+	return backing_base(bdev, "crypto", "base_bdev_name");
+}
+
 struct spdk_bdev *
 backing_bdev(struct spdk_bdev *bdev)
 {
-	char *name = backing_is(bdev, "bdev_zoned_block") ? backing_field(bdev, "base_bdev") : NULL;
-	struct spdk_bdev *base = name != NULL ? spdk_bdev_get_by_name(name) : NULL;
+	bdev = backing_base(bdev, "bdev_zoned_block", "base_bdev") ?: bdev;
+	return backing_ciphertext(bdev) ?: bdev;
+}
 
-	free(name);
-	return base != NULL ? base : bdev;
+static bool
+// NOLINTNEXTLINE(misc-no-recursion)
+backing_encrypts(struct spdk_bdev *bdev, int depth)
+{
+	struct description json;
+	bool found = backing_is(bdev, "crypto");
+
+	json.count = 0;
+	if (!backing_is(bdev, "nvme") && !backing_is(bdev, "aio") && depth < BACKING_DEPTH_MAX) {
+		backing_describe(bdev, &json);
+	}
+	for (ssize_t i = 0; i < json.count && !found; i++) {
+		struct spdk_bdev *base = json.values[i].type == SPDK_JSON_VAL_STRING
+						 ? backing_named(&json.values[i])
+						 : NULL;
+
+		found = base != NULL && base != bdev && backing_encrypts(base, depth + 1);
+	}
+	return found;
+}
+
+bool
+backing_is_encrypted(struct spdk_bdev *bdev)
+{
+	return backing_encrypts(bdev, 0);
 }
 
 static int
@@ -222,16 +274,14 @@ backing_check(struct spdk_bdev *bdev, bool flushed, int depth)
 	}
 	/* Modules name their bases in fields of many names. */
 	for (ssize_t i = 0; i < json.count; i++) {
-		char *name = json.values[i].type == SPDK_JSON_VAL_STRING
-				     ? spdk_json_strdup(&json.values[i])
-				     : NULL;
-		struct spdk_bdev *base = name != NULL ? spdk_bdev_get_by_name(name) : NULL;
+		struct spdk_bdev *base = json.values[i].type == SPDK_JSON_VAL_STRING
+						 ? backing_named(&json.values[i])
+						 : NULL;
 		int rc = base != NULL && base != bdev
 				 ? backing_check_base(bdev, base, flushed, depth)
 				 : 0;
 
 		stacked |= base != NULL && base != bdev;
-		free(name);
 		if (rc != 0) {
 			return rc;
 		}

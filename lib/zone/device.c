@@ -72,8 +72,9 @@ device_learn(struct device *device, bool writing)
 	struct spdk_bdev *bdev = device_bdev(device);
 
 	device->block_bytes = spdk_bdev_get_block_size(bdev);
-	device->bytes = spdk_bdev_get_num_blocks(bdev) * device->block_bytes;
+	device->bytes = device_present_bytes(device);
 	device->unmaps = device_can(device, SPDK_BDEV_IO_TYPE_UNMAP);
+	device->encrypted = backing_is_encrypted(bdev);
 	device->nvme = strcmp(spdk_bdev_get_module_name(bdev), "nvme") == 0;
 	if (bdev->md_len != 0) {
 		return fail(-EINVAL,
@@ -122,6 +123,29 @@ device_await_examine(struct flow *flow)
 	return 0;
 }
 
+static int
+device_open_ciphertext(struct device *device)
+{
+	struct spdk_bdev *bdev = backing_ciphertext(device_bdev(device));
+
+	if (bdev == NULL) {
+		return 0;
+	}
+
+	struct device *base = device->ciphertext = malloc(sizeof(*base));
+
+	if (base == NULL) {
+		return fail(-ENOMEM, "the process is out of memory");
+	}
+	*base = (struct device){.name = device->name, .backing_fd = -1};
+	if (spdk_bdev_open_ext(spdk_bdev_get_name(bdev), false, device_event, device,
+			       &base->desc) != 0 ||
+	    (base->channel = spdk_bdev_get_io_channel(base->desc)) == NULL) {
+		return fail(-EIO, "cannot open the bdev beneath '%s'", device->name);
+	}
+	return device_learn(base, false);
+}
+
 int
 device_open(struct device *device, const char *name, bool writing)
 {
@@ -156,11 +180,18 @@ device_open(struct device *device, const char *name, bool writing)
 	if (rc == 0 && device->backing_fd >= 0) {
 		rc = offload_create(&device->helper);
 	}
-	return rc != 0 ? rc : device_learn(device, writing);
+	rc = rc ?: device_open_ciphertext(device);
+	return rc ?: device_learn(device, writing);
 }
 
-void
-device_close(struct device *device)
+uint64_t
+device_present_bytes(const struct device *device)
+{
+	return spdk_bdev_get_num_blocks(device_bdev(device)) * device->block_bytes;
+}
+
+static void
+device_release(struct device *device)
 {
 	if (device->desc == NULL) {
 		return;
@@ -175,6 +206,16 @@ device_close(struct device *device)
 	}
 	spdk_bdev_close(device->desc);
 	*device = (struct device){};
+}
+
+void
+device_close(struct device *device)
+{
+	if (device->ciphertext != NULL) {
+		device_release(device->ciphertext);
+		free(device->ciphertext);
+	}
+	device_release(device);
 }
 
 uint32_t

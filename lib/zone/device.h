@@ -81,6 +81,7 @@ struct device {
 	/* Its module is bdev_nvme, which passes commands through. */
 	bool nvme;
 	bool unmaps;
+	bool encrypted;
 	/* It takes DEVICE_WRITE_THROUGH. */
 	bool writes_through;
 	/* With Flexible Data Placement: the identifiers of its reclaim unit handles. */
@@ -96,6 +97,8 @@ struct device {
 
 	struct spdk_bdev_desc *desc;
 	struct spdk_io_channel *channel;
+	/* Beneath a crypto bdev, for reading. Only there does a blank drive read as zeros. */
+	struct device *ciphertext;
 	int backing_fd;
 	struct offload *helper;
 	/* For a file: the write through that is in flight, or NULL. */
@@ -152,6 +155,9 @@ int device_await_examine(struct flow *flow);
  * it gives no channel, as NVMe does during a reset.
  */
 int device_open(struct device *device, const char *name, bool writing);
+
+/* More than `bytes` if the bdev has grown since it was opened. */
+uint64_t device_present_bytes(const struct device *device);
 
 /* No I/O may be in flight. */
 void device_close(struct device *device);

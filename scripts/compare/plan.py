@@ -63,6 +63,8 @@ SCAN = Job("scan", "scan", 1)
 YCSB = {letter: Job(f"ycsb-{letter}", f"ycsb-{letter}") for letter in "abcfde"}
 OVERWRITE = Job("overwrite", "overwrite", laps=2)
 MIXGRAPH = Job("mixgraph", "mixgraph")
+PUT_HOT = Job("puthot", "puthot")
+ADD_HOT = Job("addhot", "addhot")
 QUEUE = Job("queue", "queue", 1, periods=60, quick_periods=10)
 
 DELETE = Job("deleteseq", "deleteseq", options=(("share", 99),))
@@ -91,7 +93,7 @@ JOBS = (
     *FILLS,
     *(READ_ONE, READ, SCAN, *YCSB.values(), OVERWRITE),
     *(WARM_BUFFER, GET_BUFFER, SCAN_BUFFER, FLUSH, WARM_FLUSHED, GET_FLUSHED, SCAN_FLUSHED),
-    *(DELETE, FIRST_ONCE, FIRST, QUEUE, TIMESERIES, MIXGRAPH),
+    *(DELETE, FIRST_ONCE, FIRST, QUEUE, TIMESERIES, MIXGRAPH, PUT_HOT, ADD_HOT),
 )
 
 
@@ -154,6 +156,7 @@ DELETED = Stage("deleted", 100, UNSEPARATED, most_records=3_000_000)
 QUEUED = Stage("queue", 100, UNSEPARATED, fill=FILL_QUEUE, most_records=1_000_000)
 GRAPH = Stage("mixgraph", 36, UNSEPARATED, share=0.125, quick_share=0.5, pareto=True)
 CACHED = Stage("cached", 100, (*UNSEPARATED, "lmdb"), fill=FILL_BUFFER, most_records=1_000_000)
+COUNTED = Stage("counters", 100, (), most_records=100_000)
 CACHED_ALONE = replace(CACHED, name="cached-one-core", peers=(), one_core=True)
 
 # By the buffer's MiB, and how many times the load fits in the drive.
@@ -172,7 +175,7 @@ GROWTH = {
 STAGES = (
     *(BASE, RISING, FALLING, SERIES, *LOGGED, PACED, PAGE, LARGE, HUGE, TINY),
     *(EXPIRING, DELETED, QUEUED, GRAPH, CACHED, CACHED_ALONE, *DRIVES.values(), *GROWTH.values()),
-    *(SYNCED, TENTH, TENFOLD),
+    *(COUNTED, SYNCED, TENTH, TENFOLD),
 )
 
 

@@ -171,6 +171,13 @@ ROWS = (
         Row("timeseries", "`timeseries`", plan.EXPIRING, plan.TIMESERIES),
         Row("mixgraph", "`mixgraph`", plan.GRAPH, plan.MIXGRAPH),
     ),
+    Row(
+        "counters",
+        "`addhot`: adds on ten keys",
+        plan.COUNTED,
+        plan.ADD_HOT,
+        Target(of_own=Baseline(0.8, "puts of those", plan.COUNTED, plan.PUT_HOT)),
+    ),
     _cached("get", "gets", plan.GET_BUFFER, Target(times=2)),
     _cached("scan", "scans", plan.SCAN_BUFFER, Target(times=1.5)),
     _cached("get-flushed", "gets", plan.GET_FLUSHED, Target(times=2)),

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The markers that make an export a backup: its header, its lost ranges and its trailer.
+"""The markers that make an export a backup: its header, its prefixes, its lost ranges and its
+trailer. An increment also has the keys and the ranges that were deleted.
 
 The trailer's checksum covers the other markers and the records. It is of their contents and not of
 their text, so it holds when only line ends have changed. In format 1 it left the header out, and
@@ -8,7 +9,9 @@ the header had only the store's name and the version.
 
 import hashlib
 import json
+import os
 import struct
+import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -22,11 +25,21 @@ from .records import BadLine, Item, Marker, Record
 BEGIN = "lwckv_backup"
 LOST = "lwckv_backup_lost"
 END = "lwckv_backup_end"
-MARKERS = (BEGIN, LOST, END)
+PREFIX = "lwckv_backup_prefix"
+DELETE = "lwckv_backup_delete"
+# What the earlier links have in this range is gone.
+ERASE = "lwckv_backup_erase"
+MARKERS = (BEGIN, LOST, PREFIX, DELETE, ERASE, END)
 FORMAT = 2
 BOUNDS = ("start", "end", "prefix")
 
+POLICY = ("quota_bytes", "default_ttl_ms")
+# As a record's time of expiry: it stands for a delete.
+DELETED = (1 << 64) - 1
+
 _NO_KEY = 0xFFFFFFFF
+_EXPIRY = 0xFFFFFFFE
+_TRAILER_REACH_BYTES = 1024
 
 
 def as_text(fields: Json) -> dict[str, str]:
@@ -42,8 +55,10 @@ class Tally:
         self.records = 0
         self._hash = hashlib.sha256()
 
-    def add(self, key: bytes, value: bytes) -> None:
+    def add(self, key: bytes, value: bytes, expires: int) -> None:
         self.records += 1
+        if expires:
+            self._hash.update(struct.pack("<IQ", _EXPIRY, expires))
         self._hash.update(struct.pack("<II", len(key), len(value)) + key)
         self._hash.update(value)
 
@@ -63,15 +78,24 @@ def header(info: Json, options: Json, version: int, bounds: list[bytes]) -> Json
         "uuid": info["uuid"],
         "time": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         "version": version,
+        "id": str(uuid.uuid4()),
         **{name: bound.hex() for name, bound in zip(BOUNDS, bounds, strict=True) if bound},
         "compression": info["compression"],
         **options,
     }
 
 
-def lost_marker(lost: Range) -> Json:
-    end = {} if lost.end == ranges.ABOVE_ALL_KEYS else {"end": lost.end.hex()}
-    return {LOST: FORMAT, "start": lost.start.hex(), **end}
+def range_marker(kind: str, span: Range) -> Json:
+    end = {} if span.end == ranges.ABOVE_ALL_KEYS else {"end": span.end.hex()}
+    return {kind: FORMAT, "start": span.start.hex(), **end}
+
+
+def prefix_marker(prefix: bytes, policy: dict[str, int]) -> Json:
+    return {PREFIX: FORMAT, "prefix": prefix.hex(), **policy}
+
+
+def delete_marker(key: bytes) -> Json:
+    return {DELETE: FORMAT, "key": key.hex()}
 
 
 @dataclass
@@ -83,7 +107,10 @@ class Backup:
     time: datetime | None = None
     bounds: dict[str, bytes] | None = None
     lost: list[Range] = field(default_factory=list)
+    erased: list[Range] = field(default_factory=list)
+    prefixes: dict[bytes, dict[str, int]] = field(default_factory=dict)
     records: int = 0
+    deletes: int = 0
     first_key: bytes = b""
     last_key: bytes = b""
 
@@ -93,9 +120,12 @@ class Backup:
             return ranges.of_bounds(**self.bounds)
         return Range(self.first_key, self.last_key + b"\0" * bool(self.records))
 
+    def is_increment(self) -> bool:
+        return "follows" in self.header
+
     def origin(self) -> str:
-        uuid = f" ({self.header['uuid']})" if "uuid" in self.header else ""
-        return f"{quoted(self.header.get('store', ''))}{uuid}"
+        identity = f" ({self.header['uuid']})" if "uuid" in self.header else ""
+        return f"{quoted(self.header.get('store', ''))}{identity}"
 
     def coverage(self) -> str:
         if self.bounds is None:
@@ -108,8 +138,13 @@ class Backup:
             verdict = "intact, but holds only a part of the store"
         else:
             verdict = "intact" if self.bounds is None else "whole"
+        if self.is_increment():
+            verdict = (
+                f"an intact increment since {self.header.get('since_time', 'an unknown time')}"
+            )
+        deletes = f" and {self.deletes + len(self.erased)} deletes" * self.is_increment()
         return [
-            f"The backup is {verdict}, with {self.records} records",
+            f"The backup is {verdict}, with {self.records} records{deletes}",
             f"Store    {self.origin()}",
             f"Time     {self.header.get('time', 'unknown')}",
             f"Version  {self.version}",
@@ -118,7 +153,7 @@ class Backup:
         ]
 
 
-def _of_header(marker: Marker) -> Backup:
+def of_header(marker: Marker) -> Backup:
     fields = as_text(marker.fields)
     try:
         backup = Backup(fields, int(fields["version"]))
@@ -130,11 +165,27 @@ def _of_header(marker: Marker) -> Backup:
     return backup
 
 
-def _lost_range(marker: Marker) -> Range:
+def may_end_file(descriptor: int) -> bool:
+    """Whether a regular file seems to end with a trailer."""
+    at = max(os.fstat(descriptor).st_size - _TRAILER_REACH_BYTES, 0)
+    return END.encode() in os.pread(descriptor, _TRAILER_REACH_BYTES, at).replace(b"\0", b"")
+
+
+def _note(backup: Backup, marker: Marker) -> Record | None:
+    """A delete is given as a record."""
+    fields = as_text(marker.fields)
     try:
-        return ranges.of_json(as_text(marker.fields), "hex")
-    except ValueError as error:
-        raise BadLine(marker.line, error) from None
+        if DELETE in fields:
+            backup.deletes += 1
+            return Record(marker.line, bytes.fromhex(fields["key"]), b"", DELETED)
+        if PREFIX in fields:
+            policy = {name: int(fields[name]) for name in POLICY if name in fields}
+            backup.prefixes[bytes.fromhex(fields["prefix"])] = policy
+        else:
+            (backup.lost if LOST in fields else backup.erased).append(ranges.of_json(fields, "hex"))
+    except (KeyError, ValueError):
+        raise BadLine(marker.line, "this marker is not valid") from None
+    return None
 
 
 def _compare(trailer: Marker, tally: Tally) -> None:
@@ -153,25 +204,26 @@ def _body(
     """The records up to the trailer."""
     tally, line = Tally(), first.line
     try:
-        backup = _of_header(first)
+        backup = of_header(first)
         if backup.bounds is not None:
             tally.add_marker(first.fields)
         for item in items:
             line = item.line
             if isinstance(item, Record):
-                tally.add(item.key, item.value)
+                tally.add(item.key, item.value, item.expires)
                 backup.first_key, backup.last_key = backup.first_key or item.key, item.key
                 yield item
-            elif LOST in item.fields:
-                tally.add_marker(item.fields)
-                backup.lost.append(_lost_range(item))
             elif END in item.fields:
                 _compare(item, tally)
                 backup.records = tally.records
                 found(backup)
                 return
-            else:
+            elif BEGIN in item.fields:
                 raise BadLine(line, "another backup begins before the trailer")
+            else:
+                tally.add_marker(item.fields)
+                if delete := _note(backup, item):
+                    yield delete
     except BadLine as error:
         raise ValueError(f"the backup is cut short or altered: {error}") from None
     raise BadLine(line, "the backup is cut short: no trailer follows")

@@ -12,8 +12,8 @@ KEY_BYTES_MAX = 4096
 VALUE_BYTES_MAX = 16 << 20
 # Of SPDK's 32 KiB and 1024 JSON values, leaving room for the envelope and for indentation.
 REQUEST_BYTES = 30 * 1024
-REQUEST_OPS = 120
-OP_BYTES = 96
+REQUEST_OPS = 100
+OP_BYTES = 144
 # In base64, and with the longest key, this fits in a request.
 PIECE_BYTES = 18000
 
@@ -22,12 +22,10 @@ Json = dict[str, Any]
 Write = tuple[bytes, bytes | None]
 Call = Callable[[str, Json], Any]
 
-_FIELDS = {
-    "put": ("key", "value"),
-    "delete": ("key",),
-    "delete_range": ("start", "end"),
-    "check": ("key", "version"),
-}
+# The fields of an entry that hold bytes.
+_DATA = ("key", "value", "start", "end", "prefix")
+_LIFETIME = ("ttl_ms", "expires_at_ms", "no_expiry")
+_FLAGS = ("nosync", "use_reserve", "explain")
 
 
 def check_key(key: bytes, what: str = "key") -> None:
@@ -48,18 +46,20 @@ def read_value(path: str) -> bytes:
         return file.read(VALUE_BYTES_MAX + 1)
 
 
-def ops_of(key: bytes, value: bytes | None) -> list[Json]:
+def ops_of(key: bytes, value: bytes | None, **lifetime: int) -> list[Json]:
     """The entries for one write, in base64. More than one needs a staged batch."""
     if value is None:
         return [{"op": "delete", "key": to_base64(key)}]
-    ops = [{"op": "put", "key": to_base64(key), "value": to_base64(value[:PIECE_BYTES])}]
+    ops = [
+        {"op": "put", "key": to_base64(key), "value": to_base64(value[:PIECE_BYTES]), **lifetime}
+    ]
     for at in range(PIECE_BYTES, len(value), PIECE_BYTES):
         ops.append({"op": "append", "value": to_base64(value[at : at + PIECE_BYTES])})
     return ops
 
 
 def op_bytes(op: Json) -> int:
-    return OP_BYTES + sum(len(op.get(name, "")) for name in ("key", "value", "start", "end"))
+    return OP_BYTES + sum(len(op.get(name, "")) for name in _DATA)
 
 
 def _grouped(ops: Iterable[Json]) -> Iterator[list[Json]]:
@@ -83,27 +83,23 @@ def staged_calls(name: str, batch: int, ops: Iterable[Json]) -> Iterator[tuple[s
 
 def _restated(op: Any, encoding: str, max_value_bytes: int) -> list[Json]:
     """One entry of a caller's batch, as entries in base64 that each fit in a request."""
-    kind = op.get("op") if isinstance(op, dict) else None
-    if not isinstance(kind, str) or kind not in _FIELDS:
-        raise ValueError(f"op must be one of {', '.join(_FIELDS)}")
-    if op.keys() != {"op", *_FIELDS[kind]}:
-        raise ValueError(f"a {kind} takes {' and '.join(_FIELDS[kind])}, and nothing else")
+    if not isinstance(op, dict) or op.get("op") == "append":
+        raise ValueError('an object such as {"op": "put", "key": "k", "value": "v"} is expected')
+    # The daemon judges all else.
+    op = {name: field for name, field in op.items() if field is not None}
     data = {}
-    for name in _FIELDS[kind]:
-        if name == "version":
-            if type(op[name]) is not int or not 0 <= op[name] < 1 << 64:
-                raise ValueError("version must be a whole number that is not negative")
-        elif isinstance(op[name], str):
-            data[name] = decode(op[name], encoding, name)
-        else:
+    for name in op.keys() & _DATA:
+        if not isinstance(op[name], str):
             raise ValueError(f"{name} must be a string")
-    for name in data.keys() - {"value"}:
-        if name != "start" or data[name]:
+        data[name] = decode(op[name], encoding, name)
+        if name == "key" or (name != "value" and data[name]):
             check_key(data[name], name)
-    if kind != "put":
-        return [op | {name: to_base64(field) for name, field in data.items()}]
-    check_value(len(data["value"]), max_value_bytes)
-    return ops_of(data["key"], data["value"])
+    check_value(len(data.get("value", b"")), max_value_bytes)
+    whole = op | {name: to_base64(field) for name, field in data.items()}
+    if op.get("op") != "put" or not data.keys() >= {"key", "value"}:
+        return [whole]
+    first, *rest = ops_of(data["key"], data["value"])
+    return [whole | first, *rest]
 
 
 def _call_staged(call: Call, entries: list[Any], params: Json) -> Any:
@@ -124,8 +120,9 @@ def _call_staged(call: Call, entries: list[Any], params: Json) -> Any:
         with contextlib.suppress(Exception):
             call("lwckv_abort_batch", {"name": name, "batch": batch})
         raise
-    flags = {flag: params[flag] for flag in ("nosync", "use_reserve") if flag in params}
-    return call("lwckv_commit_batch", {"name": name, "batch": batch, **flags})
+    flags = {flag: params[flag] for flag in _FLAGS if flag in params}
+    result = call("lwckv_commit_batch", {"name": name, "batch": batch, **flags})
+    return result if "ops" in params else {"version": result["version"]}
 
 
 def call_any_size(call: Call, method: str, params: Json) -> Any:
@@ -138,10 +135,9 @@ def call_any_size(call: Call, method: str, params: Json) -> Any:
     size = len(json.dumps(params, indent=4))
     if size <= REQUEST_BYTES and (not isinstance(ops, list) or len(ops) <= REQUEST_OPS):
         return call(method, params)
-    if method == "lwckv_put":
-        ops = [{"op": "put", "key": params["key"], "value": params["value"]}]
-    elif method == "lwckv_delete_range":
-        ops = [{"op": "delete_range", "start": params["start"], "end": params["end"]}]
+    if method in ("lwckv_put", "lwckv_delete_range"):
+        fields = {name: params[name] for name in params.keys() & {*_DATA, *_LIFETIME}}
+        ops = [{"op": method.removeprefix("lwckv_"), **fields}]
     elif method != "lwckv_write_batch" or not isinstance(ops, list):
         raise ValueError(f"the request is too large; keys are at most {KEY_BYTES_MAX} bytes")
     return _call_staged(call, ops, params)

@@ -9,15 +9,27 @@ import stat
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, BinaryIO
+from dataclasses import dataclass, field
+from typing import BinaryIO
 
 from . import backup, jsonl, table, terminal
+from .batching import Json
 from .encoding import quoted
 from .ranges import Range
+from .records import Row
 
-Records = Iterable[tuple[bytes, bytes]]
 # Gives the ranges that the records lack, once all of them have been read.
 LostRanges = Callable[[], list[Range]]
+
+
+@dataclass
+class Export:
+    rows: Iterable[Row]
+    # With these it is a backup. The first is the header.
+    markers: list[Json] = field(default_factory=list)
+    lost: LostRanges = list
+    # Whether some rows may have a time of expiry.
+    expiring: bool = False
 
 
 def _make_private(stream: BinaryIO) -> BinaryIO:
@@ -88,42 +100,37 @@ def _replacing(path: str, lost: LostRanges) -> Iterator[BinaryIO]:
     _sync_directory(os.path.dirname(path))
 
 
-def write(
-    file: BinaryIO,
-    kind: str,
-    records: Records,
-    header: dict[str, Any] | None,
-    lost: LostRanges = list,
-) -> int:
-    """With a header, as a backup. Returns the number of records."""
+def write(file: BinaryIO, kind: str, export: Export) -> int:
+    """Returns the number of records."""
     if kind == "jsonl":
         names, format_marker, format_record = b"", jsonl.format_marker, jsonl.format_record
     else:
-        names, format_marker = table.format_header(kind), table.format_marker
-        format_record = functools.partial(table.format_record, kind)
+        names, format_marker = table.format_header(kind, export.expiring), table.format_marker
+        format_record = functools.partial(table.format_record, kind, export.expiring)
     count, tally = 0, backup.Tally()
 
-    def write_marker(fields: dict[str, Any]) -> None:
-        tally.add_marker(fields)
-        file.write(format_marker(fields))
+    def write_markers(markers: Iterable[Json]) -> None:
+        for fields in markers:
+            tally.add_marker(fields)
+            file.write(format_marker(fields))
 
-    if header:
-        write_marker(header)
+    write_markers(export.markers[:1])
     file.write(names)
-    for key, value in records:
-        file.write(format_record(key, value))
+    write_markers(export.markers[1:])
+    for key, value, expires in export.rows:
+        if value is None:
+            write_markers([backup.delete_marker(key)])
+            continue
+        file.write(format_record(key, value, expires))
         count += 1
-        if header:
-            tally.add(key, value)
-    if header:
-        for each in lost():
-            write_marker(backup.lost_marker(each))
+        if export.markers:
+            tally.add(key, value, expires)
+    if export.markers:
+        write_markers(backup.range_marker(backup.LOST, each) for each in export.lost())
         file.write(format_marker(tally.trailer()))
     return count
 
 
-def export_file(
-    path: str, kind: str, records: Records, header: dict[str, Any] | None, lost: LostRanges
-) -> int:
-    with _replacing(path, lost) as file:
-        return write(file, kind, records, header, lost)
+def export_file(path: str, kind: str, export: Export) -> int:
+    with _replacing(path, export.lost) as file:
+        return write(file, kind, export)

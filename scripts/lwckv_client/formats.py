@@ -7,10 +7,11 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from . import backup, jsonl, layout, table, text
+from . import backup, jsonl, layout, ldb, table, text
 from .records import BadLine, Item, Notify
 
-FORMATS = ("jsonl", "csv", "tsv", "dir")
+EXPORTED = ("jsonl", "csv", "tsv", "dir")
+IMPORTED = (*EXPORTED, "ldb")
 _EXTENSIONS = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
@@ -52,6 +53,8 @@ def _of_content(source: Iterator[str], hints: layout.Hints) -> tuple[str, Iterat
         return "csv", source
     if start.startswith("["):
         return "jsonl", source
+    if any(line.lstrip("\ufeff").startswith("0x") and ldb.ARROW in line for line in sample):
+        return "ldb", source
     raise BadLine(1, "it is not JSON, nor is there a header with 'key' and 'value': pass --format")
 
 
@@ -61,5 +64,7 @@ def read(file: io.BufferedReader, how: Reading, notify: Notify) -> Iterator[Item
     kind, source = (how.format, source) if how.format else _of_content(source, how.hints)
     if kind == "jsonl":
         yield from jsonl.read(source)
+    elif kind == "ldb":
+        yield from ldb.read(text.lines(source), notify)
     else:
         yield from table.read(text.lines(source), kind, how.hints, notify)

@@ -3,33 +3,34 @@
 
 import collections
 import contextlib
+import dataclasses
+import functools
 import io
 import itertools
 import os
 import select
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from . import backup, formats, restore, terminal, tree
+from . import backup, chain, formats, restore, terminal, tree
 from .connection import RpcError
 from .encoding import quoted
 from .loader import Loader
-from .records import BadLine, Item, Marker, Notify, Record
-from .spool import Spool
+from .records import BadLine, Item, Marker, Record
+from .spool import Spool, reader
 from .store import Store
 
-_MARKER_REACH_BYTES = 1024
 _IDLE_SECONDS = 0.1
 _RESTORE_ATTEMPTS = 5
 
-Reread = Callable[[], Iterator[Record]]
+Advance = Callable[[int], object]
 
 
 class _Input(io.FileIO):
     """Stores what it has before it waits for a slow pipe, since idle staged batches expire."""
 
-    def __init__(self, descriptor: int, loader: Loader, advance: Callable[[int], object]) -> None:
+    def __init__(self, descriptor: int, loader: Loader, advance: Advance) -> None:
         super().__init__(descriptor, closefd=False)
         self._loader = loader
         self._advance = advance
@@ -65,17 +66,34 @@ def _loading(loader: Loader, by_line: bool, again: str = "importing again") -> I
 
 
 @contextlib.contextmanager
-def _checking() -> Iterator[None]:
+def _checking(path: str = "") -> Iterator[None]:
     try:
         yield
     except (ValueError, RpcError, OSError, KeyboardInterrupt) as error:
-        raise ValueError(f"{str(error) or 'interrupted'}. The store is unchanged") from None
+        cause = f"{quoted(path)}: " * bool(path) + (str(error) or "interrupted")
+        raise ValueError(f"{cause}. The store is unchanged") from None
 
 
-def _may_end_as_backup(file: io.FileIO) -> bool:
-    at = max(os.fstat(file.fileno()).st_size - _MARKER_REACH_BYTES, 0)
-    tail = os.pread(file.fileno(), _MARKER_REACH_BYTES, at)
-    return backup.END.encode() in tail.replace(b"\0", b"")
+class _File:
+    """A regular file can be read again, and a pipe cannot."""
+
+    def __init__(self, path: str, how: formats.Reading, stack: contextlib.ExitStack) -> None:
+        self.path = path
+        self._how = how if how.format else dataclasses.replace(how, format=formats.of_path(path))
+        self._file = stack.enter_context(io.FileIO(0 if path == "-" else path))
+        status = os.fstat(self._file.fileno())
+        self.is_regular = stat.S_ISREG(status.st_mode)
+        self._start = self._file.tell() if self.is_regular else 0
+        self.may_be_backup = self.is_regular and backup.may_end_file(self._file.fileno())
+        self.bytes_to_read = status.st_size * (1 + self.may_be_backup)
+
+    def items(self, loader: Loader, advance: Advance) -> Iterator[Item]:
+        source = io.BufferedReader(_Input(self._file.fileno(), loader, advance), 1 << 16)
+        return formats.read(source, self._how, terminal.say)
+
+    def again(self, advance: Advance) -> Iterator[Record]:
+        source = reader(self._file.fileno(), self._start, advance)
+        return backup.checked(formats.read(source, self._how, lambda _: None))
 
 
 def _check_sizes(store: Store, record: Record) -> Record:
@@ -87,7 +105,7 @@ def _check_sizes(store: Store, record: Record) -> Record:
 
 
 def _load(store: Store, loader: Loader, contents: restore.Contents, plan: restore.Plan) -> None:
-    loader.use_reserve = True
+    loader.use_reserve = loader.exact = True
     for attempts_left in reversed(range(_RESTORE_ATTEMPTS)):
         try:
             restore.prepare(store, plan)
@@ -102,28 +120,54 @@ def _load(store: Store, loader: Loader, contents: restore.Contents, plan: restor
             return
 
 
-def _restore(
-    store: Store, loader: Loader, items: Iterator[Item], reread: Reread | None, mode: restore.Mode
-) -> None:
-    """Reads the whole backup before it changes the store."""
-    with contextlib.ExitStack() as stack:
-        with _checking():
-            spool = None
-            if reread is None:
-                spool = stack.enter_context(contextlib.closing(Spool()))
-                reread = spool.records
-            contents = restore.Contents(reread)
-            for record in backup.checked(items, required=True, found=contents.backups.append):
-                contents.count(_check_sizes(store, record))
-                if spool:
-                    spool.add(record)
+def _part(records: Callable[[], Iterator[Record]], start: int, stop: int) -> Iterator[Record]:
+    """It reads to the end, where a file that has changed meanwhile fails its checksum."""
+    return (record for at, record in enumerate(records()) if start <= at < stop)
+
+
+class _Restore:
+    """Reads all its files whole before it changes the store."""
+
+    def __init__(self, store: Store, loader: Loader, stack: contextlib.ExitStack) -> None:
+        self._store = store
+        self._loader = loader
+        self._stack = stack
+        self._links: list[chain.Link] = []
+        self._files = 0
+        self._contents = restore.Contents(lambda: iter(()))
+
+    def check(self, file: _File, items: Iterator[Item], advance: Advance) -> None:
+        spool = None if file.is_regular else self._stack.enter_context(contextlib.closing(Spool()))
+        records = spool.records if spool else functools.partial(file.again, advance)
+        found: list[backup.Backup] = []
+        for record in backup.checked(items, required=True, found=found.append):
+            self._contents.count(_check_sizes(self._store, record))
             if spool:
-                spool.finish()
+                spool.add(record)
+        if spool:
+            spool.finish()
+        start = 0
+        for each in found:
+            stop = start + each.records + each.deletes
+            part = functools.partial(_part, records, start, stop)
+            self._links.append(chain.Link(file.path, each, part))
+            start = stop
+        self._files += 1
+        self._contents.records, self._contents.backups = records, found
+
+    def run(self, mode: restore.Mode) -> None:
+        store, contents, links = self._store, self._contents, self._links
+        is_chain = self._files > 1 or any(link.backup.is_increment() for link in links)
+        with _checking():
+            if is_chain:
+                chain.check(links)
+                contents.records = functools.partial(chain.records, links)
+                contents.backups, contents.is_overcounted = [chain.summary(links)], True
             plan = restore.plan(store, contents, mode)
         again = f"restoring again with --{mode or 'replace'}"
         try:
-            with _loading(loader, by_line=True, again=again):
-                _load(store, loader, contents, plan)
+            with _loading(self._loader, not is_chain, again), restore.quotas_lifted(store, plan):
+                _load(store, self._loader, contents, plan)
         except ValueError as error:
             harm = "The store's own keys were erased, and it is INCOMPLETE until a restore succeeds"
             raise ValueError(
@@ -131,42 +175,42 @@ def _restore(
             ) from None
 
 
-def import_file(
-    store: Store, path: str, how: formats.Reading, is_backup: bool, mode: restore.Mode, shown: bool
+def import_files(
+    store: Store,
+    paths: Sequence[str],
+    how: formats.Reading,
+    is_backup: bool,
+    mode: restore.Mode,
+    shown: bool,
 ) -> int:
-    """Returns the number of records. A file that starts as a backup is taken for one."""
+    """Returns the number of records. Several files are a chain of backups, and a file that starts
+    as a backup is taken for one."""
     loader = Loader(store)
-    with io.FileIO(0 if path == "-" else path) as file:
-        status = os.fstat(file.fileno())
-        regular = stat.S_ISREG(status.st_mode)
-        start = file.tell() if regular else 0
-        twice = regular and _may_end_as_backup(file)
-        total = status.st_size * (1 + twice) if regular else None
-        with terminal.progress(total, shown) as advance:
-
-            def read(notify: Notify) -> Iterator[Item]:
-                source = _Input(file.fileno(), loader, advance)
-                return formats.read(io.BufferedReader(source, 1 << 16), how, notify)
-
-            def reread() -> Iterator[Record]:
-                file.seek(start)
-                return backup.checked(read(lambda _: None))
-
-            with _checking():
-                items = read(terminal.say)
-                first = list(itertools.islice(items, 1))
-                items = itertools.chain(first, items)
-            if is_backup or any(isinstance(item, Marker) for item in first):
-                _restore(store, loader, items, reread if regular else None, mode)
-                return loader.stored_records
-            with _loading(loader, by_line=True):
-                records = backup.checked(items)
-                if twice:
-                    # A backup that has lost its header is refused before any of it is stored.
-                    collections.deque(records, maxlen=0)
-                    records = reread()
-                for record in records:
-                    loader.add(*_check_sizes(store, record))
+    with contextlib.ExitStack() as stack:
+        file, *later = files = [_File(path, how, stack) for path in paths]
+        total = sum(each.bytes_to_read for each in files) if file.is_regular else None
+        advance = stack.enter_context(terminal.progress(total, shown))
+        with _checking(file.path if later else ""):
+            items = file.items(loader, advance)
+            first = list(itertools.islice(items, 1))
+            items = itertools.chain(first, items)
+        if is_backup or later or any(isinstance(item, Marker) for item in first):
+            whole = _Restore(store, loader, stack)
+            for each in files:
+                with _checking(each.path if later else ""):
+                    whole.check(
+                        each, items if each is file else each.items(loader, advance), advance
+                    )
+            whole.run(mode)
+            return loader.stored_records
+        with _loading(loader, by_line=True):
+            records = backup.checked(items)
+            if file.may_be_backup:
+                # A backup that has lost its header is refused before any of it is stored.
+                collections.deque(records, maxlen=0)
+                records = file.again(advance)
+            for record in records:
+                loader.add(*_check_sizes(store, record))
     return loader.stored_records
 
 

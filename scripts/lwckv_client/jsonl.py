@@ -9,7 +9,7 @@ from typing import Any
 
 from . import backup, text
 from .encoding import to_base64
-from .records import BadLine, Item, Marker, decoded
+from .records import EXPIRY, BadLine, Item, Marker, decoded
 
 # JSON leaves these as they are, but terminals act on some and editors break lines at others.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -41,9 +41,10 @@ def _item(line: int, record: Any) -> Item:
         if not isinstance(record[name], str):
             raise ValueError(f'its "{name}" is not a string')
     # A scan's items have these two as well, which the store works out anew.
-    if unknown := record.keys() - {"key", "value", "encoding", "version", "size"}:
+    if unknown := record.keys() - {"key", "value", "encoding", "version", "size", EXPIRY}:
         raise ValueError(f"it has a field {json.dumps(min(unknown))}, which would be lost")
-    return decoded(line, record["key"], record["value"], str(record.get("encoding") or ""))
+    encoding, expires = (str(record.get(name) or "") for name in ("encoding", EXPIRY))
+    return decoded(line, record["key"], record["value"], encoding, expires)
 
 
 def _cause(error: ValueError | RecursionError, column: int = 0) -> str:
@@ -160,10 +161,13 @@ def format_marker(fields: dict[str, Any]) -> bytes:
     return json.dumps(fields).encode() + b"\n"
 
 
-def format_record(key: bytes, value: bytes) -> bytes:
+def format_record(key: bytes, value: bytes, expires: int) -> bytes:
+    record: dict[str, str | int]
     try:
         record = {"key": key.decode(), "value": value.decode()}
     except UnicodeDecodeError:
         record = {"key": to_base64(key), "value": to_base64(value), "encoding": "base64"}
+    if expires:
+        record[EXPIRY] = expires
     line = json.dumps(record, ensure_ascii=False)
     return _UNSAFE.sub(lambda match: f"\\u{ord(match.group()):04x}", line).encode() + b"\n"

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from .batching import VALUE_BYTES_MAX
 from .encoding import ENCODINGS, quoted
-from .records import BadLine, Notify
+from .records import EXPIRY, BadLine, Notify
 
 SEPARATORS = ",\t;|"
 TITLE_LINES_MAX = 50
@@ -60,6 +60,7 @@ class Layout:
     key: int = 0
     value: int = 1
     encoding: int | None = None
+    expires: int | None = None
     width: int = 2
 
     def rows(self, lines: Iterable[str], strict: bool = True) -> Iterator[Row]:
@@ -138,15 +139,24 @@ def _under_header(layout: Layout, header: Row, hints: Hints, notify: Notify) -> 
     line, cells = header
     names = names_of(cells)
     wanted = names_of(hints.columns or ("key", "value"))
-    for name in (*wanted, "encoding"):
+    for name in (*wanted, "encoding", EXPIRY):
         if names.count(name) > 1:
             raise BadLine(line, f"two columns are called {quoted(name)}")
     key, value = map(names.index, wanted)
-    encoding = names.index("encoding") if "encoding" in names and "encoding" not in wanted else None
+    encoding, expires = (
+        names.index(name) if name in names and name not in wanted else None
+        for name in ("encoding", EXPIRY)
+    )
     for at, name in enumerate(names[: filled(names)]):
-        if at not in (key, value, encoding) and not hints.columns:
+        if at not in (key, value, encoding, expires) and not hints.columns:
             if name.startswith("enc"):
                 raise BadLine(line, f"if the column {quoted(name)} is the encoding, call it that")
+            if name.startswith("expires") and "at" in name:
+                raise BadLine(
+                    line,
+                    f"if the column {quoted(name)} is the time of expiry, call it {EXPIRY}; to "
+                    "leave it out, pass --columns key,value",
+                )
             notify(f"the column {quoted(name) if name else at + 1} is not imported")
     single = layout.quote and all(re.fullmatch(" *'.*'", cells[at]) for at in (key, value))
     return dataclasses.replace(
@@ -157,6 +167,7 @@ def _under_header(layout: Layout, header: Row, hints: Hints, notify: Notify) -> 
         key=key,
         value=value,
         encoding=encoding,
+        expires=expires,
         width=filled(names),
     )
 

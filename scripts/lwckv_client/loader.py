@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from . import batching
 from .connection import Reply
+from .records import EXPIRY
 from .store import Store
 
 LANES = 8
@@ -28,6 +29,8 @@ class Loader:
         self._store = store
         # Lets small writes pass a store that is just full.
         self.use_reserve = False
+        # Whether a record without a time of expiry never expires, whatever its prefix says.
+        self.exact = False
         self._open = _Batch()
         self._sent: deque[tuple[_Batch, Reply]] = deque()
         self._sent_keys: set[bytes] = set()
@@ -37,10 +40,11 @@ class Loader:
         self.stored_key = b""
         self.stored_records = 0
 
-    def add(self, line: int, key: bytes, value: bytes) -> None:
+    def add(self, line: int, key: bytes, value: bytes, expires: int = 0) -> None:
         """The caller has checked the sizes."""
         staged = len(value) > batching.PIECE_BYTES
-        ops = [] if staged else batching.ops_of(key, value)
+        lifetime = {EXPIRY: expires} if expires else {"no_expiry": True} if self.exact else {}
+        ops = batching.ops_of(key, value, **lifetime)
         size = len(value) if staged else batching.op_bytes(ops[0])
         if (
             staged
@@ -55,11 +59,11 @@ class Loader:
         batch.keys.add(key)
         batch.records += 1
         batch.last_line, batch.last_key = line, key
-        batch.ops += ops
+        batch.ops += [] if staged else ops
         batch.size += size
         if staged:
-            lane, writes = self._next_lane(), [(key, value)]
-            self._track(self._store.send_staged(writes, lane, use_reserve=self.use_reserve))
+            lane = self._next_lane()
+            self._track(self._store.stage(ops, lane, use_reserve=self.use_reserve))
 
     def finish(self) -> None:
         self._send()

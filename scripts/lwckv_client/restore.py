@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Whether a store may take a backup that has been checked, and what it needs before the load."""
 
+import contextlib
 import errno
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from . import ranges, terminal
 from .backup import Backup, as_text
 from .batching import Json
 from .connection import RpcError
+from .encoding import quoted
 from .ranges import Range
 from .records import Record
 from .store import UNREAD, Store
@@ -47,6 +49,8 @@ class Contents:
     backups: list[Backup] = field(default_factory=list)
     total_bytes: int = 0
     largest_bytes: int = 0
+    # Of a chain, in which later links replace some.
+    is_overcounted: bool = False
 
     def count(self, record: Record) -> None:
         size = len(record.key) + len(record.value) + RECORD_BYTES
@@ -100,6 +104,8 @@ def _check_room(store: Store, contents: Contents, erased: list[Range]) -> None:
     # The daemon's estimate settles most cases without a scan.
     if needed + info["used_bytes"] <= capacity:
         return
+    if contents.is_overcounted:
+        needed = sum(len(each.key) + len(each.value) + RECORD_BYTES for each in contents.records())
     kept = _kept_bytes(store, contents, erased) if needed <= capacity * share else 0
     if needed + kept > capacity * share:
         beside = f", beside {terminal.size(kept)} that the store would keep" if kept else ""
@@ -192,6 +198,26 @@ def prepare(store: Store, plan: Plan) -> None:
     for span in plan.erased:
         plan.has_erased = True
         store.delete_range(*span)
+
+
+@contextlib.contextmanager
+def quotas_lifted(store: Store, plan: Plan) -> Iterator[None]:
+    """A tenant may hold a little more than its quota. The store then gains the prefixes it lacks."""
+    own = store.prefixes()
+    limited = {prefix: policy for prefix, policy in own.items() if "quota_bytes" in policy}
+    try:
+        for prefix, policy in limited.items():
+            store.set_prefix(prefix, policy | {"quota_bytes": 0})
+        yield
+    finally:
+        # The first connection may have been interrupted in the middle of a request.
+        with contextlib.closing(store.connection.another()) as connection:
+            for prefix, policy in limited.items():
+                Store(connection, store.name).set_prefix(prefix, policy)
+    for backup in plan.backups:
+        for prefix in backup.prefixes.keys() - own.keys():
+            store.set_prefix(prefix, backup.prefixes[prefix])
+            terminal.say(f"prefix {quoted(prefix)} gets its quota and lifetime from the backup")
 
 
 def outlasts(store: Store, error: RpcError) -> bool:

@@ -2,14 +2,40 @@
 """Keeps the records of a pipe, so that they can be read again."""
 
 import contextlib
+import io
+import os
 import struct
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from .encoding import quoted
 from .records import Record
 
-_HEAD = struct.Struct("<QII")
+_HEAD = struct.Struct("<QIIQ")
+
+
+class _Position(io.RawIOBase):
+    def __init__(self, descriptor: int, at: int, advance: Callable[[int], object]) -> None:
+        self._descriptor = descriptor
+        self._at = at
+        self._advance = advance
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = os.preadv(self._descriptor, [buffer], self._at)
+        self._at += count
+        self._advance(count)
+        return count
+
+
+def reader(
+    descriptor: int, at: int, advance: Callable[[int], object] = lambda _: None
+) -> io.BufferedReader:
+    """Has a position of its own, so that several can read one file."""
+    return io.BufferedReader(_Position(descriptor, at, advance), 1 << 16)
 
 
 class Spool:
@@ -32,8 +58,8 @@ class Spool:
 
     def add(self, record: Record) -> None:
         try:
-            self._file.write(_HEAD.pack(record.line, len(record.key), len(record.value)))
-            self._file.writelines(record[1:])
+            line, key, value, expires = record
+            self._file.writelines((_HEAD.pack(line, len(key), len(value), expires), key, value))
         except OSError as error:
             raise self._refusal(error) from None
 
@@ -44,7 +70,7 @@ class Spool:
             raise self._refusal(error) from None
 
     def records(self) -> Iterator[Record]:
-        self._file.seek(0)
-        while head := self._file.read(_HEAD.size):
-            line, key_bytes, value_bytes = _HEAD.unpack(head)
-            yield Record(line, self._file.read(key_bytes), self._file.read(value_bytes))
+        file = reader(self._file.fileno(), 0)
+        while head := file.read(_HEAD.size):
+            line, key_bytes, value_bytes, expires = _HEAD.unpack(head)
+            yield Record(line, file.read(key_bytes), file.read(value_bytes), expires)

@@ -4,13 +4,14 @@
 import binascii
 import errno
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from . import batching, ranges
 from .connection import Connection, Reply, RpcError
 from .encoding import to_base64
 from .ranges import ABOVE_ALL_KEYS, Range
+from .records import EXPIRY, Row
 
 SCAN_PAGE_RECORDS = 10000
 ZONE_PAGE = 4096
@@ -21,6 +22,10 @@ UNREAD = (-errno.EBADMSG, -errno.EIO)
 
 # Takes a range that a scan has gone past, maybe more than once.
 Lost = Callable[[Range], object]
+
+
+def _key(item: batching.Json) -> bytes:
+    return binascii.a2b_base64(item["key"])
 
 
 class Store:
@@ -47,7 +52,10 @@ class Store:
         params = {"name": self.name, "ops": ops, "encoding": "base64", **flags}
         return self.connection.send("lwckv_write_batch", params, lane)
 
-    def send_staged(self, writes: Sequence[batching.Write], lane: int = 0, **flags: bool) -> Reply:
+    def send_staged(self, writes: Iterable[batching.Write], lane: int = 0) -> Reply:
+        return self.stage([op for write in writes for op in batching.ops_of(*write)], lane)
+
+    def stage(self, ops: list[batching.Json], lane: int = 0, **flags: bool) -> Reply:
         """Starts a batch of any size. If an add fails, the commit reports it."""
         outcome = Reply()
         deadline = time.monotonic() + STAGING_WAIT_SECONDS
@@ -58,7 +66,6 @@ class Store:
         def fill(opened: Reply) -> None:
             if not opened.error:
                 params = {"name": self.name, "batch": opened.value["batch"]}
-                ops = (op for write in writes for op in batching.ops_of(*write))
                 for add in batching.staged_calls(self.name, params["batch"], ops):
                     self.connection.send(*add, lane)
                 self.connection.send("lwckv_commit_batch", params | flags, lane).then = finish
@@ -73,36 +80,43 @@ class Store:
         begin()
         return outcome
 
+    def apply(self, ops: list[batching.Json], **flags: bool) -> batching.Json:
+        """Entries in base64, of any size."""
+        fits = len(ops) <= batching.REQUEST_OPS and all(op["op"] != "append" for op in ops)
+        fits = fits and sum(map(batching.op_bytes, ops)) <= batching.REQUEST_BYTES
+        send = self.send_ops if fits else self.stage
+        result: batching.Json = self.connection.result(send(ops, 0, **flags))
+        return result
+
     def write(self, key: bytes, value: bytes | None) -> int:
         """Puts, or with None deletes. Returns the version."""
         self.check(key, value)
-        if len(value or b"") > batching.PIECE_BYTES:
-            reply = self.send_staged([(key, value)])
-        else:
-            reply = self.send_ops(batching.ops_of(key, value))
-        return int(self.connection.result(reply)["version"])
+        return int(self.apply(batching.ops_of(key, value))["version"])
 
     def delete_range(self, start: bytes, end: bytes) -> int:
         """An empty end is no bound. Returns the version."""
         end = end or ABOVE_ALL_KEYS
         ops = [{"op": "delete_range", "start": to_base64(start), "end": to_base64(end)}]
-        return int(self.connection.result(self.send_ops(ops))["version"])
+        return int(self.apply(ops)["version"])
 
-    def get(self, key: bytes, **options: int) -> bytes | None:
-        """The options are offset, length and snapshot."""
+    def find(self, key: bytes, **options: int) -> batching.Json | None:
+        """The daemon's answer to a get. The options are offset, length and snapshot."""
         batching.check_key(key)
         try:
-            result = self.call("lwckv_get", key=to_base64(key), encoding="base64", **options)
+            return dict(self.call("lwckv_get", key=to_base64(key), encoding="base64", **options))
         except RpcError as error:
             if error.code == -errno.ENOENT:
                 return None
             raise
-        return binascii.a2b_base64(result["value"])
+
+    def get(self, key: bytes, **options: int) -> bytes | None:
+        found = self.find(key, **options)
+        return None if found is None else binascii.a2b_base64(found["value"])
 
     def _items(
         self, params: batching.Json, limit: int | None, lost: Lost | None
     ) -> Iterator[batching.Json]:
-        """Reads one page ahead."""
+        """Reads one page ahead. A folder is an item that has only a key."""
         params = {"name": self.name, "encoding": "base64", **params}
         if lost:
             params["skip_lost"] = True
@@ -114,45 +128,77 @@ class Store:
         reply = ask() if limit != 0 else None
         while reply:
             page = self.connection.result(reply)
-            limit = None if limit is None else limit - len(page["items"])
+            items = page["items"]
+            if folders := [{"key": key} for key in page.get("prefixes", [])]:
+                items = sorted(items + folders, key=_key, reverse="reverse" in params)
+            limit = None if limit is None else limit - len(items)
             params["cursor"] = page.get("cursor")
             reply = ask() if "cursor" in page and limit != 0 else None
             if lost:
                 for fields in page.get("lost", []):
                     lost(ranges.of_json(fields, "base64"))
-            yield from page["items"]
+            yield from items
 
-    def scan(
+    def rows(
         self,
         start: bytes = b"",
         end: bytes = b"",
         prefix: bytes = b"",
         *,
+        delimiter: bytes = b"",
         limit: int | None = None,
         lost: Lost | None = None,
         **options: int,
-    ) -> Iterator[tuple[bytes, bytes]]:
-        """The options are keys_only, reverse and snapshot. With `lost`, it goes past damage."""
+    ) -> Iterator[Row]:
+        """The options are keys_only, reverse, snapshot and since. With `lost`, it goes past damage.
+
+        A folder, like a deleted key, has the value None.
+        """
         params: batching.Json = {name: each for name, each in options.items() if each is not False}
-        for name, bound in ("start", start), ("end", end), ("prefix", prefix):
+        bounds = {"start": start, "end": end, "prefix": prefix, "delimiter": delimiter}
+        for name, bound in bounds.items():
             if bound:
                 batching.check_key(bound, name)
                 params[name] = to_base64(bound)
         for item in self._items(params, limit, lost):
-            yield binascii.a2b_base64(item["key"]), binascii.a2b_base64(item.get("value", ""))
+            value = binascii.a2b_base64(item.get("value", "")) if "size" in item else None
+            yield Row(_key(item), value, item.get(EXPIRY, 0))
+
+    def scan(self, *bounds: bytes, **options: Any) -> Iterator[tuple[bytes, bytes]]:
+        return ((row.key, row.value or b"") for row in self.rows(*bounds, **options))
+
+    def _within(
+        self, span: Range, params: batching.Json, limit: int | None, lost: Lost | None
+    ) -> Iterator[tuple[bytes, batching.Json]]:
+        """A bound may be longer than a key."""
+        params = params | {"start": to_base64(span.start[: batching.KEY_BYTES_MAX])}
+        if len(span.end) <= batching.KEY_BYTES_MAX:
+            params["end"] = to_base64(span.end)
+        for item in self._items(params, limit if span.start < span.end else 0, lost):
+            if (key := _key(item)) >= span.end:
+                return
+            if key >= span.start:
+                yield key, item
+
+    def rows_within(self, span: Range, lost: Lost | None, **options: int) -> Iterator[Row]:
+        for key, item in self._within(span, options, None, lost):
+            value = binascii.a2b_base64(item["value"]) if "value" in item else None
+            yield Row(key, value, item.get(EXPIRY, 0))
 
     def sizes(
         self, span: Range, limit: int | None = None, lost: Lost | None = None
     ) -> Iterator[tuple[bytes, int]]:
-        """Each key with the size of its value. A bound may be longer than a key."""
-        params = {"keys_only": True, "start": to_base64(span.start[: batching.KEY_BYTES_MAX])}
-        if len(span.end) <= batching.KEY_BYTES_MAX:
-            params["end"] = to_base64(span.end)
-        for item in self._items(params, limit if span.start < span.end else 0, lost):
-            if (key := binascii.a2b_base64(item["key"])) >= span.end:
-                return
-            if key >= span.start:
-                yield key, item["size"]
+        """Each key with the size of its value."""
+        for key, item in self._within(span, {"keys_only": True}, limit, lost):
+            yield key, item["size"]
+
+    def prefixes(self) -> dict[bytes, dict[str, int]]:
+        """Each with its quota_bytes and default_ttl_ms, where it has them."""
+        listed = self.call("lwckv_get_prefixes", encoding="hex")
+        return {bytes.fromhex(each.pop("prefix")): each for each in listed}
+
+    def set_prefix(self, prefix: bytes, policy: dict[str, int]) -> None:
+        self.call("lwckv_set_prefix", prefix=prefix.hex(), encoding="hex", **policy)
 
     def zones(self) -> Iterator[batching.Json]:
         page: batching.Json = {"next": 0}

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""CSV and TSV, with the columns key, value and encoding."""
+"""CSV and TSV, with the columns key, value, encoding and expires_at_ms."""
 
 import dataclasses
 import itertools
@@ -10,7 +10,7 @@ from typing import Any
 from . import backup
 from .encoding import ESCAPE, encode, unescaped
 from .layout import Hints, Layout, body_rows, detect, filled, names_of, take_sample
-from .records import BadLine, Item, Marker, Notify, Record, decoded
+from .records import EXPIRY, BadLine, Item, Marker, Notify, Record, decoded
 
 SEPARATORS = {"csv": ",", "tsv": "\t"}
 
@@ -61,7 +61,9 @@ def _item(layout: Layout, line: int, cells: list[str]) -> Item | None:
             "it repeats the header: remove it, or if it is a record, pass "
             f"--no-header --skip-lines {layout.skip_lines}"
         )
-    encoding = "" if layout.encoding is None else "".join(cells[layout.encoding :][:1])
+    encoding, expires = (
+        "" if at is None else "".join(cells[at:][:1]) for at in (layout.encoding, layout.expires)
+    )
     # An export names each row's encoding, and escapes nothing.
     in_doubt = layout.escapes is None and not encoding.strip()
     if in_doubt and (escape := ESCAPE.search(key) or ESCAPE.search(value)):
@@ -70,13 +72,13 @@ def _item(layout: Layout, line: int, cells: list[str]) -> Item | None:
             "them, or data: pass --escapes or --no-escapes"
         )
     try:
-        record = decoded(line, key, value, encoding)
+        record = decoded(line, key, value, encoding, expires)
     except ValueError as error:
-        if "encoding" in layout.header:
+        if "encoding" in layout.header or layout.expires is not None:
             raise
         raise ValueError(f"{error}: quote a cell that holds the separator") from None
     if layout.escapes and ("\\" in key or "\\" in value):
-        return Record(line, unescaped(record.key), unescaped(record.value))
+        return Record(line, unescaped(record.key), unescaped(record.value), record.expires)
     return record
 
 
@@ -97,8 +99,10 @@ def read(lines: Iterator[str], kind: str, hints: Hints, notify: Notify) -> Itera
             yield item
 
 
-def format_header(kind: str) -> bytes:
-    return SEPARATORS[kind].join(["key", "value", "encoding\n"]).encode()
+def format_header(kind: str, expiring: bool) -> bytes:
+    return (
+        SEPARATORS[kind].join(["key", "value", "encoding", *[EXPIRY] * expiring]).encode() + b"\n"
+    )
 
 
 def format_marker(fields: dict[str, Any]) -> bytes:
@@ -123,11 +127,13 @@ def _plain(kind: str, key: bytes, value: bytes) -> list[str] | None:
     return ['"' + c.replace('"', '""') + '"' if _NEEDS_QUOTES.search(c) else c for c in cells]
 
 
-def format_record(kind: str, key: bytes, value: bytes) -> bytes:
+def format_record(kind: str, expiring: bool, key: bytes, value: bytes, expires: int) -> bytes:
     cells, encoding = _plain(kind, key, value), "utf8"
     if cells is None:
         # In base64, these bytes start with a plus, and so with a formula.
         plus = any(b"\xf8" <= data[:1] <= b"\xfb" for data in (key, value))
         encoding = "hex" if plus else "base64"
         cells = [encode(key, encoding), encode(value, encoding)]
-    return SEPARATORS[kind].join([*cells, f"{encoding}\n"]).encode()
+    return (
+        SEPARATORS[kind].join([*cells, encoding, *[str(expires or "")] * expiring]).encode() + b"\n"
+    )

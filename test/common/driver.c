@@ -24,6 +24,7 @@ request_end(struct request *request, int rc)
 	request->busy = false;
 	driver->in_flight--;
 	driver->checking &= !request->checks;
+	driver->timed -= request->timed;
 	REQUIRE(rc == 0 || driver->deaf || (rc == -ETIME && request->at_snapshot) ||
 			(driver->faulty && (rc == -EIO || rc == -EBADMSG || rc == -EROFS)),
 		"error %d: %s", rc, lwckv_last_error());
@@ -47,6 +48,11 @@ write_done(void *arg, int rc, const struct lwckv_result *result)
 	}
 	REQUIRE(result->version == request->version, "version %" PRIu64 " for %" PRIu64,
 		result->version, request->version);
+	for (uint32_t i = 0; i < request->entries; i++) {
+		REQUIRE(request->ops[i].type != LWCKV_BATCH_ADD ||
+				request->results[i].number == request->sums[i],
+			"an add gives a wrong sum");
+	}
 	driver->deeds[DEED_CHECK_PASSED] += request->checks;
 	driver->acknowledged = spdk_max(driver->acknowledged, result->version);
 	driver->synced = spdk_max(driver->synced, request->synced ? result->version : 0);
@@ -127,8 +133,15 @@ make_range_delete(struct driver *driver, bool ends_batch)
 }
 
 static struct lwckv_batch_op
-make_entry(struct driver *driver, struct iovec *iovs, bool alone, bool ends_batch)
+make_entry(struct driver *driver, struct request *request, uint32_t index, bool alone,
+	   bool ends_batch)
 {
+	struct iovec *iovs = request->iovs[index];
+
+	if (!driver->faulty && driver_dice(driver, 100) < driver->update_percent &&
+	    make_update(driver, request, index, alone, ends_batch)) {
+		return request->ops[index];
+	}
 	if (driver->rare_spacing > 0 && driver_dice(driver, driver->rare_spacing) == 0) {
 		return make_range_delete(driver, ends_batch);
 	}
@@ -146,7 +159,7 @@ make_entry(struct driver *driver, struct iovec *iovs, bool alone, bool ends_batc
 			       : 3 * driver->value_bytes;
 	}
 
-	const struct model_write *write = model_write(&driver->model, key, size, ends_batch);
+	struct model_write *write = model_write(&driver->model, key, size, ends_batch);
 	uint32_t split = driver_dice(driver, 2) ? driver_dice(driver, size + 1ULL) : 0;
 	bool put = size != MODEL_DELETED;
 
@@ -155,26 +168,12 @@ make_entry(struct driver *driver, struct iovec *iovs, bool alone, bool ends_batc
 		iovs[1] = (struct iovec){(void *)(model_value(write) + split), size - split};
 		driver->deeds[DEED_LONGEST_VALUE] += size == MODEL_VALUE_BYTES_MAX;
 	}
-	return (struct lwckv_batch_op){put ? LWCKV_BATCH_PUT : LWCKV_BATCH_DELETE, 2, iovs,
-				       driver->model.keys[key].bytes, driver->model.keys[key].len};
-}
-
-/* Writes take effect in the order of their calls, so the model knows what it will find. */
-static struct lwckv_batch_op
-make_check(struct driver *driver, struct request *request)
-{
-	const struct model *model = &driver->model;
-	const struct model_key *key = &model->keys[driver_pick_key(driver)];
-	const struct model_write *write = &model->writes[key->newest];
-	uint64_t version = write->size != MODEL_DELETED ? write->version : 0;
-	uint64_t older = model->writes[write->older].version;
-
-	request->doomed = driver_dice(driver, 3) == 0;
-	driver->checking = driver->fallible;
-	return (struct lwckv_batch_op){LWCKV_BATCH_CHECK, .key = key->bytes, .key_len = key->len,
-				       .version = !request->doomed   ? version
-						  : older != version ? older
-								     : 1};
+	return (struct lwckv_batch_op){put ? LWCKV_BATCH_PUT : LWCKV_BATCH_DELETE,
+				       2,
+				       iovs,
+				       driver->model.keys[key].bytes,
+				       driver->model.keys[key].len,
+				       .lifetime = put ? make_lifetime(driver, request, write) : 0};
 }
 
 static int
@@ -184,13 +183,14 @@ submit_write(struct driver *driver, struct request *request, uint32_t count)
 	struct lwckv_batch_op *op = request->ops;
 	uint64_t before = model->last_version;
 	struct lwckv_write_opts opts;
+	bool checks = count > 1 && !driver->faulty && driver_dice(driver, 3) == 0;
 
-	request->checks = count > 1 && !driver->faulty && driver_dice(driver, 3) == 0;
-	if (request->checks) {
+	request->entries = count;
+	if (checks) {
 		op[count] = make_check(driver, request);
 	}
 	for (uint32_t i = 0; i < count; i++) {
-		op[i] = make_entry(driver, request->iovs[i], count == 1, i + 1 == count);
+		op[i] = make_entry(driver, request, i, count == 1, i + 1 == count);
 	}
 	if (request->doomed) {
 		model_roll_back(model, before);
@@ -200,9 +200,19 @@ submit_write(struct driver *driver, struct request *request, uint32_t count)
 	lwckv_write_opts_init(&opts, sizeof(opts));
 	opts.nosync = !request->synced;
 	opts.dma = driver->dma;
+	opts.results = request->results;
 	if (count > 1) {
-		return lwckv_write_batch(driver->channel, op, count + request->checks, &opts,
-					 write_done, request);
+		return lwckv_write_batch(driver->channel, op, count + checks, &opts, write_done,
+					 request);
+	}
+	if (op->type == LWCKV_BATCH_EXPIRE) {
+		return lwckv_expire(driver->channel, op->key, op->key_len, op->lifetime, &opts,
+				    write_done, request);
+	}
+	opts.lifetime = op->lifetime;
+	if (op->type == LWCKV_BATCH_ADD) {
+		return lwckv_add(driver->channel, op->key, op->key_len, op->delta, &opts,
+				 write_done, request);
 	}
 	if (op->type == LWCKV_BATCH_DELETE_RANGE) {
 		return lwckv_delete_range(driver->channel, op->key, op->key_len, op->end,
@@ -262,6 +272,7 @@ driver_submit(struct driver *driver, uint64_t ops)
 		request->driver = driver;
 		request->busy = true;
 		request->version = driver->acknowledged;
+		request->time_ms = driver->time_ms += driver->timed == 0;
 		driver->in_flight++;
 		started++;
 

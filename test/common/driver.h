@@ -37,6 +37,9 @@ enum deed {
 	DEED_ITERATOR_PAGE,
 	DEED_CHECK_PASSED,
 	DEED_COMPACTION,
+	DEED_ADD,
+	DEED_EXPIRE,
+	DEED_EXPIRED_READ,
 	DEED_LONGEST_VALUE,
 	DEEDS,
 };
@@ -46,19 +49,25 @@ struct request {
 	bool busy;
 	bool synced;
 	bool checks;
+	/* Its outcome depends on the time, which stands still meanwhile. */
+	bool timed;
 	/* It must be cancelled by its check. */
 	bool doomed;
 	/* It reads at a snapshot, whose version it has. */
 	bool at_snapshot;
 	/* What was acknowledged when it began, or for a write the version that it must get. */
 	uint64_t version;
+	uint64_t time_ms;
 	struct model_get gets[DRIVER_MULTI_GETS];
 	struct lwckv_get_op get_ops[DRIVER_MULTI_GETS];
 	struct model_scan scan;
 	struct lwckv_iterator *iterator;
 	uint32_t pages_left;
+	uint32_t entries;
 	struct lwckv_batch_op ops[DRIVER_BATCH_MAX + 1];
 	struct iovec iovs[DRIVER_BATCH_MAX][2];
+	struct lwckv_entry_result results[DRIVER_BATCH_MAX + 1];
+	int64_t sums[DRIVER_BATCH_MAX];
 	struct lwckv_item items[DRIVER_PAGE_ITEMS];
 	/* Of DRIVER_BUFFER_BYTES. */
 	uint8_t *buffer;
@@ -82,6 +91,11 @@ struct driver {
 	/* Of so many operations, about one is a range delete, a snapshot or an iterator. 0 is none.
 	 */
 	uint32_t rare_spacing;
+	/* So many puts have a lifetime, of up to so long, and so many writes are adds and expires.
+	 * The store must have driver_clock() then. */
+	uint32_t mortal_percent;
+	uint32_t lifetime_ms;
+	uint32_t update_percent;
 	/* Any aligned memory can go to the bdev. */
 	bool dma;
 	uint64_t capacity;
@@ -91,6 +105,7 @@ struct driver {
 	struct driver_snapshot {
 		uint64_t id;
 		uint64_t version;
+		uint64_t time_ms;
 	} snapshots[DRIVER_SNAPSHOTS];
 
 	/* A read may fail at any time, and with it a batch's check, so no write follows one. */
@@ -109,9 +124,14 @@ struct driver {
 	uint64_t synced;
 	uint64_t durable;
 	uint32_t in_flight;
+	uint32_t timed;
 	struct request requests[DRIVER_DEPTH];
 	uint64_t deeds[DEEDS];
+	/* It moves on with the operations. */
+	uint64_t time_ms;
 };
+
+uint64_t driver_clock(void *driver);
 
 /* Gives the requests their buffers, which all drivers share. */
 void driver_init(struct driver *driver);
@@ -119,11 +139,18 @@ void driver_init(struct driver *driver);
 /* Starts up to this many operations, and returns how many. */
 uint32_t driver_submit(struct driver *driver, uint64_t ops);
 
-/* Shared by the driver's two files. */
+/* Shared by the driver's files. */
 
 /* Returns whether there is a result to check. */
 bool request_end(struct request *request, int rc);
 uint32_t driver_pick_key(struct driver *driver);
+
+/* Gives the write a lifetime, or none, and returns what says so. */
+uint64_t make_lifetime(struct driver *driver, struct request *request, struct model_write *write);
+/* Returns false if the key's value is of no use for an add or an expire. */
+bool make_update(struct driver *driver, struct request *request, uint32_t index, bool alone,
+		 bool ends_batch);
+struct lwckv_batch_op make_check(struct driver *driver, struct request *request);
 
 int submit_get(struct driver *driver, struct request *request);
 int submit_multi_get(struct driver *driver, struct request *request);

@@ -114,7 +114,7 @@ model_set_newest(struct model *model, struct model_key *key, uint32_t write)
 	key->newest = write;
 }
 
-const struct model_write *
+struct model_write *
 model_write(struct model *model, uint32_t key, uint32_t size, bool ends_batch)
 {
 	if (model->write_count == model->write_capacity) {
@@ -126,8 +126,10 @@ model_write(struct model *model, uint32_t key, uint32_t size, bool ends_batch)
 		REQUIRE(writes != NULL, "out of memory");
 		model->writes = writes;
 	}
-	model->writes[model->write_count] = (struct model_write){
-		++model->last_version, key, size, model->keys[key].newest, ends_batch};
+	model->last_version++;
+	model->writes[model->write_count] =
+		(struct model_write){model->last_version,     key,	  size,
+				     model->keys[key].newest, ends_batch, model->last_version};
 	model_set_newest(model, &model->keys[key], model->write_count);
 	return &model->writes[model->write_count++];
 }
@@ -184,9 +186,14 @@ model_at(const struct model *model, uint32_t key, uint64_t version)
 const uint8_t *
 model_value(const struct model_write *write)
 {
+	static char text[24];
 	/* Half start at a page, and so can go to the device as they are. */
-	uint64_t number = write->version * 7919;
+	uint64_t number = write->content * 7919;
 
+	if (write->content == 0) {
+		sprintf(text, "%" PRId64, write->number);
+		return (const uint8_t *)text;
+	}
 	return g_noise + number % NOISE_PAGES * NOISE_PAGE_BYTES +
 	       (number % 2 ? number / 2 % NOISE_PAGE_BYTES : 0);
 }
@@ -217,7 +224,8 @@ model_check_get(const struct model *model, const struct model_get *get, uint64_t
 	const struct model_write *write = model_at(model, key, to);
 
 	REQUIRE(rc == 0 || rc == -ENOENT, "get: %s", lwckv_last_error());
-	while (rc == 0 ? write->version != result->version : write->size != MODEL_DELETED) {
+	while (rc == 0 ? write->version != result->version
+		       : model_is_live(write, result->time_ms)) {
 		REQUIRE(write->version > from,
 			"key %u: got version %" PRIu64 ", and it has had %" PRIu64, key,
 			result->version, write->version);
@@ -226,7 +234,9 @@ model_check_get(const struct model *model, const struct model_get *get, uint64_t
 
 	uint32_t left = write->size > get->offset ? write->size - get->offset : 0;
 
-	REQUIRE(rc != 0 || (result->size == write->size &&
+	REQUIRE(rc != 0 || (model_is_live(write, result->time_ms) &&
+			    result->expires_at_ms == write->expires_ms &&
+			    result->size == write->size &&
 			    memcmp(get->value, model_value(write) + get->offset,
 				   left < get->bytes ? left : get->bytes) == 0),
 		"key %u has a wrong value", key);
@@ -242,7 +252,7 @@ model_check_page(const struct model *model, const struct model_scan *scan,
 		uint32_t key = scan->reverse ? scan->end - 1 - step : scan->first + step;
 		const struct model_write *write = model_at(model, key, result->version);
 
-		if (write->size == MODEL_DELETED) {
+		if (!model_is_live(write, result->time_ms)) {
 			continue;
 		}
 		if (item == items + result->count) {
@@ -256,6 +266,7 @@ model_check_page(const struct model *model, const struct model_scan *scan,
 			model_find(model, item->key, item->key_len), item->version, key,
 			write->version);
 		REQUIRE(item->value_len == write->size &&
+				item->expires_at_ms == write->expires_ms &&
 				(item->value == NULL ||
 				 memcmp(item->value, model_value(write), write->size) == 0),
 			"the scan has a wrong value for key %u", key);

@@ -38,7 +38,19 @@ struct model_write {
 	/* The key's write before this one, or 0. */
 	uint32_t older;
 	bool ends_batch;
+	/* The version that its value was first written under, or 0 for a counter. */
+	uint64_t content;
+	int64_t number;
+	/* 0 for never. */
+	uint64_t expires_ms;
 };
+
+static inline bool
+model_is_live(const struct model_write *write, uint64_t time_ms)
+{
+	return write->size != MODEL_DELETED &&
+	       (write->expires_ms == 0 || write->expires_ms > time_ms);
+}
 
 struct model {
 	struct model_key *keys;
@@ -56,8 +68,7 @@ void model_init(struct model *model, uint64_t seed, unsigned styles, uint32_t ke
 void model_free(struct model *model);
 
 /* Records a write under the next version. */
-const struct model_write *model_write(struct model *model, uint32_t key, uint32_t size,
-				      bool ends_batch);
+struct model_write *model_write(struct model *model, uint32_t key, uint32_t size, bool ends_batch);
 
 /* The same for deletes of the keys `first` to before `end`, which share their version. */
 void model_delete_range(struct model *model, uint32_t first, uint32_t end, bool ends_batch);
@@ -74,7 +85,7 @@ void model_roll_forward(struct model *model, uint32_t write_count);
 /* The write that the key shows at the version. */
 const struct model_write *model_at(const struct model *model, uint32_t key, uint64_t version);
 
-/* Its value, which depends on its version. */
+/* Its value. A counter's is valid until the next call. */
 const uint8_t *model_value(const struct model_write *write);
 
 /* The first key that is not below this one. */
@@ -88,7 +99,7 @@ struct model_get {
 	const uint8_t *value;
 };
 
-/* A get must show what the key held at some version in this span. */
+/* A get must show what the key held at some version in this span, at the result's time. */
 void model_check_get(const struct model *model, const struct model_get *get, uint64_t from,
 		     uint64_t to, int rc, const struct lwckv_result *result);
 

@@ -17,7 +17,22 @@ pick_snapshot(struct driver *driver, struct request *request)
 		return 0;
 	}
 	request->version = driver->snapshots[slot].version;
+	request->time_ms = driver->snapshots[slot].time_ms;
 	return driver->snapshots[slot].id;
+}
+
+/* A store in which nothing can expire need not say. */
+static void
+check_time(const struct request *request, const struct lwckv_result *result)
+{
+	const struct driver *driver = request->driver;
+
+	REQUIRE(driver->mortal_percent == 0 || result->time_ms == 0 || request->time_ms == 0 ||
+			(result->time_ms >= request->time_ms &&
+			 result->time_ms <=
+				 (request->at_snapshot ? request->time_ms : driver->time_ms)),
+		"a read sees the time %" PRIu64 ", and began at %" PRIu64, result->time_ms,
+		request->time_ms);
 }
 
 static void
@@ -29,6 +44,10 @@ check_get(struct request *request, const struct model_get *get, int rc,
 	model_check_get(&driver->model, get, request->version,
 			request->at_snapshot ? request->version : driver->model.last_version, rc,
 			result);
+	check_time(request, result);
+	driver->deeds[DEED_EXPIRED_READ] +=
+		rc == -ENOENT &&
+		model_at(&driver->model, get->key, request->version)->expires_ms != 0;
 	driver->deeds[DEED_SNAPSHOT_READ] += request->at_snapshot;
 	driver->deeds[DEED_PARTIAL_READ] +=
 		get->offset > 0 && result->size > get->offset + get->bytes;
@@ -101,7 +120,10 @@ multi_get_done(void *arg, int rc, const struct lwckv_result *result)
 		uint64_t version = request->at_snapshot ? request->version : result->version;
 
 		model_check_get(&request->driver->model, &request->gets[i], version, version,
-				op->rc, &(struct lwckv_result){op->version, op->size});
+				op->rc,
+				&(struct lwckv_result){op->version, op->size,
+						       .expires_at_ms = op->expires_at_ms,
+						       .time_ms = result->time_ms});
 	}
 	request->driver->deeds[DEED_MULTI_GET]++;
 }
@@ -137,6 +159,7 @@ check_page(struct request *request, const struct lwckv_result *result)
 	REQUIRE(request->at_snapshot ? result->version == request->version
 				     : result->version >= request->version,
 		"the scan's view is wrong");
+	check_time(request, result);
 	model_check_page(&driver->model, &request->scan, request->items, result, driver->faulty);
 	driver->deeds[DEED_SNAPSHOT_READ] += request->at_snapshot;
 	driver->deeds[DEED_REVERSE_SCAN] += request->scan.reverse;
@@ -229,6 +252,7 @@ iterator_filled(void *arg, int rc, const struct lwckv_result *result)
 	}
 	request->at_snapshot = true;
 	request->version = result->version;
+	request->time_ms = result->time_ms;
 	if (rc == 0 && result->more && request->pages_left-- > 0) {
 		iterator_narrow(&request->scan,
 				model_find(model, request->items[count - 1].key,
@@ -279,8 +303,8 @@ snapshot_done(void *arg, int rc, const struct lwckv_result *result)
 	if (request_end(request, rc) && result->snapshot != 0) {
 		REQUIRE(result->version >= request->version, "the snapshot is stale");
 		/* One that is still in that place is forgotten, and must do no harm. */
-		driver->snapshots[request->pages_left] =
-			(struct driver_snapshot){result->snapshot, result->version};
+		driver->snapshots[request->pages_left] = (struct driver_snapshot){
+			result->snapshot, result->version, result->time_ms};
 	}
 }
 

@@ -13,6 +13,7 @@ import pytest
 from harness import MIB, TOP
 from lwckv_client import backup, exporting
 from lwckv_client.connection import RpcError
+from lwckv_client.records import Row
 from lwckv_client.store import Store
 
 KINDS = ["jsonl", "csv", "tsv"]
@@ -55,7 +56,8 @@ def saved(daemon, *options):
 def made_up(path, records, **fields):
     info = {"name": "lost", "uuid": "4f1d", "compression": "none"}
     with open(path, "wb") as file:
-        exporting.write(file, "jsonl", records, backup.header(info, {}, 1, [b""] * 3) | fields)
+        header = backup.header(info, {}, 1, [b""] * 3) | fields
+        exporting.write(file, "jsonl", exporting.Export((Row(*each) for each in records), [header]))
     return path
 
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from lwckv_client import backup, exporting, formats
 from lwckv_client.encoding import printable
 from lwckv_client.layout import Hints
+from lwckv_client.records import Row
 from lwckv_client.text import PIECE_CHARS
 
 KINDS = ["jsonl", "csv", "tsv"]
@@ -35,7 +36,8 @@ def read(data, kind=None, charset=None, notes=None, required=False, **hints):
 
 def written(kind, records, header=None):
     file = io.BytesIO()
-    exporting.write(file, kind, records, header)
+    rows = [Row(*record) for record in records]
+    exporting.write(file, kind, exporting.Export(rows, [header] if header else []))
     return file.getvalue()
 
 

@@ -83,6 +83,47 @@ def read(call):
     call("cancel_job", job=call("verify", background=True)["job"])
 
 
+def policies(call):
+    flags = {"encoding": "hex", "nosync": True, "use_reserve": True}
+    lifetimes = {"ttl_ms": 10**6}, {"expires_at_ms": 10**13}, {"no_expiry": True}
+    for more in {}, *(flags | lifetime for lifetime in lifetimes):
+        call("put", key="c0", value="10", **more)
+        call("add", key="c1", delta=-1, **more)
+        call("expire", key="c0", **more)
+    call("put", key="t/a/b", value="", ttl_ms=10**6)
+    call("get", key="t/a/b")
+    ops = [
+        {"op": "check_exists", "key": "c0"},
+        {"op": "check_empty", "start": "x", "end": "y", "prefix": "x"},
+        {"op": "add", "key": "c1", "delta": 1, "ttl_ms": 5},
+        {"op": "expire", "key": "c0", "expires_at_ms": 10**13},
+        {"op": "delete_range", "prefix": "y"},
+    ]
+    call("write_batch", ops=ops)
+    call("write_batch", ops=[{"op": "check", "key": "c0", "version": 0}], explain=True)
+    call("multi_get", keys=["c0", "absent"])
+    snapshot = call("create_snapshot")["snapshot"]
+    call("multi_get", keys=["6330"], encoding="hex", snapshot=snapshot)
+    call("get_snapshots")
+    version = call("create_bookmark", snapshot=snapshot)["version"]
+    call("release_snapshot", snapshot=snapshot)
+    call("scan", prefix="t/", delimiter="/")
+    call("delete", key="c1")
+    call("delete_range", prefix="t/")
+    call("put", key="c2", value="", ttl_ms=10**6)
+    call("scan", since=version)
+    call("get_deleted_ranges", since=version)
+    call("get_deleted_ranges", since=version, encoding="hex")
+    call("get_bookmarks")
+    call("drop_bookmark", version=version)
+    call("estimate")
+    call("estimate", start="00", end="ff", prefix="63", encoding="hex")
+    call("set_prefix", prefix="p")
+    call("set_prefix", prefix="70", encoding="hex", quota_bytes=10**6, default_ttl_ms=10**6)
+    call("get_prefixes")
+    call("get_prefixes", encoding="hex")
+
+
 def observe(call):
     call.bare("get_stores")
     call("get_stores")
@@ -113,6 +154,8 @@ def test_the_calls_of_a_release_work_and_give_its_fields(daemon):
     write(call)
     read(call)
     observe(call)
+    policies(call)
+    call("grow_store")
     call("close_store", flush=True)
     call.bare("probe", bdev_name="disk")
     daemon.pm.unlink()

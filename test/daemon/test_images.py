@@ -2,9 +2,10 @@
 
 import hashlib
 import mmap
+import os
 import struct
 import subprocess
-from errno import EINVAL, EROFS
+from errno import EDQUOT, EINVAL, EROFS
 
 import images
 import pytest
@@ -62,6 +63,34 @@ def test_a_stored_image_opens_whole(daemon, kind, ending):
     store.call("lwckv_close_store")
     daemon.call("lwckv_open_store", **devices)
     assert images.contents(daemon.store()) == wanted
+
+
+@pytest.mark.parametrize("kind", images.KINDS)
+def test_a_stored_image_takes_lifetimes_counters_quotas_bookmarks_and_growth(daemon, kind):
+    wanted = unpack(daemon, kind, "crashed")
+    grows = kind != "pm-only"
+    if grows:
+        os.truncate(daemon.dir / ("second" if kind == "two-devices" else "device"), 400 << 20)
+    daemon.call("lwckv_open_store", **images.attach(daemon, kind))
+    store = daemon.store()
+    full, later = daemon.dir / "full.jsonl", daemon.dir / "later.jsonl"
+    daemon.cli("export", "--backup", full)
+    store.call("lwckv_put", key="new/brief", value="", ttl_ms=1)
+    store.call("lwckv_put", key="new/long", value="", ttl_ms=10**6)
+    store.call("lwckv_add", key="new/count", delta=7)
+    store.call("lwckv_set_prefix", prefix="new/", quota_bytes=1000)
+    assert (
+        store.call("lwckv_grow_store")["capacity_bytes"] > store.info["capacity_bytes"]
+    ) == grows
+    daemon.kill()
+    daemon.start()
+    daemon.call("lwckv_open_store", **images.attach(daemon, kind))
+    store = daemon.store()
+    assert dict(store.scan(prefix=b"new/")) == {b"new/count": b"7", b"new/long": b""}
+    assert daemon.error("lwckv_put", name="default", key="new/x", value="x" * 2000)[0] == EDQUOT
+    assert b"Exported 2 records" in daemon.cli("export", "--since", full, later).stderr
+    store.call("lwckv_delete_range", prefix="new/")
+    assert images.contents(store) == wanted
 
 
 @pytest.mark.parametrize("kind", ["ordinary", "zoned", "two-devices"])

@@ -47,8 +47,9 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (count > 0 && count <= VALUES_MAX &&
 	    params_decode(values, table, &params, &error) == 0) {
 		if (params.key != NULL) {
-			rpc_batch_add(batch, params.encoding, LWCKV_BATCH_PUT, params.key,
-				      params.key, &error);
+			rpc_batch_add(batch, params.encoding, LWCKV_BATCH_PUT,
+				      &(struct rpc_op){.key = params.key, .value = params.key},
+				      &error);
 		}
 		if (params.ops != NULL) {
 			rpc_batch_add_ops(batch, params.encoding, params.ops, true, &error);

@@ -83,6 +83,20 @@ io_bdev(const struct io *io)
 	return &g.bdevs[io->offset / WORLD_ZONE_BYTES >= g.bdevs[0].model->zones];
 }
 
+static uint32_t
+sim_bdev_zones(const struct sim_bdev_model *model)
+{
+	return model->zones - model->hidden_zones;
+}
+
+void
+sim_drive_grow(void)
+{
+	for (int i = 0; i < 2; i++) {
+		((struct sim_bdev_model *)g.bdevs[i].model)->hidden_zones = 0;
+	}
+}
+
 void
 sim_drive_remove(void)
 {
@@ -261,7 +275,7 @@ io_submit(struct spdk_bdev_desc *desc, struct io io)
 		return -ENOMEM;
 	}
 	REQUIRE(g.count < IOS_MAX, "too many I/Os");
-	REQUIRE(io.offset + io.bytes <= (uint64_t)model->zones * WORLD_ZONE_BYTES,
+	REQUIRE(io.offset + io.bytes <= (uint64_t)sim_bdev_zones(model) * WORLD_ZONE_BYTES,
 		"an I/O past the end");
 	io.offset += (uint64_t)model->first_zone * WORLD_ZONE_BYTES;
 	if ((io.kind == IO_WRITE || io.kind == IO_APPEND) && !removed) {
@@ -425,7 +439,7 @@ spdk_bdev_get_by_name(const char *bdev_name)
 PROPERTY(const char *, get_name, "sim")
 PROPERTY(const char *, get_module_name, drive_model()->nvme ? "nvme" : "sim")
 PROPERTY(uint32_t, get_block_size, drive_model()->block_bytes)
-PROPERTY(uint64_t, get_num_blocks, BLOCKS((uint64_t)SIM_BDEV(bdev)->model->zones * WORLD_ZONE_BYTES))
+PROPERTY(uint64_t, get_num_blocks, BLOCKS((uint64_t)sim_bdev_zones(SIM_BDEV(bdev)->model) * WORLD_ZONE_BYTES))
 PROPERTY(uint32_t, get_write_unit_size, 1)
 PROPERTY(bool, is_zoned, SIM_BDEV(bdev)->model->zoned)
 PROPERTY(bool, has_write_cache, true)

@@ -66,6 +66,7 @@ run_seeds(struct tally *tally, uint64_t end)
 	     (seed = __atomic_fetch_add(&tally->next_seed, 1, __ATOMIC_RELAXED)) < end;) {
 		scenario_life(seed);
 		if (!WORLD_IS_LARGE) {
+			scenario_policies(seed);
 			scenario_windows(seed);
 			scenario_shapes(seed);
 			scenario_sweep(seed);
@@ -149,6 +150,16 @@ static const struct {
 	COUNT(deeds[DEED_MULTI_GET], "multi-gets"),
 	COUNT(deeds[DEED_ITERATOR_PAGE], "pages of iterators"),
 	COUNT(deeds[DEED_COMPACTION], "compactions asked for"),
+	COUNT(deeds[DEED_ADD], "adds to counters"),
+	COUNT(deeds[DEED_EXPIRE], "changes of a lifetime"),
+	COUNT(deeds[DEED_EXPIRED_READ], "gets of expired records"),
+	TOTAL(expired_segments, "expired segments dropped unread"),
+	COUNT(clocks_set_back, "clocks set back"),
+	TOTAL(quota_refusals, "writes refused for a quota"),
+	COUNT(sampled_estimates, "estimates from a sample"),
+	COUNT(increments, "copies brought up to date from a bookmark"),
+	COUNT(growths, "stores grown"),
+	COUNT(growths_cut_short, "crashes during growth"),
 	TOTAL(manifest_zones, "zones that manifests had grown into"),
 	TOTAL(capacity_write_bytes, "bytes written to capacity bdevs"),
 	TOTAL(log_syncs, "syncs of logs"),

@@ -15,6 +15,13 @@ TOP = Path(__file__).resolve().parents[2]
 SEEDS = "1", "48"
 # These begin with stores that have a log on a bdev.
 LOG_SEEDS = "9", "40"
+# Several times what those seeds take.
+TIMEOUT_SECONDS = 1800
+
+EXPIRED_IS_DROPPED = (
+    "retention_has_expired(rule, record) ? false : record->kind != RECORD_DELETE ||"
+)
+SHEDS_WHAT_IS_OLDER = "shed_takes(shape, &table->segments[table->segment_count - 1 - count]->info)"
 
 # What a safeguard looks like, and what takes it out.
 MUTATIONS = [
@@ -43,9 +50,19 @@ MUTATIONS = [
     # What scans remember of deleted keys must yield to puts, and to older views.
     (r"\tvoids_fill\(&", "\t(void)(&"),
     (r"void_fill\(watch, key\);", ""),
-    (r"range->view <= view &&", ""),
+    (r"range->view <= view.seq &&", ""),
     # A purge under a snapshot must leave tombstones.
     (r"loop.added = false", "loop.retention.erased_seq = job->loop.retention.purged_seq"),
+    # An expired record must hide what is older, and stay expired whatever the clock does.
+    (r"(?<=return )!retention_is_tombstone\(rule, record\) \|\|", EXPIRED_IS_DROPPED),
+    (r"(?<=while \(count < table->segment_count && )shed_takes\([^)]*\)", SHEDS_WHAT_IS_OLDER),
+    (r"(?<=unsynced = )!clock_secure\(", "!ALWAYS("),
+    (r"views_earliest\(&rule->views, record->seq, rule->time_ms\)", "rule->time_ms"),
+    # A bookmark needs the tombstones after it, and what is left of range deletes.
+    (r"rule->bookmark < record->seq", "false"),
+    (r"swaths_insert\(catalog, swath_of\(range\), most\);", ""),
+    # A growth may be cut short after its superblock.
+    (r"(?<=levels_gained = )geometry.levels - superblock->geometry.levels", "0"),
     # These give up what might still be read.
     (r"(?<=given_up = )zones->zones\[zone\]\.given_up", "true"),
     (r"rc == -EBADMSG(?= \? output_lose)", "true"),
@@ -59,14 +76,19 @@ MUTATIONS = [
 ]
 
 
+def is_mutable(path):
+    return path.suffix == ".c" or path.name == "retention.h"
+
+
 def places(tree):
-    texts = {path: path.read_text() for path in sorted(tree.glob("lib/*/*.c"))}
+    texts = {path: path.read_text() for path in sorted(tree.glob("lib/*/*.[ch]"))}
     for pattern, _ in MUTATIONS:
         if not any(re.search(pattern, text) for text in texts.values()):
             sys.exit(f"no safeguard looks like {pattern} any more")
     for path, text in texts.items():
         for pattern, replacement in MUTATIONS:
-            for match in re.finditer(pattern, text):
+            # Other headers only define the safeguards.
+            for match in re.finditer(pattern, text if is_mutable(path) else ""):
                 line = text.count("\n", 0, match.start())
                 name = f"{path.relative_to(tree)}:{line + 1}: {text.splitlines()[line].strip()}"
                 yield name, path, text, text[: match.start()] + replacement + text[match.end() :]
@@ -77,7 +99,11 @@ def simulate(tree, seeds):
     flags = "CFLAGS=-w '-DALWAYS(...)=1'"
     build = ["make", "-s", "-f", "mk/build.mk", "OPTIMIZE=-O2", flags, "build/bin/sim"]
     subprocess.run(build, cwd=tree, check=True, stdout=subprocess.DEVNULL)
-    done = subprocess.run([tree / "build/bin/sim", *seeds], capture_output=True, text=True)
+    command = [tree / "build/bin/sim", *seeds]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
+    except subprocess.TimeoutExpired:
+        return "it hangs"
     if done.returncode in (0, 2):
         return None
     return " ".join(done.stderr.split())[-150:] or f"signal {-done.returncode}"

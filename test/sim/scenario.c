@@ -34,6 +34,7 @@ scenario_begin_plainly(uint64_t seed, uint32_t keys, uint32_t value_bytes)
 	trial_begin(seed, keys);
 	driver->value_bytes = driver->large_bytes = value_bytes;
 	driver->mixed_permille = driver->rare_spacing = 0;
+	driver->mortal_percent = driver->update_percent = 0;
 	driver->sync_percent = 100;
 	driver->batch_max = value_bytes < 1000 ? driver->batch_max : 1;
 	g_trial.options.large_value_bytes = 2048;
@@ -66,6 +67,10 @@ episode(void)
 			trial_advance_version();
 		}
 	}
+	if (g_trial.seed % 4 == 1 && world_dice(8) == 0 && !trial_disturbed()) {
+		scenario_work(world_dice(50));
+		scenario_bookmark();
+	}
 	scenario_work(ends_in_order ? 300 : 2000);
 	/* The store goes on by itself, unless the power fails meanwhile. */
 	if (g_world.faulted && mishap != FLUSH_ERROR && mishap < SYNC_ERROR && world_dice(2)) {
@@ -86,6 +91,12 @@ episode(void)
 		}
 	}
 	trial_recover(world_dice(3) == 0 ? trial_any_mishap() : MISHAP_NONE, 1 + world_dice(30));
+	if (g_trial.bookmark != 0 && world_dice(3) == 0) {
+		scenario_check_changes();
+	}
+	if (world_dice(30) == 0) {
+		scenario_check_estimate();
+	}
 }
 
 static void
@@ -131,6 +142,9 @@ scenario_life(uint64_t seed)
 	ending = trial_is_logged() && ending != ending_damage_device ? ending_damage_log : ending;
 	/* A broken zone may be one copy of the manifest, and then the other must stay whole. */
 	sim_drive_allow_breaks(ending != ending_damage_device);
+	if (seed % 7 == 3) {
+		scenario_watch_usage();
+	}
 	for (uint32_t i = 0; i < EPISODES; i++) {
 		episode();
 	}

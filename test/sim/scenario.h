@@ -16,6 +16,20 @@ void scenario_windows(uint64_t seed);
 /* Crashes while the shape changes: for keys in order, for more data, and for deleted keys. */
 void scenario_shapes(uint64_t seed);
 
+/* Crashes among lifetimes, prefix policies, bookmarks and growth. */
+void scenario_policies(uint64_t seed);
+
+/* With nothing in flight. A mishap may come in the way of the first. The second brings a copy from
+ * the bookmark up to date, which must then equal the store; it returns false if that is gone. */
+void scenario_bookmark(void);
+bool scenario_check_changes(void);
+
+/* With nothing in flight: an estimate of a range must be near the truth. */
+void scenario_check_estimate(void);
+
+/* A quota on all keys that no write reaches, so that writes are held now and then, in order. */
+void scenario_watch_usage(void);
+
 /* A store that gets plain writes of this mean size, and keeps those from 2 KiB in value tables. */
 void scenario_begin_plainly(uint64_t seed, uint32_t keys, uint32_t value_bytes);
 

@@ -2,6 +2,7 @@
 
 #include "sim/trial.h"
 #include "sim/drive.h"
+#include "util/clock.h"
 
 #include "spdk/util.h"
 
@@ -30,7 +31,7 @@ trial_closed(void *arg, int rc)
 	g_outcome.rc = rc;
 }
 
-static void
+void
 trial_done(void *arg, int rc, const struct lwckv_result *result)
 {
 	g_outcome.result = *result;
@@ -47,7 +48,7 @@ trial_opened(void *arg, struct lwckv_store *store, int rc)
 	trial_closed(arg, rc);
 }
 
-static int
+int
 trial_wait(int rc)
 {
 	uint32_t polls = 0;
@@ -58,7 +59,13 @@ trial_wait(int rc)
 	return rc != 0 ? rc : g_outcome.rc;
 }
 
-static bool
+const struct lwckv_result *
+trial_result(void)
+{
+	return &g_outcome.result;
+}
+
+bool
 trial_disturbed(void)
 {
 	return g_world.crashed || g_world.faulted;
@@ -93,6 +100,7 @@ trial_choose_drive(uint64_t seed)
 	model.appends = world_dice(2);
 	model.nvme = world_dice(2);
 	model.boundary_pages = world_dice(3) == 0 ? 8 : 0;
+	model.bdevs[first < zones].hidden_zones = g_trial.hidden_zones / (first < zones ? 3 : 1);
 	sim_drive_init(&model);
 	g_trial.opts.capacity_bdev_name = first < zones ? "second" : NULL;
 	if (first < zones && trial_is_logged() && world_dice(3) > 0) {
@@ -117,6 +125,8 @@ trial_choose_store(uint64_t seed, bool tiny, bool life)
 	bool alone = trial_is_alone();
 
 	g_trial.opts.name = g_trial.opts.bdev_name = "sim";
+	g_trial.opts.clock_fn = driver_clock;
+	g_trial.opts.clock_arg = &g_trial.driver;
 	g_trial.opts.core_mask = world_dice(2) ? "workers" : NULL;
 	g_trial.opts.compression = world_dice(4) == 0 ? 1 + world_dice(2) : LWCKV_COMPRESSION_NONE;
 	/* Tiny records in a larger PM make many PMTables. */
@@ -161,6 +171,9 @@ trial_choose_load(uint64_t seed, bool tiny, bool life, bool huge_keys, uint64_t 
 	driver->rare_spacing = world_dice(3) == 0 ? 0 : life ? 100U << world_dice(4) : 60;
 	driver->dma = world_dice(2);
 	driver->fallible = true;
+	driver->mortal_percent = seed % 3 == 0 ? 0 : world_dice(4) == 0 ? 100 : 30;
+	driver->lifetime_ms = (life ? 2000U : 50U) << world_dice(6);
+	driver->update_percent = world_dice(2) ? 0 : 3;
 	driver->pattern = UNIFORM;
 	return (huge_keys ? 8000 : WORLD_IS_LARGE ? 20000 : 900) + driver->mixed_permille * 10;
 }
@@ -177,7 +190,8 @@ trial_begin(uint64_t seed, uint32_t keys_max)
 	lwckv_store_opts_init(&g_trial.opts, sizeof(g_trial.opts));
 	trial_choose_drive(seed);
 	trial_choose_store(seed, tiny, life);
-	g_trial.flushed = 0;
+	g_trial.flushed = g_trial.bookmark = 0;
+	driver->time_ms = 1800000000000;
 	g_trial.damaged = g_world.power_lost = false;
 	memset(driver, 0, offsetof(struct driver, requests));
 	driver_init(driver);
@@ -301,6 +315,7 @@ trial_restart(void)
 		trial_close(false);
 	}
 	world_reboot();
+	g_trial.driver.time_ms += CLOCK_LEASE_MS;
 	g_trial.driver.deaf = g_trial.driver.stopped = false;
 }
 
@@ -335,7 +350,9 @@ trial_read_all(uint64_t *versions)
 
 			const struct model_write *write = model_at(model, key, item->version);
 
-			REQUIRE(write->version == item->version && write->size == item->value_len &&
+			REQUIRE(write->version == item->version &&
+					write->expires_ms == item->expires_at_ms &&
+					write->size == item->value_len &&
 					memcmp(item->value, model_value(write), write->size) == 0,
 				"key %u has version %" PRIu64 ", which it never had or had lost",
 				key, item->version);
@@ -354,7 +371,7 @@ trial_matches(const struct model *model, const uint64_t *versions, uint32_t key)
 {
 	const struct model_write *write = &model->writes[model->keys[key].newest];
 
-	return versions[key] == (write->size != MODEL_DELETED ? write->version : 0);
+	return versions[key] == (model_is_live(write, g_trial.driver.time_ms) ? write->version : 0);
 }
 
 /* Returns false if another mishap came first. */
@@ -708,7 +725,8 @@ trial_check_salvage(void)
 	for (uint32_t key = 0; key < model->key_count; key++) {
 		const struct model_write *write = model_at(model, key, UINT64_MAX);
 
-		while (versions[key] != (write->size != MODEL_DELETED ? write->version : 0)) {
+		while (versions[key] !=
+		       (model_is_live(write, g_trial.driver.time_ms) ? write->version : 0)) {
 			REQUIRE(write->version > g_trial.flushed,
 				"key %u is older than the last flush", key);
 			write = &model->writes[write->older];

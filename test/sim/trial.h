@@ -30,6 +30,11 @@ struct trial_counts {
 	uint64_t media_changes;
 	uint64_t damaged_logs;
 	uint64_t own_log_bdevs;
+	uint64_t increments;
+	uint64_t sampled_estimates;
+	uint64_t growths;
+	uint64_t growths_cut_short;
+	uint64_t clocks_set_back;
 };
 
 struct trial {
@@ -44,6 +49,10 @@ struct trial {
 	/* Since the last recovery, it was open without PM. */
 	bool lacked_pm;
 	bool huge_keys;
+	/* Of the store's last bdev, when it is created. */
+	uint32_t hidden_zones;
+	/* A version that was bookmarked, or 0. */
+	uint64_t bookmark;
 	/* Damage was done, so reads may fail from now on. */
 	bool damaged;
 	/* The last recovery came as far as its mishap. */
@@ -73,6 +82,14 @@ void trial_use_pm(bool pm, uint64_t buffer_bytes);
 /* Makes a machine, and a store on it. */
 void trial_begin(uint64_t seed, uint32_t keys_max);
 void trial_end(void);
+
+/* A callback; the wait for it, given what the call has returned; and its result. */
+void trial_done(void *arg, int rc, const struct lwckv_result *result);
+int trial_wait(int rc);
+const struct lwckv_result *trial_result(void);
+
+/* A crash or a fault has come since the last restart. */
+bool trial_disturbed(void);
 
 int trial_open(void);
 int trial_close(bool flush);

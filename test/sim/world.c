@@ -18,10 +18,11 @@
 struct world g_world;
 void (*g_world_on_poll)(void);
 
-static struct {
+/* The store's, and its channel's while it holds calls. */
+static struct spdk_poller {
 	spdk_poller_fn fn;
 	void *arg;
-} g_poller;
+} g_pollers[2];
 
 void
 world_plan(enum mishap mishap, uint64_t events_from_now)
@@ -107,7 +108,7 @@ world_copy(bool save)
 void
 world_reboot(void)
 {
-	REQUIRE(g_poller.fn == NULL, "the store is still open");
+	REQUIRE(g_pollers[0].fn == NULL && g_pollers[1].fn == NULL, "the store is still open");
 	sim_pm_reboot();
 	sim_drive_reboot();
 	g_world.crashed = g_world.faulted = false;
@@ -121,8 +122,10 @@ world_poll(void)
 	g_world.polls += 1 + g_world.haste;
 	sim_pm_poll();
 	sim_drive_poll();
-	if (g_poller.fn != NULL) {
-		g_poller.fn(g_poller.arg);
+	for (int i = 0; i < 2; i++) {
+		if (g_pollers[i].fn != NULL) {
+			g_pollers[i].fn(g_pollers[i].arg);
+		}
 	}
 	if (g_world_on_poll != NULL) {
 		g_world_on_poll();
@@ -132,22 +135,25 @@ world_poll(void)
 struct spdk_thread *
 spdk_get_thread(void)
 {
-	return (struct spdk_thread *)&g_poller;
+	return (struct spdk_thread *)g_pollers;
 }
 
 struct spdk_poller *
 spdk_poller_register_named(spdk_poller_fn fn, void *arg, uint64_t period_us, const char *name)
 {
-	REQUIRE(g_poller.fn == NULL, "one store at a time");
-	g_poller.fn = fn;
-	g_poller.arg = arg;
-	return (struct spdk_poller *)&g_poller;
+	struct spdk_poller *poller = &g_pollers[strcmp(name, "lwckv") != 0];
+
+	REQUIRE(poller->fn == NULL, "one store at a time");
+	*poller = (struct spdk_poller){fn, arg};
+	return poller;
 }
 
 void
 spdk_poller_unregister(struct spdk_poller **poller)
 {
-	g_poller.fn = NULL;
+	if (*poller != NULL) {
+		(*poller)->fn = NULL;
+	}
 	*poller = NULL;
 }
 

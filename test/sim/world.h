@@ -137,6 +137,8 @@ struct sim_bdev_model {
 	bool zoned;
 	/* At its start. */
 	uint32_t conventional_zones;
+	/* At its end, until it grows. */
+	uint32_t hidden_zones;
 };
 
 struct sim_drive_model {
@@ -156,6 +158,7 @@ struct sim_drive_model {
 void sim_drive_init(const struct sim_drive_model *model);
 void sim_drive_crash(bool power_lost);
 void sim_drive_remove(void);
+void sim_drive_grow(void);
 void sim_drive_reboot(void);
 void sim_drive_poll(void);
 

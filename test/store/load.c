@@ -93,6 +93,7 @@ static void
 load_write(struct load *load, uint32_t index, bool put)
 {
 	struct lwckv_channel *channel = load->rig->channel;
+	struct lwckv_write_opts opts = {sizeof(opts), .lifetime = load->lifetime};
 	struct load_slot *slot = load->slots;
 
 	load_await(load, LOAD_DEPTH - 1);
@@ -107,7 +108,7 @@ load_write(struct load *load, uint32_t index, bool put)
 	}
 	slot->value = (struct iovec){put ? load_value(load->stamp) : NULL, load_size(load, index)};
 	load->in_flight++;
-	REQUIRE((put ? lwckv_put(channel, slot->key, LOAD_KEY_BYTES, &slot->value, 1, NULL,
+	REQUIRE((put ? lwckv_put(channel, slot->key, LOAD_KEY_BYTES, &slot->value, 1, &opts,
 				 load_written, slot)
 		     : lwckv_delete(channel, slot->key, LOAD_KEY_BYTES, NULL, load_written,
 				    slot)) == 0,

@@ -31,6 +31,8 @@ struct load {
 	uint32_t *sizes;
 	uint64_t room;
 	uint64_t random;
+	/* That of the puts. */
+	uint64_t lifetime;
 	/* Moves the start of an order, or its hot keys. */
 	uint32_t first_turn;
 	/* For each key, the number of its last write, or 0 if it is absent. */

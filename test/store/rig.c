@@ -134,6 +134,19 @@ rig_delete_bdevs(struct rig *rig)
 }
 
 void
+rig_resize(struct rig *rig, uint64_t bytes)
+{
+	REQUIRE(truncate(rig->device_path, (off_t)bytes) == 0, "the file cannot grow");
+	rig_rpc("bdev_aio_rescan", "\"name\": \"%s\"", "aio");
+}
+
+static uint64_t
+rig_clock(void *rig)
+{
+	return ((struct rig *)rig)->time_ms;
+}
+
+void
 rig_inject(struct rig *rig, const char *io_type, uint32_t count)
 {
 	rig_rpc("bdev_error_inject_error",
@@ -171,6 +184,8 @@ rig_init(struct rig *rig)
 	rig->opts.name = "test";
 	rig->opts.pm_path = rig->given ? getenv("LWCKV_DRIVE_PM") : rig->pm_path;
 	rig->opts.force = rig->given;
+	rig->opts.clock_fn = rig->time_ms != 0 ? rig_clock : NULL;
+	rig->opts.clock_arg = rig;
 	if (rig->given) {
 		char *config = getenv("LWCKV_DRIVE_CONFIG");
 

@@ -31,6 +31,9 @@ struct rig {
 	/* An error bdev is put on top, for rig_inject(). */
 	bool faulty;
 
+	/* Not 0: the store's time, which the test moves. */
+	uint64_t time_ms;
+
 	struct zns *drives[2];
 	char device_path[PATH_MAX];
 	char pm_path[PATH_MAX];
@@ -57,6 +60,9 @@ void rig_fini(struct rig *rig);
 void rig_add_bdevs(struct rig *rig);
 void rig_delete_bdevs(struct rig *rig);
 
+/* Makes the file longer, and tells its bdev. */
+void rig_resize(struct rig *rig, uint64_t bytes);
+
 /* Fails so many of the next I/Os of this type: "read", "write" or "flush". "clear" ends that. */
 void rig_inject(struct rig *rig, const char *io_type, uint32_t count);
 
@@ -73,6 +79,10 @@ struct lwckv_store_info rig_info(struct rig *rig);
 /* A callback, whose argument is an outcome; and the wait for it, given what the call returned. */
 void rig_done(void *outcome, int rc, const struct lwckv_result *result);
 int rig_wait(int rc, struct outcome *outcome);
+
+/* Makes a call whose last two arguments are left out, and waits for it. */
+#define RIG_CALL(to, fn, ...) \
+	(*(to) = (struct outcome){}, rig_wait(fn(__VA_ARGS__, rig_done, to), to))
 
 int rig_put(struct rig *rig, const char *key, const void *value, size_t size);
 int rig_get(struct rig *rig, const char *key, void *value, size_t size,

@@ -23,7 +23,7 @@ rule_with(struct views views, uint64_t durable_seq)
 
 TEST(an_old_version_is_kept_only_for_a_view_that_sees_it)
 {
-	struct retention rule = rule_with((struct views){2, {5, 20}}, 0);
+	struct retention rule = rule_with((struct views){2, {{5}, {20}}}, 0);
 
 	CU_ASSERT(retention_keeps(&rule, &PUT("k", 30), NEWEST));
 	CU_ASSERT(!retention_keeps(&rule, &PUT("k", 21), 30));
@@ -36,7 +36,7 @@ TEST(an_old_version_is_kept_only_for_a_view_that_sees_it)
 TEST(a_tombstone_goes_once_it_has_nothing_to_hide)
 {
 	static struct losses losses;
-	struct retention rule = rule_with((struct views){1, {10}}, 0);
+	struct retention rule = rule_with((struct views){1, {{10}}}, 0);
 
 	CU_ASSERT(retention_keeps(&rule, &DELETE("k", 10), NEWEST));
 	rule.bottom = true;
@@ -60,7 +60,7 @@ TEST(only_a_durable_range_tombstone_drops_records)
 	CU_ASSERT(!retention_keeps(&rule, &PUT("k", 5), NEWEST));
 	CU_ASSERT(retention_keeps(&rule, &PUT("k", 11), NEWEST) &&
 		  retention_keeps(&rule, &PUT("m", 5), NEWEST));
-	rule = rule_with((struct views){1, {7}}, 10);
+	rule = rule_with((struct views){1, {{7}}}, 10);
 	CU_ASSERT(retention_keeps(&rule, &PUT("k", 5), NEWEST) && rule.erased_seq == 7);
 	erasures_select(&g_erasures, &g_erasures, 10, 10);
 }
@@ -130,7 +130,7 @@ TEST(the_loop_gives_each_version_once_whatever_its_budget)
 		struct array arrays[] = {
 			{{.advance = array_advance}, older, older + SPDK_COUNTOF(older)},
 			{{.advance = array_advance}, newer, newer + SPDK_COUNTOF(newer)}};
-		struct loop loop = {.retention = rule_with((struct views){1, {4}}, 0)};
+		struct loop loop = {.retention = rule_with((struct views){1, {{4}}}, 0)};
 		struct transcript transcript = {.at = transcript.text};
 		struct source *sources[2];
 		uint32_t yields = 0;
