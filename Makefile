@@ -7,6 +7,7 @@
 # make soak   runs the daemon, nearly full, for an hour
 # make fuzz   runs the fuzzers
 # make bench  compares lwckv with RocksDB, LevelDB, LMDB and the bare disk; see docs/bench.md
+# make bench-ways  compares lwckv/db.h with RocksDB, and the Redis protocol with Kvrocks and Valkey
 # make peers  installs those three for lwckv_bench
 # make test   runs every test and check
 # make install   installs under PREFIX (/usr/local), staged in DESTDIR if that is set
@@ -55,7 +56,7 @@ endif
 export FIO_DIR
 
 .PHONY: all setup run parts install uninstall deb test test-build vm-build test-vm vm-shell \
-	coverage sim fuzz mutate soak peers bench bench-table lint format clean
+	coverage sim fuzz mutate soak peers bench bench-ways bench-table lint format clean
 
 all: setup
 	@mk/layers.sh
@@ -74,6 +75,7 @@ PACKAGES_coverage := $(PACKAGES_test-build) coverage
 PACKAGES_fuzz := fuzz
 PACKAGES_soak := test
 PACKAGES_bench := peers
+PACKAGES_bench-ways := peers
 
 setup:
 	@mk/packages.sh build $(foreach goal,$(MAKECMDGOALS),$(PACKAGES_$(goal)))
@@ -96,7 +98,8 @@ deb: parts
 	@pkg/deb.sh
 
 test-build: parts
-	@mk/rocksdb.sh || echo "Going on without RocksDB: its tests will be skipped" >&2
+	@mk/redis.sh
+	@mk/peers.sh rocksdb || echo "Going on without RocksDB: its tests will be skipped" >&2
 	@$(BUILD) VARIANT=sanitized all tests
 	@$(BUILD) VARIANT=threads build/threads/bin/lwckv_tgt
 
@@ -135,11 +138,17 @@ mutate: setup
 
 peers:
 	@mk/packages.sh peers
-	@mk/rocksdb.sh
+	@mk/peers.sh rocksdb
 
 bench: all
-	@$(if $(findstring rocksdb,$(or $(BENCH_ENGINES),rocksdb)),mk/rocksdb.sh)
-	@exec $(COMPARE)
+	@$(if $(findstring rocksdb,$(or $(BENCH_ENGINES),rocksdb)),mk/peers.sh rocksdb)
+	@$(if $(BENCH_ROWS)$(BENCH_ENGINES)$(filter 1,$(BENCH_QUICK)),exec $(COMPARE),$(COMPARE) && $(SUBMAKE) bench-ways)
+
+bench-ways: all
+	@mk/peers.sh rocksdb
+	@mk/peers.sh servers
+	@exec /usr/bin/python3 -B scripts/compare/ways.py \
+		$(foreach pair,OUT=out ROUNDS=rounds DIR=dir,$(call bench_option,$(subst =, ,$(pair))))
 
 bench-table:
 	@$(COMPARE) --table-only

@@ -58,9 +58,15 @@ ALL_CFLAGS := $(PREPROCESS) $(WARNINGS) $(OPTIMIZE) -g -fPIC -fno-strict-aliasin
 LINK = @echo '  LINK $@'; mkdir -p $(@D); $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@
 
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(wildcard $(1)))
-ENGINE := $(call objects,$(addsuffix /*.c,$(filter-out lib/rpc lib/bdev_zbd,$(wildcard lib/*))))
-RPC := $(call objects,lib/rpc/*.c)
+ENGINE := $(call objects,$(addsuffix /*.c,$(filter-out lib/rpc lib/resp lib/app lib/db lib/bdev_zbd,$(wildcard lib/*))))
+RPC := $(call objects,lib/rpc/*.c lib/resp/*.c)
 ZBD := $(call objects,lib/bdev_zbd/*.c)
+APP := $(call objects,lib/app/*.c)
+# SPDK as the guest of another program: see lib/db/host.c. Its names must not meet that program's,
+# and its thread must outlive a dlclose().
+GUEST := $(call objects,lib/db/host.c lib/db/calls.c) $(APP) $(RPC) $(ZBD)
+GUEST_FLAGS := -shared -Wl,-z,nodelete,-z,noexecstack,--wrap=sigaction,--wrap=rte_eal_cleanup \
+	-Wl,--wrap=spdk_unaffinitize_thread,--wrap=spdk_accel_crypto_key_create
 CODECS := -llz4 -lzstd
 LIBS := -lpmem $(CODECS) $(SPDK_LIBS)
 
@@ -69,14 +75,14 @@ LIBS := -lpmem $(CODECS) $(SPDK_LIBS)
 .DELETE_ON_ERROR:
 
 all: $(OUT)/bin/lwckv_tgt $(OUT)/bin/lwckv_bench $(OUT)/lib/liblwckv.a $(OUT)/lib/liblwckv.so \
-	build/spdk
+	$(OUT)/lib/liblwckv_db.so build/spdk
 
 # fio itself is not sanitized, so only a release build can be loaded into it.
 ifneq ($(and $(FIO_DIR),$(wildcard $(FIO_DIR)/config-host.h),$(filter release,$(VARIANT))),)
 all: $(OUT)/fio/lwckv_fio.so
 endif
 
-tests: $(OUT)/bin/sim $(OUT)/bin/sim_large $(OUT)/bin/unit_test $(OUT)/bin/store_test
+tests: $(OUT)/bin/sim $(OUT)/bin/sim_large $(OUT)/bin/unit_test $(OUT)/bin/store_test $(OUT)/bin/db_test
 
 flags:
 	@echo $(PREPROCESS) -Itest $(FIO_CFLAGS)
@@ -110,7 +116,12 @@ $(OUT)/lib/liblwckv.so: $(OUT)/obj/lwckv.o
 	$(LINK) -shared -Wl,-soname,liblwckv.so.$(SOVERSION) $^ -lpmem $(CODECS)
 	@ln -sf liblwckv.so $@.$(SOVERSION)
 
-$(OUT)/bin/lwckv_tgt: $(call objects,app/tgt/*.c) $(EDGES) $(RPC) $(ZBD) $(OUT)/lib/liblwckv.a
+$(OUT)/lib/liblwckv_db.so: $(call objects,lib/db/*.c) $(GUEST) $(OUT)/lib/liblwckv.a lib/db/exports.map
+	$(LINK) $(GUEST_FLAGS) -Wl,--version-script=lib/db/exports.map,-soname,liblwckv_db.so.$(SOVERSION) \
+		$(filter-out %.map,$^) $(LIBS)
+	@ln -sf liblwckv_db.so $@.$(SOVERSION)
+
+$(OUT)/bin/lwckv_tgt: $(call objects,app/tgt/*.c) $(EDGES) $(APP) $(RPC) $(ZBD) $(OUT)/lib/liblwckv.a
 	$(LINK) $^ -Wl,--wrap=spdk_accel_crypto_key_create $(LIBS)
 
 $(OUT)/bin/lwckv_bench: $(call objects,app/bench/*.c) $(ZBD) $(OUT)/lib/liblwckv.a
@@ -119,11 +130,11 @@ $(OUT)/bin/lwckv_bench: $(call objects,app/bench/*.c) $(ZBD) $(OUT)/lib/liblwckv
 $(OUT)/obj/app/fio/engine.o: private ALL_CFLAGS += $(FIO_CFLAGS)
 $(OUT)/obj/app/fio/engine.o: $(wildcard $(FIO_DIR)/config-host.h)
 
-# Its SPDK must not meet fio's names or another engine's, and must outlive fio's dlclose().
-$(OUT)/fio/lwckv_fio.so: $(call objects,app/fio/*.c) $(RPC) $(ZBD) $(OUT)/lib/liblwckv.a \
-		app/fio/exports.map
-	$(LINK) -shared -Wl,--version-script=app/fio/exports.map,-z,nodelete,-z,noexecstack \
-		$(filter-out %.map,$^) $(LIBS)
+$(OUT)/fio/lwckv_fio.so: $(call objects,app/fio/*.c) $(GUEST) $(OUT)/lib/liblwckv.a app/fio/exports.map
+	$(LINK) $(GUEST_FLAGS) -Wl,--version-script=app/fio/exports.map $(filter-out %.map,$^) $(LIBS)
+
+$(OUT)/bin/db_test: $(call objects,test/db/*.c) $(OUT)/lib/liblwckv_db.so
+	$(LINK) $(filter %.o,$^) -L$(OUT)/lib -Wl,-rpath,'$$ORIGIN/../lib' -llwckv_db -lcunit
 
 $(OUT)/bin/unit_test: $(call objects,test/unit/*.c test/common/*.c) $(ENGINE)
 	$(LINK) $^ -lcunit $(LIBS)
@@ -149,10 +160,10 @@ $(OUT)/obj/test/sim/%.large.o: test/sim/%.c $(STAMP)
 $(OUT)/bin/sim_large: $(patsubst $(OUT)/obj/test/sim/%.o,$(OUT)/obj/test/sim/%.large.o,$(SIM))
 	$(LINK) $^ $(SIM_LIBS)
 
-fuzzers: $(OUT)/bin/fuzz_image $(OUT)/bin/fuzz_rpc
+fuzzers: $(OUT)/bin/fuzz_image $(OUT)/bin/fuzz_rpc $(OUT)/bin/fuzz_resp
 
 $(OUT)/bin/fuzz_%: $(OUT)/obj/test/fuzz/%.o $(filter-out %/main.o,$(SIM)) \
-		$(call objects,$(patsubst %,lib/rpc/%.c,batch encoding method params))
+		$(call objects,$(patsubst %,lib/rpc/%.c,batch encoding method params) lib/resp/parse.c)
 	$(LINK) -fsanitize=fuzzer $^ $(SIM_LIBS)
 
 -include $(shell find $(OUT)/obj -name '*.d' 2>/dev/null)

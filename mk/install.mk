@@ -8,7 +8,7 @@ PKG_SPDK := $(PKG)/liblwckv_spdk.a
 MANUALS := $(patsubst pkg/man/%.in,$(PKG)/%,$(wildcard pkg/man/*.in))
 # What the manual pages and the completion are read from.
 PROGRAMS := $(OUT)/bin/lwckv_tgt $(OUT)/bin/lwckv_bench build/spdk pkg/commands.py \
-	$(wildcard scripts/*.py scripts/lwckv_client/*.py scripts/lwckv_client/*/*.py)
+	$(wildcard scripts/*.py python/lwckv/*.py python/lwckv/cli/*.py)
 SPDK_SYSTEM_LIBS := $(shell $(PKG_CONFIG) --libs --static spdk_syslibs)
 
 .PHONY: parts

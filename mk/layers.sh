@@ -29,14 +29,18 @@ declare -A below=(
 	[lib/write]="$engine lwckv store read"
 	[lib/lifecycle]="$engine lwckv store read write"
 	[lib/api]="$engine lwckv store read write lifecycle"
-	[lib/rpc]="lwckv"
-	[app/tgt]="lwckv rpc"
+	[lib/resp]="lwckv"
+	[lib/rpc]="lwckv resp"
+	[lib/app]="lwckv resp rpc"
+	[lib/db]="lwckv app"
+	[app/tgt]="lwckv app"
 	[app/bench]="lwckv"
-	[app/fio]="lwckv"
+	[app/fio]="lwckv db"
 	[app/hello]="lwckv"
 )
-# Libraries that only one folder of the store may call. lib/rpc may list the bdevs, for save_config.
-declare -A owner=([libpmem.h]=lib/pm [spdk/bdev.h]="lib/zone lib/rpc" [spdk/bdev_zone.h]=lib/zone
+# Libraries that only one folder of the store may call. lib/rpc may list the bdevs, for save_config,
+# and lib/app sizes their pool.
+declare -A owner=([libpmem.h]=lib/pm [spdk/bdev.h]="lib/zone lib/rpc lib/app" [spdk/bdev_zone.h]=lib/zone
 	[spdk/bdev_module.h]=lib/zone)
 
 status=0

@@ -15,7 +15,7 @@ fi
 
 mapfile -t c_files < <(find app include lib test -name '*.[ch]')
 mapfile -t shell_files < <(find .ci/run mk pkg scripts test -name '*.sh' -o -name '*.bash' -o -name run)
-python_files=(pkg scripts scripts/lwckv test)
+python_files=(pkg python scripts scripts/lwckv test)
 
 if [[ $1 == format ]]; then
 	clang-format -i "${c_files[@]}"
@@ -28,7 +28,7 @@ clang-format --dry-run -Werror "${c_files[@]}"
 shellcheck --external-sources "${shell_files[@]}"
 "$venv/bin/ruff" format -q --diff "${python_files[@]}"
 "$venv/bin/ruff" check -q "${python_files[@]}"
-"$venv/bin/mypy" --strict pkg/*.py scripts/*.py scripts/lwckv scripts/lwckv_client
+"$venv/bin/mypy" --strict pkg/*.py scripts/*.py python/lwckv
 "$venv/bin/mypy" --strict scripts/compare
 
 echo "Running clang-tidy"

@@ -8,8 +8,9 @@ declare -A groups=(
 		liblz4-dev libzstd-dev libkeyutils-dev libbsd-dev libcunit1-dev libjson-c-dev libncurses-dev
 		libpmem-dev libxxhash-dev libinih-dev python3 python3-pyelftools python3-jinja2
 		python3-tabulate python3-yaml python3-tqdm fio"
-	[peers]="libleveldb1d liblmdb0 python3-matplotlib"
-	[test]="python3-pytest python3-hypothesis python3-pip python3-venv git groff-base abigail-tools rocksdb-tools"
+	[peers]="libleveldb1d liblmdb0 python3-matplotlib redis-tools"
+	[test]="python3-pytest python3-hypothesis python3-pip python3-venv git groff-base abigail-tools
+		rocksdb-tools redis-tools ccache tcl"
 	[deb]="dpkg-dev"
 	[vm]="qemu-system-x86 busybox-static cpio kmod ndctl e2fsprogs zbd-utils"
 	[coverage]="gcovr"

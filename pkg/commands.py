@@ -72,11 +72,11 @@ def _from_help(name: str) -> Command:
 
 
 def describe(program: str) -> Command:
-    sys.path.insert(0, str(TOP / "scripts"))
+    sys.path[:0] = str(TOP / "python"), str(TOP / "scripts")
     # The builder's choice is not the default.
     os.environ.pop("LWCKV_SOCKET", None)
     if program == "lwckv":
-        from lwckv_client.cli import make_parser
+        from lwckv.cli.main import make_parser
 
         return _from_parser(program, make_parser())
     if program == "lwckv-rpc":

@@ -49,7 +49,7 @@ Depends: $to_run, $to_link, python3 (>= 3.11), python3-tqdm, init-system-helpers
 END
 (cd "$root" && find etc -type f -printf '/%p\n' | sort >DEBIAN/conffiles &&
 	find usr -type f -print0 | sort -z | xargs -0 md5sum >DEBIAN/md5sums)
-find "$root/usr/lib" -maxdepth 1 -type l -name 'liblwckv.so.*' -printf '%f\n' |
+find "$root/usr/lib" -maxdepth 1 -type l -name 'liblwckv*.so.*' -printf '%f\n' |
 	sed "s/\.so\.\(.*\)/ \1 lwckv (>= $version)/" >"$root/DEBIAN/shlibs"
 dpkg-deb --root-owner-group -Zzstd -z3 --build "$root" "$package" >/dev/null
 echo "Made $package"

@@ -46,11 +46,13 @@ install_programs() {
 }
 
 install_libraries() {
-	local soname
-	soname=$(objdump -p build/lib/liblwckv.so | awk '$1 == "SONAME" { print $2 }')
-	binary 644 build/lib/liblwckv.so "$root/lib/liblwckv.so.$version"
-	ln -sf "liblwckv.so.$version" "$root/lib/$soname"
-	ln -sf "$soname" "$root/lib/liblwckv.so"
+	local name soname
+	for name in liblwckv liblwckv_db; do
+		soname=$(objdump -p build/lib/$name.so | awk '$1 == "SONAME" { print $2 }')
+		binary 644 build/lib/$name.so "$root/lib/$name.so.$version"
+		ln -sf "$name.so.$version" "$root/lib/$soname"
+		ln -sf "$soname" "$root/lib/$name.so"
+	done
 	for name in lwckv lwckv_rpc lwckv_bdev_zbd; do
 		binary 644 "build/lib/lib$name.a" "$root/lib/lib$name.a"
 	done
@@ -75,20 +77,22 @@ install_spdk() {
 	copy lib/lwckv/spdk/scripts/common/setup "$spdk"/scripts/common/setup/*
 }
 
+# As in the checkout: a script finds the packages from its real file.
 install_clients() {
-	local private=$root/share/lwckv/python
-	rm -rf "$private"
-	copy share/lwckv/python scripts/lwckv_rpc.py
+	local private=$root/share/lwckv/python scripts=$root/share/lwckv/scripts
+	rm -rf "$private" "$scripts"
+	copy share/lwckv/scripts scripts/lwckv_rpc.py
 	copy share/lwckv/python/spdk "$spdk"/python/spdk/*.py
-	cp -rL --no-preserve=mode scripts/lwckv_client "$private"
+	cp -rL --no-preserve=mode python/lwckv "$private"
 	cp -r --no-preserve=mode "$spdk"/python/spdk/{cli,rpc} "$private/spdk"
 	find "$private" -name __pycache__ -prune -exec rm -r {} +
 	# Where SPDK's own Python package has it.
 	sed '1{/^#!/d}' "$spdk/scripts/rpc.py" >"$private/spdk/spdk_rpc.py"
-	# Python looks for modules beside a script's real file.
-	install -m 755 scripts/lwckv "$private/lwckv"
-	install -m 755 scripts/rpc.py "$private/lwckv-rpc"
-	ln -sf ../share/lwckv/python/lwckv{,-rpc} "$root/bin"
+	install -m 755 scripts/lwckv "$scripts/lwckv"
+	install -m 755 scripts/rpc.py "$scripts/lwckv-rpc"
+	ln -sf ../share/lwckv/scripts/lwckv{,-rpc} "$root/bin"
+	mkdir -p "$root/$site"
+	ln -sfn ../../../share/lwckv/python/lwckv "$root/$site/lwckv"
 }
 
 install_service() {

@@ -16,3 +16,6 @@ destdir=${2:-}
 root=$destdir$prefix
 etc=$prefix/etc
 [[ $prefix != /usr ]] || etc=/etc
+# Where Debian's Python looks for packages, under /usr and under /usr/local.
+site=lib/python3/dist-packages
+[[ $prefix == /usr ]] || site=lib/$(basename "$(realpath /usr/bin/python3)")/dist-packages

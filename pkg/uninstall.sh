@@ -24,7 +24,7 @@ programs=(lwckv lwckv-rpc lwckv_tgt lwckv_bench)
 pkgconfig=(pkg/pc/*.in)
 remove bin "${programs[@]}"
 remove include/lwckv include/lwckv/*.h
-remove lib "$root"/lib/liblwckv.so* liblwckv{,_rpc,_bdev_zbd}.a
+remove lib "$root"/lib/liblwckv{,_db}.so* liblwckv{,_rpc,_bdev_zbd}.a
 remove lib/lwckv lwckv_fio.so
 remove lib/pkgconfig "${pkgconfig[@]%.in}"
 remove lib/systemd/system lwckv.service
@@ -33,7 +33,8 @@ remove share/doc/lwckv docs/* CHANGELOG.md copyright
 remove share/lwckv/conf conf/*
 remove share/lwckv/hello app/hello/*
 remove share/man/man1 "${programs[@]/%/.1}"
-rm -rf "$root/lib/lwckv/spdk" "$root/share/lwckv/python"
+rm -rf "$root/lib/lwckv/spdk" "$root"/share/lwckv/{python,scripts}
+remove "$site" lwckv
 
 # One of these may hold the operator's own files: with PREFIX=/var, lib/lwckv has the stores.
 for folder in "$root"/{include/lwckv,lib/lwckv,share/doc/lwckv,share/lwckv/{conf,hello,}}; do

@@ -9,10 +9,13 @@ import os
 import socket
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from lwckv_client import batching
-from lwckv_client.encoding import ENCODINGS, decode, encode, to_base64
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "python"))
+
+from lwckv import batching
+from lwckv.encoding import ENCODINGS, decode, encode, to_base64
 
 # An argument is its flags and its settings for argparse. Its destination is the parameter's name.
 Argument = tuple[tuple[str, ...], dict[str, Any]]
@@ -39,6 +42,12 @@ def _ops(text: str) -> Any:
         raise argparse.ArgumentTypeError(f"not JSON: {error}") from None
 
 
+def _address(text: str) -> str:
+    is_port = text.isdecimal() or (":" in text and "/" not in text)
+    return text if is_port else os.path.abspath(text)
+
+
+LISTEN = _arg("listen", type=_address, help="a socket's path, or HOST:PORT")
 NAME = _arg("name", help="the store")
 KEY = _arg("key")
 BATCH = _arg("batch", type=int, help="from lwckv_open_batch")
@@ -246,6 +255,17 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
     "lwckv_add_to_batch": ("Add to a staged batch", [NAME, BATCH, OPS, ENCODING]),
     "lwckv_commit_batch": ("Apply a staged batch", [NAME, BATCH, EXPLAIN, *WRITE]),
     "lwckv_abort_batch": ("Drop a staged batch", [NAME, BATCH]),
+    "lwckv_resp_start": (
+        "Serve a store to Redis clients",
+        [
+            NAME,
+            LISTEN,
+            _arg("--password-file", type=os.path.abspath, help="TCP needs one"),
+            _switch("--no-auth", "on loopback: let every user of the machine in"),
+        ],
+    ),
+    "lwckv_resp_stop": ("Stop that, and close its connections", [LISTEN]),
+    "lwckv_resp_get_listeners": ("List the listeners for Redis clients", []),
     "bdev_zbd_create": (
         "Make a bdev of one of the kernel's zoned block devices",
         [

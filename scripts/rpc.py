@@ -11,7 +11,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from lwckv_client.version import VERSION
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "python"))
+
+from lwckv.version import VERSION
 
 
 def _find_client() -> ModuleType:

@@ -54,7 +54,10 @@ until [[ -S $LWCKV_SOCKET ]]; do
 	sleep 0.05
 done
 rpc framework_wait_init
-rpc bdev_aio_create "$data/device" default 4096
+# The file of a folder that lwckv/db.h has made is sparse, and stays so.
+holes=()
+(($(stat -c '%b * %B >= %s' "$data/device"))) || holes=(--fallocate)
+rpc bdev_aio_create "$data/device" default 4096 "${holes[@]}"
 if [[ -e $data/creating ]]; then
 	rpc lwckv_create_store default -b default --buffer-mb $buffer_mb
 	rm "$data/creating"
@@ -63,6 +66,12 @@ elif [[ -e $data/pm ]]; then
 	rpc lwckv_open_store default -b default -p "$data/pm"
 else
 	rpc lwckv_open_store default -b default
+fi
+resp="  redis-cli -s $data/resp.sock set visits 1"
+if ((${#data} < 98)); then
+	rpc lwckv_resp_start default "$data/resp.sock"
+else
+	resp="(Redis clients are not served, since the folder's path is too long for a socket.)"
 fi
 
 cat <<END
@@ -74,5 +83,6 @@ Ctrl-C stops it. In another terminal, try:
   scripts/lwckv import conf/sample.jsonl
   scripts/lwckv scan --prefix planet/
   scripts/rpc.py lwckv_get_stores
+$resp
 END
 wait $daemon || fail "the daemon ended: $(tail -n 5 "$log")"

@@ -18,6 +18,7 @@ part() {
 }
 
 part unit "$bin/unit_test"
+part db "$bin/db_test"
 part sim "$bin/sim" 1 32 "$(nproc)"
 part sim_large "$bin/sim_large" 1 2 "$(nproc)"
 

@@ -216,7 +216,7 @@ options_check(struct options *options)
 	}
 	if (options->engine_options != NULL &&
 	    (options->engine == ENGINE_LWCKV || options->engine == ENGINE_LEVELDB ||
-	     options->engine == ENGINE_LMDB)) {
+	     options->engine == ENGINE_LMDB || options->engine == ENGINE_LWCKV_DB)) {
 		options_fail(origin, "--engine-options is for RocksDB");
 	}
 	if (options->dir == NULL && !(has_bdev && (options->pm_dir != NULL || options->no_pm))) {

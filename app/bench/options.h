@@ -19,6 +19,7 @@ enum engine {
 	ENGINE_ROCKSDB_BLOB,
 	ENGINE_LEVELDB,
 	ENGINE_LMDB,
+	ENGINE_LWCKV_DB,
 };
 
 extern const char *const g_engine_names[];

@@ -188,6 +188,9 @@ peer_of(enum engine engine)
 	if (engine == ENGINE_LEVELDB) {
 		return &g_leveldb;
 	}
+	if (engine == ENGINE_LWCKV_DB) {
+		return &g_lwckv_db;
+	}
 	return engine == ENGINE_LMDB ? &g_lmdb : &g_rocksdb;
 }
 

@@ -37,7 +37,7 @@ struct peer {
 	void (*close)(void);
 };
 
-extern const struct peer g_rocksdb, g_leveldb, g_lmdb;
+extern const struct peer g_rocksdb, g_leveldb, g_lmdb, g_lwckv_db;
 
 /* A peer lists its functions as F(result, name, parameters), for a table of pointers to them. */
 #define PEER_POINTER(result, name, ...) result (*name)(__VA_ARGS__);

@@ -82,7 +82,7 @@ rocks_load(const struct options *options, char **error)
 	bool has_cache = cache != NULL && cache[0] != '\0';
 	char own[PATH_MAX];
 
-	/* Where mk/rocksdb.sh puts it. */
+	/* Where mk/peers.sh puts it. */
 	snprintf(own, sizeof(own), "%s%s/lwckv/rocksdb/lib/librocksdb.so",
 		 has_cache ? cache : (home != NULL ? home : ""), has_cache ? "" : "/.cache");
 	return peer_load(options, (const char *const[]){own, NULL}, "rocksdb", names, &g_api,

@@ -43,7 +43,7 @@ const char g_usage[] =
 	"  --hugepages=0|1       0; with 1, SPDK uses hugepages and PCI devices\n"
 	"  --spdk-memory=SIZE    512m, for SPDK's own buffers and malloc bdevs\n"
 	"  --engine=E            lwckv, or a peer: rocksdb (leveled), rocksdb-universal,\n"
-	"                        rocksdb-blob, leveldb, lmdb\n"
+	"                        rocksdb-blob, leveldb, lmdb; or lwckv-db, through lwckv/db.h\n"
 	"  --engine-library=FILE the peer's shared library; by default that of `make peers`\n"
 	"  --engine-options=TEXT more options for RocksDB, as name=value;name=value\n"
 	"  --progress=0|1        a line each second on standard error; 1 on a terminal\n"
@@ -72,8 +72,8 @@ const char g_usage[] =
 	"  --settle=0|1          1: flush after the job, and wait until the background is idle.\n"
 	"                        With 0 there is no write amplification to report\n";
 
-const char *const g_engine_names[] = {
-	"lwckv", "rocksdb", "rocksdb-universal", "rocksdb-blob", "leveldb", "lmdb", NULL};
+const char *const g_engine_names[] = {"lwckv",	 "rocksdb", "rocksdb-universal", "rocksdb-blob",
+				      "leveldb", "lmdb",    "lwckv-db",		 NULL};
 static const char *const g_formats[] = {"normal", "json", NULL};
 static const char *const g_distributions[] = {"uniform", "zipfian", "latest", "sequential", NULL};
 

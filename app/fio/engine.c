@@ -7,7 +7,7 @@
 #include "fio.h"
 #include "optgroup.h"
 
-#include "host.h"
+#include "db/host.h"
 #include "lwckv/lwckv.h"
 #include "volume.h"
 
@@ -88,12 +88,19 @@ engine_close_file(struct thread_data *td, struct fio_file *file)
 	return 0;
 }
 
+static void
+engine_close_at_exit(void)
+{
+	atexit(host_stop);
+}
+
 /* With create_serialize=0, fio calls init before setup. So either may be the first to need SPDK. */
 static int
 engine_start_host(struct thread_data *td)
 {
 	const struct engine_options *options = td->eo;
-	const char *cause;
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct host_options host = options->host;
 
 	if (!td->o.use_thread) {
 		return engine_fail(td, td->o.name, "the jobs share one SPDK, so set thread=1");
@@ -101,8 +108,12 @@ engine_start_host(struct thread_data *td)
 	if (options->host.json_conf == NULL) {
 		return engine_fail(td, td->o.name, "spdk_json_conf is missing");
 	}
-	cause = host_start(&options->host);
-	return cause != NULL ? engine_fail(td, td->o.name, cause) : 0;
+	host.prints = true;
+	if (host_start(&host) != 0) {
+		return engine_fail(td, td->o.name, host_cause());
+	}
+	pthread_once(&once, engine_close_at_exit);
+	return 0;
 }
 
 static int

@@ -7,7 +7,7 @@
 #include "spdk/thread.h"
 #include "spdk/util.h"
 
-#include "host.h"
+#include "db/host.h"
 #include "lwckv/lwckv.h"
 
 #define KEY_PREFIX "fio/"
@@ -79,7 +79,7 @@ bool
 volume_open(struct volume *volume)
 {
 	volume->deadline_ticks = spdk_get_ticks() + BDEV_WAIT_SEC * spdk_get_ticks_hz();
-	host_call(volume_try_open, volume);
+	host_until(volume_try_open, volume);
 	return volume->channel != NULL;
 }
 
@@ -94,7 +94,7 @@ void
 volume_close(struct volume *volume)
 {
 	if (volume->channel != NULL) {
-		host_call(volume_put_channel, volume->channel);
+		host_until(volume_put_channel, volume->channel);
 		volume->channel = NULL;
 	}
 }
@@ -241,7 +241,7 @@ queue_create(uint32_t depth)
 	queue->submitted = spdk_ring_create(SPDK_RING_TYPE_SP_SC, depth, SPDK_ENV_NUMA_ID_ANY);
 	queue->ended = spdk_ring_create(SPDK_RING_TYPE_SP_SC, depth, SPDK_ENV_NUMA_ID_ANY);
 	if (queue->submitted != NULL && queue->ended != NULL) {
-		host_call(queue_attach, queue);
+		host_until(queue_attach, queue);
 	}
 	if (queue->poller == NULL) {
 		queue_free(queue);
@@ -262,13 +262,13 @@ queue_is_idle(void *arg)
 void
 queue_drain(struct queue *queue)
 {
-	host_call(queue_is_idle, queue);
+	host_until(queue_is_idle, queue);
 }
 
 void
 queue_free(struct queue *queue)
 {
-	host_call(queue_detach, queue);
+	host_until(queue_detach, queue);
 	spdk_ring_free(queue->submitted);
 	spdk_ring_free(queue->ended);
 	free(queue);
@@ -282,6 +282,7 @@ queue_submit(struct queue *queue, struct request *request)
 	/* This one is given up when the last part has started. */
 	request->pending = 1;
 	spdk_ring_enqueue(queue->submitted, (void **)&request, 1, NULL);
+	host_ring();
 }
 
 size_t

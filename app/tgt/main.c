@@ -3,19 +3,17 @@
 /* lwckv_tgt: an SPDK application that serves stores. The RPC methods register themselves. */
 
 #include "spdk/stdinc.h"
-#include "spdk/bdev.h"
 #include "spdk/event.h"
-#include "spdk/thread.h"
 #include "spdk/util.h"
 #include "spdk/version.h"
 
 #include "lwckv/lwckv.h"
-#include "rest.h"
+#include "app/rest.h"
 
 static void
 tgt_started(void *arg)
 {
-	rest_start();
+	rest_start(NULL);
 }
 
 static void
@@ -25,27 +23,15 @@ tgt_stop(void)
 	spdk_app_stop(0);
 }
 
-/*
- * Stores bring their own buffers and mailboxes, and wait when there is no bdev_io. So the pools
- * that SPDK's threads cache from need not be large. The command line and a configuration may raise
- * them.
- */
 static void
-tgt_shrink_pools(struct spdk_app_opts *app)
+tgt_allow_many_clients(void)
 {
-	uint32_t threads = 2 * (uint32_t)spdk_max(sysconf(_SC_NPROCESSORS_ONLN), 1) + 2;
-	struct spdk_iobuf_opts buffers;
-	struct spdk_bdev_opts bdevs;
+	struct rlimit files;
 
-	spdk_iobuf_get_opts(&buffers, sizeof(buffers));
-	buffers.small_pool_count = spdk_min(buffers.small_pool_count, 512UL * threads);
-	buffers.large_pool_count = spdk_min(buffers.large_pool_count, 48UL * threads);
-	spdk_iobuf_set_opts(&buffers);
-	spdk_bdev_get_opts(&bdevs, sizeof(bdevs));
-	bdevs.bdev_io_pool_size =
-		spdk_min(bdevs.bdev_io_pool_size, spdk_align32pow2(1024 * threads) - 1);
-	spdk_bdev_set_opts(&bdevs);
-	app->msg_mempool_size = app->msg_mempool_size ?: spdk_align32pow2(4096 * threads) - 1;
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
 }
 
 /* SPDK takes this option itself, and prints its own version alone. */
@@ -84,7 +70,8 @@ main(int argc, char **argv)
 	umask(0077);
 	/* A write past a limit on the size of files then fails like one to a full disk. */
 	signal(SIGXFSZ, SIG_IGN);
-	tgt_shrink_pools(&opts);
+	tgt_allow_many_clients();
+	rest_shrink_pools(&opts, (uint32_t)spdk_max(sysconf(_SC_NPROCESSORS_ONLN), 1));
 
 	int rc = spdk_app_start(&opts, tgt_started, NULL);
 

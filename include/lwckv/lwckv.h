@@ -791,6 +791,20 @@ int lwckv_get(struct lwckv_channel *channel, const void *key, size_t key_len,
 	      const struct iovec *value, int value_count, const struct lwckv_read_opts *opts,
 	      lwckv_op_fn cb_fn, void *cb_arg);
 
+/** Reads cached records from a thread that need not be SPDK's. One thread uses it at a time. */
+struct lwckv_peeker;
+
+/** These two on the thread that opened the store. NULL if there is no memory. */
+struct lwckv_peeker *lwckv_peeker_create(struct lwckv_store *store);
+void lwckv_peeker_free(struct lwckv_peeker *peeker);
+
+/**
+ * Gives the value and fills in the result, with no wait. The value stays until the next call. NULL
+ * says nothing of the key: then make a get, from which the store also learns what to cache.
+ */
+const void *lwckv_peek(struct lwckv_peeker *peeker, const void *key, size_t key_len,
+		       struct lwckv_result *result);
+
 struct lwckv_get_op {
 	const void *key;
 	size_t key_len;

@@ -229,3 +229,48 @@ lwckv_put_channel(struct lwckv_channel *channel)
 	}
 	store_unref(store);
 }
+
+/* A channel of no thread, which sends no messages. */
+struct lwckv_peeker {
+	_Alignas(SPDK_CACHE_LINE_SIZE) struct lwckv_channel channel;
+};
+
+struct lwckv_peeker *
+lwckv_peeker_create(struct lwckv_store *store)
+{
+	struct lwckv_peeker *peeker = aligned_alloc(SPDK_CACHE_LINE_SIZE, sizeof(*peeker));
+
+	if (peeker == NULL) {
+		return NULL;
+	}
+	peeker->channel = (struct lwckv_channel){.store = store, .refs = 1};
+	peeker->channel.peeked = arena_take_sparse(&peeker->channel.arena, INLINE_BYTES_MAX, 1);
+	if (peeker->channel.peeked == NULL) {
+		free(peeker);
+		return NULL;
+	}
+	store->refs++;
+	pthread_mutex_lock(&store->lock);
+	LIST_INSERT_HEAD(&store->channels, &peeker->channel, link);
+	pthread_mutex_unlock(&store->lock);
+	return peeker;
+}
+
+void
+lwckv_peeker_free(struct lwckv_peeker *peeker)
+{
+	if (peeker != NULL) {
+		lwckv_put_channel(&peeker->channel);
+	}
+}
+
+const void *
+lwckv_peek(struct lwckv_peeker *peeker, const void *key, size_t key_len,
+	   struct lwckv_result *result)
+{
+	return key != NULL && key_len > 0 && key_len <= KEY_BYTES_MAX &&
+			       peek_value(&peeker->channel, (struct key){key, (uint32_t)key_len},
+					  SIZE_MAX, result)
+		       ? peeker->channel.peeked
+		       : NULL;
+}

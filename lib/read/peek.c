@@ -11,31 +11,44 @@
 #define PEEK_SAMPLE 64U
 
 bool
-peek_get(struct lwckv_channel *channel, const struct get_args *args, struct lwckv_result *result)
+peek_value(struct lwckv_channel *channel, struct key key, size_t bytes_max,
+	   struct lwckv_result *result)
 {
 	struct lwckv_store *store = channel->store;
 	struct peeks *peeks = &store->peeks;
 	struct record record;
 
-	if (args->opts.snapshot != 0 || args->opts.offset != 0 || args->value.count == 0 ||
-	    args->value.iov->iov_len == 0 || ++channel->gets % PEEK_SAMPLE == 0) {
+	if (++channel->gets % PEEK_SAMPLE == 0) {
+		peek_report(channel);
 		return false;
 	}
 	/* Either the store sees this, or we see that it has closed the way. */
 	channel->peeking = true;
 
-	bool found = peeks->open && store->close_request == CLOSE_NOT_ASKED &&
-		     hot_peek(&store->buffer.hot, args->key,
-			      (struct iovec){channel->peeked,
-					     spdk_min(args->value.iov->iov_len, INLINE_BYTES_MAX)},
-			      &record, &peeks->erased_seq) &&
-		     record.seq <= peeks->settled_seq;
+	bool found =
+		peeks->open && store->close_request == CLOSE_NOT_ASKED &&
+		hot_peek(&store->buffer.hot, key,
+			 (struct iovec){channel->peeked, spdk_min(bytes_max, INLINE_BYTES_MAX)},
+			 &record, &peeks->erased_seq) &&
+		record.seq <= peeks->settled_seq;
 
 	atomic_store_explicit(&channel->peeking, false, memory_order_release);
 	if (found) {
-		memcpy(args->value.iov->iov_base, channel->peeked, record.value_bytes);
 		*result = (struct lwckv_result){.version = record.seq, .size = record.value_bytes};
 		channel->peeks++;
+	}
+	return found;
+}
+
+bool
+peek_get(struct lwckv_channel *channel, const struct get_args *args, struct lwckv_result *result)
+{
+	bool found = args->opts.snapshot == 0 && args->opts.offset == 0 && args->value.count > 0 &&
+		     args->value.iov->iov_len > 0 &&
+		     peek_value(channel, args->key, args->value.iov->iov_len, result);
+
+	if (found) {
+		memcpy(args->value.iov->iov_base, channel->peeked, result->size);
 	}
 	return found;
 }

@@ -37,6 +37,9 @@ void scan_bounds(const struct lwckv_scan_opts *opts, struct key_buf *lower, stru
 /* On a channel's own thread: answers a get if it can; counts such gets, before their callbacks. */
 bool peek_get(struct lwckv_channel *channel, const struct get_args *args,
 	      struct lwckv_result *result);
+/* The same, but leaves the value in the channel's `peeked`. */
+bool peek_value(struct lwckv_channel *channel, struct key key, size_t bytes_max,
+		struct lwckv_result *result);
 void peek_report(struct lwckv_channel *channel);
 
 /* On the store's thread: in each poll while it serves; until it returns true, before the memory

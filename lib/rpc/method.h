@@ -117,6 +117,9 @@ rpc_mib_to_bytes(uint64_t mib)
 	return mib > UINT64_MAX >> 20 ? UINT64_MAX << 20 : mib << 20;
 }
 
+/* Writes the calls that start the store's listeners. */
+void rpc_listeners_write_config(struct spdk_json_write_ctx *w, const char *store);
+
 /* Forgets the jobs that have ended. */
 void rpc_jobs_fini(void);
 

@@ -2,6 +2,7 @@
 
 /* The SPDK subsystem: saves the open stores in the configuration, and closes them at shutdown. */
 
+#include "resp/resp.h"
 #include "rpc/drives.h"
 #include "rpc/method.h"
 #include "rpc/server.h"
@@ -42,7 +43,7 @@ subsystem_close_stores(void *arg)
 {
 	struct lwckv_store *store = lwckv_next_store(NULL);
 
-	if (store == NULL) {
+	if (store == NULL && resp_has_ended()) {
 		spdk_poller_unregister(&g_closer);
 		rpc_staging_fini();
 		rpc_jobs_fini();
@@ -64,6 +65,9 @@ subsystem_close_stores(void *arg)
 static void
 subsystem_fini(void)
 {
+	for (struct resp_listener *listener; (listener = resp_next(NULL)) != NULL;) {
+		resp_stop(listener);
+	}
 	g_closer = SPDK_POLLER_REGISTER(subsystem_close_stores, NULL, 1000);
 }
 
@@ -103,6 +107,7 @@ subsystem_write_config(struct spdk_json_write_ctx *w)
 		spdk_json_write_named_bool(w, "wait", false);
 		spdk_json_write_object_end(w);
 		spdk_json_write_object_end(w);
+		rpc_listeners_write_config(w, info.name);
 	}
 	spdk_json_write_array_end(w);
 }

@@ -355,6 +355,14 @@ backing_open(struct spdk_bdev *bdev, bool writing, int *fd)
 	return rc;
 }
 
+void
+backing_close(int fd)
+{
+	flock(fd, LOCK_UN);
+	fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK, .l_whence = SEEK_SET});
+	close(fd);
+}
+
 int
 backing_flush(int fd)
 {

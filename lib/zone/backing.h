@@ -38,6 +38,9 @@ int backing_check_stack(struct spdk_bdev *bdev, bool flushed);
 /* Opens and locks the file, unless it is a host-managed disk. `fd` is -1 if the bdev has none. */
 int backing_open(struct spdk_bdev *bdev, bool writing, int *fd);
 
+/* It lets go of the locks though a child of a fork has the descriptor too. */
+void backing_close(int fd);
+
 /* These block. */
 int backing_flush(int fd);
 

@@ -199,7 +199,7 @@ device_release(struct device *device)
 	offload_destroy(device->helper);
 	through_close(&device->through);
 	if (device->backing_fd >= 0) {
-		close(device->backing_fd);
+		backing_close(device->backing_fd);
 	}
 	if (device->channel != NULL) {
 		spdk_put_io_channel(device->channel);

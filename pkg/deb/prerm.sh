@@ -4,4 +4,4 @@ set -e
 if [ "$1" = remove ] && [ -d /run/systemd/system ]; then
 	deb-systemd-invoke stop lwckv.service || true
 fi
-find /usr/share/lwckv/python -name __pycache__ -prune -exec rm -r {} + || true
+find /usr/share/lwckv/python /usr/share/lwckv/scripts -name __pycache__ -prune -exec rm -r {} + || true

@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 TOP = Path(__file__).resolve().parents[2]
-sys.path.insert(0, str(TOP / "scripts"))
+sys.path.insert(0, str(TOP / "python"))
 
-from lwckv_client.connection import Connection, RpcError  # noqa: E402
-from lwckv_client.store import Store  # noqa: E402
+from lwckv.connection import Connection, RpcError  # noqa: E402
+from lwckv.store import Store  # noqa: E402
 
 MIB = 1 << 20
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness import MIB, Daemon, serve
-from lwckv_client import batching
+from lwckv import batching
 
 # The bdevs of each kind, and what else its create takes.
 KINDS = {

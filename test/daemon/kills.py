@@ -6,8 +6,8 @@ import random
 import threading
 from collections import deque
 
-from lwckv_client import batching
-from lwckv_client.connection import RpcError
+from lwckv import batching
+from lwckv.connection import RpcError
 
 GROUPS = 1500
 MEMBERS = 6

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 from harness import TOP
-from lwckv_client.version import VERSION
+from lwckv.version import VERSION
 
 FROZEN = TOP / "test" / "frozen" / "liblwckv.abi"
 # The caller gives their size, or the library owns them.

@@ -11,10 +11,9 @@ from errno import ECANCELED, ENOSPC
 
 import pytest
 from harness import MIB, TOP
-from lwckv_client import backup, exporting
-from lwckv_client.connection import RpcError
-from lwckv_client.records import Row
-from lwckv_client.store import Store
+from lwckv.cli import backup, exporting
+from lwckv.connection import RpcError
+from lwckv.store import Row, Store
 
 KINDS = ["jsonl", "csv", "tsv"]
 FROZEN = TOP / "test/frozen/backup-1"

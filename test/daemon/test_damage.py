@@ -9,8 +9,8 @@ import time
 from errno import E2BIG, EBADMSG, EEXIST, EIO, ENODEV, EROFS, ESTALE
 
 import pytest
-from lwckv_client import jobs
-from lwckv_client.connection import RpcError
+from lwckv.cli import jobs
+from lwckv.connection import RpcError
 
 BLOCK = 4096
 RECORDS = {b"key%04d" % number: b"%04d" % number * 200 for number in range(120)}

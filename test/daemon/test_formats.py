@@ -10,11 +10,11 @@ import pytest
 from harness import TOP
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from lwckv_client import backup, exporting, formats
-from lwckv_client.encoding import printable
-from lwckv_client.layout import Hints
-from lwckv_client.records import Row
-from lwckv_client.text import PIECE_CHARS
+from lwckv.cli import backup, exporting, formats
+from lwckv.cli.layout import Hints
+from lwckv.cli.text import PIECE_CHARS
+from lwckv.encoding import printable
+from lwckv.store import Row
 
 KINDS = ["jsonl", "csv", "tsv"]
 PLAIN = [("café", "Zürich – 5 €"), ("b", "2")]

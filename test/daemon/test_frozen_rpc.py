@@ -124,6 +124,16 @@ def policies(call):
     call("get_prefixes", encoding="hex")
 
 
+def serve_redis(call):
+    password, path = call.daemon.dir / "password", str(call.daemon.dir / "resp.sock")
+    password.write_text("secret")
+    call("resp_start", listen=path)
+    call("resp_start", listen="127.0.0.1:0", password_file=str(password))
+    call("resp_start", listen="127.0.0.1:0", no_auth=True)
+    call.bare("resp_get_listeners")
+    call.bare("resp_stop", listen=path)
+
+
 def observe(call):
     call.bare("get_stores")
     call("get_stores")
@@ -155,6 +165,7 @@ def test_the_calls_of_a_release_work_and_give_its_fields(daemon):
     read(call)
     observe(call)
     policies(call)
+    serve_redis(call)
     call("grow_store")
     call("close_store", flush=True)
     call.bare("probe", bdev_name="disk")

@@ -4,7 +4,7 @@ import random
 import subprocess
 
 import pytest
-from lwckv_client.store import Store
+from lwckv.store import Store
 
 KINDS = ["jsonl", "csv", "tsv"]
 FAR = 4_102_444_800_000

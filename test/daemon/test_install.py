@@ -1,5 +1,6 @@
 """make install, make deb and pip: what they install works without the checkout."""
 
+import ctypes.util
 import json
 import os
 import re
@@ -15,8 +16,8 @@ from pathlib import Path
 
 import pytest
 from harness import TOP, Daemon, serve
-from lwckv_client.connection import Connection
-from lwckv_client.store import Store
+from lwckv.connection import Connection
+from lwckv.store import Store
 
 PROGRAMS = ["lwckv", "lwckv-rpc", "lwckv_tgt", "lwckv_bench"]
 STRICT = "-Wall -Wextra -Werror"
@@ -53,10 +54,17 @@ def shell(prefix, line, cwd="/", **variables):
     return run("bash", "-ec", line, cwd=cwd, env=paths | variables)
 
 
+def readme_example(language):
+    return re.search(f"```{language}\n(.*?)```", (TOP / "README.md").read_text(), re.DOTALL).group(
+        1
+    )
+
+
 def run_readme_example(clients, daemon, cwd):
-    example = re.search(r"```console\n(.*?)```", (TOP / "README.md").read_text(), re.DOTALL)
-    text = example.group(1).replace("scripts/rpc.py", "lwckv-rpc").replace("scripts/", "")
-    assert "$ lwckv " in text and "$ lwckv-rpc " in text
+    text = readme_example("console").replace("scripts/rpc.py", "lwckv-rpc").replace("scripts/", "")
+    assert "$ lwckv " in text and "$ lwckv-rpc " in text and "$ redis-cli " in text
+    daemon.call("lwckv_resp_start", name="default", listen=f"{daemon.dir}/resp.sock")
+    text = text.replace("data/resp.sock", f"{daemon.dir}/resp.sock")
     for command, expected in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", text, re.MULTILINE):
         assert shell(clients, command, cwd, LWCKV_SOCKET=daemon.socket).split() == expected.split()
 
@@ -152,6 +160,8 @@ def test_the_libraries_export_only_our_names(prefix):
         table = run("nm", "--defined-only", *arguments, cwd=prefix / "lib")
         return set(re.findall(r"^\w+ \w (\S+)$", table, re.MULTILINE))
 
+    guest = names("-D", "liblwckv_db.so")
+    assert "lwckv_db_open" in guest and all(name.startswith("lwckv_") for name in guest)
     public = names("-D", "liblwckv.so")
     assert "lwckv_put" in public and public == names("-g", "liblwckv.a")
     modules = names("-g", "liblwckv_rpc.a", "liblwckv_bdev_zbd.a")
@@ -336,12 +346,19 @@ def test_the_debian_package_runs_the_readme_example(tmp_path):
     for daemon in serve_program(usr / "bin/lwckv_tgt"):
         daemon.create()
         run_readme_example(usr, daemon, usr / "share/lwckv")
+    (tmp_path / "hello.c").write_text(source := readme_example("c"))
+    (tmp_path / "hello.py").write_text(readme_example("python"))
+    flags = f"$(pkg-config --define-variable=prefix={usr} --cflags --libs lwckv-db)"
+    build = f"cc {STRICT} hello.c {flags}; LD_LIBRARY_PATH={usr}/lib ./a.out"
+    assert shell(usr, build, tmp_path) == "hello\n" and source.count("\n") <= 20
+    site = str(usr / "lib/python3/dist-packages")
+    assert shell(usr, "/usr/bin/python3 -B hello.py", tmp_path, PYTHONPATH=site) == "hello\n"
 
 
 def test_the_clients_install_from_a_git_url(prefix, service, tmp_path):
     """pip fetches the build backend and SPDK's client from PyPI."""
     source, venv = tmp_path / "source", tmp_path / "venv"
-    for name in "scripts", "include":
+    for name in "python", "scripts", "include":
         shutil.copytree(TOP / name, source / name, symlinks=True)
     for name in "pyproject.toml", "LICENSE", ".gitignore":
         shutil.copy(TOP / name, source)
@@ -358,3 +375,8 @@ def test_the_clients_install_from_a_git_url(prefix, service, tmp_path):
     run_readme_example(venv, service, prefix / "share/lwckv")
     saved = json.loads(shell(venv, "lwckv-rpc save_config", LWCKV_SOCKET=service.socket))
     assert "lwckv" in [entry["subsystem"] for entry in saved["subsystems"]]
+    (tmp_path / "hello.py").write_text(readme_example("python"))
+    hello = f"{venv}/bin/python hello.py"
+    assert shell(venv, hello, tmp_path, LD_LIBRARY_PATH=str(prefix / "lib")) == "hello\n"
+    if not ctypes.util.find_library("lwckv_db"):
+        assert "make deb" in shell(venv, f"! {hello} 2>&1", tmp_path)

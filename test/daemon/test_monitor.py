@@ -10,7 +10,7 @@ import time
 
 import pytest
 from harness import TOP
-from lwckv_client import prometheus, stats, zones
+from lwckv.cli import prometheus, stats, zones
 
 LABEL = r'[a-z_]+="(?:[^"\\\n]|\\["\\n])*"'
 SAMPLE = re.compile(rf"(lwckv_\w+)(\{{{LABEL}(?:,{LABEL})*\}}) (\S+)")

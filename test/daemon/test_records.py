@@ -7,8 +7,8 @@ from errno import E2BIG, ECANCELED, EDQUOT, EINVAL, ENOENT, ERANGE
 
 import pytest
 from harness import MIB
-from lwckv_client import units
-from lwckv_client.connection import RpcError
+from lwckv.cli import units
+from lwckv.connection import RpcError
 
 FAR = 4_102_444_800_000
 

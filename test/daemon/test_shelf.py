@@ -8,9 +8,9 @@ from errno import EBUSY, EEXIST, EINVAL, EIO, ENODEV, ESTALE
 
 import pytest
 from harness import MIB
-from lwckv_client import batching
-from lwckv_client.connection import RpcError
-from lwckv_client.store import Store
+from lwckv import batching
+from lwckv.connection import RpcError
+from lwckv.store import Store
 
 
 def await_state(daemon, name, state):

@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from harness import MIB, RpcError
-from lwckv_client import batching
+from lwckv import batching
 
 SECONDS = float(os.environ.get("LWCKV_SOAK_SECONDS", 15))
 FULL = 0.95

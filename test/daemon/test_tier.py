@@ -4,8 +4,8 @@ from errno import EINVAL
 
 import pytest
 from harness import MIB, Daemon, serve
-from lwckv_client import batching
-from lwckv_client.store import Store
+from lwckv import batching
+from lwckv.store import Store
 
 
 @pytest.fixture

@@ -5,9 +5,11 @@ cd "$(dirname "$0")/../../build/fuzz"
 
 seconds=$1
 shift
-(($#)) || set -- superblocks manifest segments pm rpc
+(($#)) || set -- superblocks manifest segments pm rpc resp
 
-mkdir -p corpus/rpc
+mkdir -p corpus/{rpc,resp}
+# shellcheck disable=SC2016 # these are the protocol's
+printf '*3\r\n$3\r\nSET\r\n$6\r\n[a-c]*\r\n$2\r\n-1\r\nGET "a\\x41" b\r\n' >corpus/resp/both
 for encoding in utf8 base64 hex; do
 	echo '{"name": "a", "limit": 1, "nosync": true, "encoding": "'$encoding'", "key": "abcd", "ops": [
 		{"op": "put", "key": "abcd", "value": ""}, {"op": "append", "value": "12=="},
@@ -17,7 +19,7 @@ done
 
 for name in "$@"; do
 	program=bin/fuzz_image
-	[[ $name != rpc ]] || program=bin/fuzz_rpc
+	[[ $name != r* ]] || program=bin/fuzz_$name
 	mkdir -p "corpus/$name"
 	if ! LWCKV_FUZZ=$name $program -max_total_time="$seconds" -max_len=400 -len_control=0 -timeout=20 \
 		-artifact_prefix="$name-" "corpus/$name" 2>"$name.log"; then

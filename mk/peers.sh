@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Installs peers from conda-forge in the user's cache, where the benchmarks look for them.
+#   peers.sh rocksdb   its current RocksDB. Debian's has its assertions on, which would be unfair.
+#   peers.sh servers   Kvrocks and Valkey
+set -euo pipefail
+
+declare -A packages=([rocksdb]=rocksdb [servers]="kvrocks valkey-server")
+read -ra wanted <<<"${packages[$1]}"
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/lwckv
+dir=$cache/$1
+
+mkdir -p "$cache"
+exec 9>"$dir.lock"
+flock 9
+[[ ! -f $dir/.installed ]] || exit 0
+
+client=$(type -P micromamba mamba conda | head -n 1) || true
+if [[ -z $client ]]; then
+	echo "The peers come from conda-forge: install micromamba, mamba or conda." >&2
+	exit 1
+fi
+echo "Installing ${wanted[*]} in $dir"
+rm -rf "$dir"
+"$client" create --quiet --yes --prefix "$dir" --override-channels --channel conda-forge \
+	"${wanted[@]}" >/dev/null
+touch "$dir/.installed"
