@@ -1,5 +1,8 @@
 # make        builds the daemon, the benchmark, the library and the fio engine
 # make run    serves a store on local files
+# make cluster       builds lwckv_node, which needs Go
+# make run-cluster   serves three nodes on loopback
+# make test-cluster  checks a cluster under faults for long
 # make sim    runs the simulator of power loss and bad media for long
 # make test-vm   runs the tests on emulated ZNS, SMR and NVDIMMs
 # make vm-shell  gives a shell in that emulated machine
@@ -7,7 +10,7 @@
 # make soak   runs the daemon, nearly full, for an hour
 # make fuzz   runs the fuzzers
 # make bench  compares lwckv with RocksDB, LevelDB, LMDB and the bare disk; see docs/bench.md
-# make bench-ways  compares lwckv/db.h with RocksDB, and the Redis protocol with Kvrocks and Valkey
+# make bench-ways  compares lwckv/db.h with RocksDB, the Redis protocol with Kvrocks and Valkey, a cluster with etcd
 # make peers  installs those three for lwckv_bench
 # make test   runs every test and check
 # make install   installs under PREFIX (/usr/local), staged in DESTDIR if that is set
@@ -55,7 +58,7 @@ endif
 endif
 export FIO_DIR
 
-.PHONY: all setup run parts install uninstall deb test test-build vm-build test-vm vm-shell \
+.PHONY: all setup run cluster run-cluster test-cluster parts install uninstall deb test test-build vm-build test-vm vm-shell \
 	coverage sim fuzz mutate soak peers bench bench-ways bench-table lint format clean
 
 all: setup
@@ -85,6 +88,16 @@ setup:
 run: all
 	@exec scripts/run.sh
 
+cluster: all
+	@mk/go.sh build -trimpath -buildvcs=false -o ../build/bin/lwckv_node \
+		-ldflags "-X main.version=$$(build/bin/lwckv_tgt --version | cut -d' ' -f2)" .
+
+run-cluster: cluster
+	@exec scripts/run-cluster.sh
+
+test-cluster: cluster
+	LWCKV_LONG=1 mk/go.sh test -count=1 -timeout 2h -v ./...
+
 parts: all
 	@$(SUBMAKE) -s -f mk/install.mk parts
 
@@ -97,7 +110,7 @@ uninstall:
 deb: parts
 	@pkg/deb.sh
 
-test-build: parts
+test-build: cluster parts
 	@mk/redis.sh
 	@mk/peers.sh rocksdb || echo "Going on without RocksDB: its tests will be skipped" >&2
 	@$(BUILD) VARIANT=sanitized all tests
@@ -144,11 +157,12 @@ bench: all
 	@$(if $(findstring rocksdb,$(or $(BENCH_ENGINES),rocksdb)),mk/peers.sh rocksdb)
 	@$(if $(BENCH_ROWS)$(BENCH_ENGINES)$(filter 1,$(BENCH_QUICK)),exec $(COMPARE),$(COMPARE) && $(SUBMAKE) bench-ways)
 
-bench-ways: all
+bench-ways: cluster
+	@mk/go.sh -C ../scripts/compare/puts build -buildvcs=false -o $(CURDIR)/build/bin/puts .
 	@mk/peers.sh rocksdb
 	@mk/peers.sh servers
 	@exec /usr/bin/python3 -B scripts/compare/ways.py \
-		$(foreach pair,OUT=out ROUNDS=rounds DIR=dir,$(call bench_option,$(subst =, ,$(pair))))
+		$(foreach pair,OUT=out ROUNDS=rounds DIR=dir WAYS=ways,$(call bench_option,$(subst =, ,$(pair))))
 
 bench-table:
 	@$(COMPARE) --table-only

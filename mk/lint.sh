@@ -16,10 +16,13 @@ fi
 mapfile -t c_files < <(find app include lib test -name '*.[ch]')
 mapfile -t shell_files < <(find .ci/run mk pkg scripts test -name '*.sh' -o -name '*.bash' -o -name run)
 python_files=(pkg python scripts scripts/lwckv test)
+go_folders=(cluster scripts/compare/puts)
+gofmt=$(mk/go.sh env GOROOT)/bin/gofmt
 
 if [[ $1 == format ]]; then
 	clang-format -i "${c_files[@]}"
 	"$venv/bin/ruff" format -q "${python_files[@]}"
+	"$gofmt" -w "${go_folders[@]}"
 	exit
 fi
 
@@ -30,6 +33,9 @@ shellcheck --external-sources "${shell_files[@]}"
 "$venv/bin/ruff" check -q "${python_files[@]}"
 "$venv/bin/mypy" --strict pkg/*.py scripts/*.py python/lwckv
 "$venv/bin/mypy" --strict scripts/compare
+"$gofmt" -d "${go_folders[@]}"
+mk/go.sh vet .
+mk/go.sh run honnef.co/go/tools/cmd/staticcheck@v0.8.2 .
 
 echo "Running clang-tidy"
 unbuilt=app/fio/engine.c

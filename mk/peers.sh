@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Installs peers from conda-forge in the user's cache, where the benchmarks look for them.
+# Installs programs from conda-forge in the user's cache, where the benchmarks and the build look.
 #   peers.sh rocksdb   its current RocksDB. Debian's has its assertions on, which would be unfair.
 #   peers.sh servers   Kvrocks and Valkey
+#   peers.sh go        Go, for mk/go.sh. Debian 12's is too old.
 set -euo pipefail
 
-declare -A packages=([rocksdb]=rocksdb [servers]="kvrocks valkey-server")
+declare -A packages=([rocksdb]=rocksdb [servers]="kvrocks valkey-server" [go]=go-nocgo)
 read -ra wanted <<<"${packages[$1]}"
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/lwckv
 dir=$cache/$1
@@ -16,7 +17,7 @@ flock 9
 
 client=$(type -P micromamba mamba conda | head -n 1) || true
 if [[ -z $client ]]; then
-	echo "The peers come from conda-forge: install micromamba, mamba or conda." >&2
+	echo "${wanted[*]} comes from conda-forge: install micromamba, mamba or conda." >&2
 	exit 1
 fi
 echo "Installing ${wanted[*]} in $dir"

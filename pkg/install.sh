@@ -38,6 +38,10 @@ install_programs() {
 	for program in lwckv_tgt lwckv_bench; do
 		binary 755 "build/bin/$program" "$root/bin/$program"
 	done
+	if [[ -f build/bin/lwckv_node ]]; then
+		binary 755 build/bin/lwckv_node "$root/bin/lwckv_node"
+		fill pkg/lwckv-node.service.in "$root/lib/systemd/system/lwckv-node.service"
+	fi
 	if [[ -f build/fio/lwckv_fio.so ]]; then
 		binary 644 build/fio/lwckv_fio.so "$root/lib/lwckv/lwckv_fio.so"
 	else

@@ -22,12 +22,12 @@ remove() {
 
 programs=(lwckv lwckv-rpc lwckv_tgt lwckv_bench)
 pkgconfig=(pkg/pc/*.in)
-remove bin "${programs[@]}"
+remove bin "${programs[@]}" lwckv_node
 remove include/lwckv include/lwckv/*.h
 remove lib "$root"/lib/liblwckv{,_db}.so* liblwckv{,_rpc,_bdev_zbd}.a
 remove lib/lwckv lwckv_fio.so
 remove lib/pkgconfig "${pkgconfig[@]%.in}"
-remove lib/systemd/system lwckv.service
+remove lib/systemd/system lwckv{,-node}.service
 remove share/bash-completion/completions "${programs[@]}"
 remove share/doc/lwckv docs/* CHANGELOG.md copyright
 remove share/lwckv/conf conf/*

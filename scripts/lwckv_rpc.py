@@ -266,6 +266,7 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
     ),
     "lwckv_resp_stop": ("Stop that, and close its connections", [LISTEN]),
     "lwckv_resp_get_listeners": ("List the listeners for Redis clients", []),
+    "lwckv_resp_get_commands": ("List the Redis commands, with their keys and effects", []),
     "bdev_zbd_create": (
         "Make a bdev of one of the kernel's zoned block devices",
         [

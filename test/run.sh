@@ -25,6 +25,7 @@ part sim_large "$bin/sim_large" 1 2 "$(nproc)"
 # Each of these keeps about one core busy.
 {
 	part store "$bin/store_test"
+	LWCKV_VARIANT='' part cluster mk/go.sh test -race -count=1 .
 	[[ ${1:-} != vm ]] || part vm test/vm/run.sh short
 } &
 part daemon /usr/bin/python3 -m pytest -q -rsfE --durations=5 test/daemon

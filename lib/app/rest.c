@@ -117,6 +117,9 @@ rest_look(void *arg)
 	uint64_t now = spdk_get_ticks(), commands = 0;
 	uint64_t idle_us = (now - g_rest.idle_ticks) / (spdk_get_ticks_hz() / 1000000);
 
+	/* A replica's next entry is a sync and a round trip away, for which its node needs a core.
+	 */
+	idle_us += resp_activity().only_replicas ? REST_AFTER_US * REST_NAP_SHARE : 0;
 	if (requests != g_rest.requests) {
 		g_rest.requests = requests;
 		g_rest.idle_ticks = now;

@@ -17,8 +17,10 @@ bool
 plan_drops_tombstones(const struct plan_inputs *inputs, struct partition_load load)
 {
 	const struct shape *shape = inputs->shape;
-	/* At most, since a delete does not read what it hides. */
-	uint64_t hidden = load.tombstones * spdk_max(shape->charge_max, inputs->buffer->charge_max);
+	/* At most, since a delete does not read what it hides, which may be a large value. */
+	uint64_t hidden =
+		load.tombstones * spdk_max(shape->charge_max, inputs->buffer->charge_max) +
+		shape->values.count * shape->geometry->table_bytes;
 
 	return inputs->buffer->policy.flushes &&
 	       (load.tombstones_paid ||

@@ -83,8 +83,9 @@ cell_expire(struct txn *txn, struct cell *cell, int64_t at_ms, bool relative)
 	}
 	cell->replaced = cell->dirty = true;
 	cell->expires_ms = spdk_min((uint64_t)at_ms, LWCKV_TIME_MS_MAX);
-	/* The store's clock may be ahead of the machine's. */
-	relative &= cell->expires_ms < LWCKV_TIME_MS_MAX / 2;
+	/* The store's clock may be ahead of the machine's. A replica's is behind. */
+	relative &=
+		cell->expires_ms < LWCKV_TIME_MS_MAX / 2 && txn->conn->listener->replica == NULL;
 	cell->lifetime = at_ms == 0 ? LWCKV_LIFETIME_NEVER
 			 : relative ? lwckv_ttl(cell->expires_ms - txn->now_ms)
 				    : lwckv_until(cell->expires_ms);

@@ -222,7 +222,14 @@ conn_parse(struct resp_conn *conn)
 static bool
 conn_accepts(struct resp_conn *conn, struct call *call, struct reply *reply)
 {
-	const struct command *command = call->command = command_find(call->args);
+	const struct command *command = command_find(call->args);
+
+	if (command != NULL && command->flags & COMMAND_FOR_NODE &&
+	    conn->listener->replica == NULL) {
+		command = NULL;
+	}
+	call->command = command;
+
 	bool fits =
 		command != NULL && (command->arity < 0 ? call->count >= (uint32_t)-command->arity
 						       : call->count == (uint32_t)command->arity);
@@ -234,7 +241,12 @@ conn_accepts(struct resp_conn *conn, struct call *call, struct reply *reply)
 	if (fits) {
 		call->flags = command->flags | (command->needs != NULL ? command->needs(call) : 0);
 		CALL_FOREACH_KEY(i, call) {
-			keyed &= call->args[i].len > 0 && call->args[i].len <= LWCKV_KEY_BYTES_MAX;
+			keyed &= call->args[i].len > 0 &&
+				 call->args[i].len <= LWCKV_KEY_BYTES_MAX &&
+				 (conn->entry.time_ms == 0 ||
+				  call->args[i].len < g_position_key.len ||
+				  memcmp(call->args[i].data, g_position_key.data,
+					 g_position_key.len) != 0);
 		}
 	}
 	if (reply == NULL || (fits && allowed && keyed)) {
@@ -250,7 +262,10 @@ conn_accepts(struct resp_conn *conn, struct call *call, struct reply *reply)
 	} else if (!fits) {
 		txn_wrong_arity(reply, command->name);
 	} else {
-		reply_error(reply, "ERR keys are 1 to %u bytes", LWCKV_KEY_BYTES_MAX);
+		reply_error(reply, "ERR keys are 1 to %u bytes%s", LWCKV_KEY_BYTES_MAX,
+			    conn->entry.time_ms != 0
+				    ? ", and in a cluster none starts with 8 bytes of 0xff"
+				    : "");
 	}
 	return false;
 }
@@ -327,6 +342,7 @@ static void
 conn_advance(struct resp_conn *conn, uint32_t count)
 {
 	conn->next_call += count;
+	conn->entry.done += count;
 	conn->listener->commands += count;
 	conn->settled = conn->reply.out.len;
 	if (conn->reply.out.failed) {

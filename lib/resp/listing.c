@@ -130,7 +130,9 @@ listing_paged(void *arg, int rc, const struct lwckv_result *result)
 		return;
 	}
 	for (uint32_t i = 0; i < result->count; i++) {
-		listing_take(listing, &reading->items[i]);
+		if (txn_sees(txn, reading->items[i].expires_at_ms)) {
+			listing_take(listing, &reading->items[i]);
+		}
 	}
 	if (result->count > 0) {
 		const struct lwckv_item *last = &reading->items[result->count - 1];
@@ -191,6 +193,10 @@ listing_start(struct txn *txn)
 	listing->opts.prefix = listing->prefix;
 	listing->opts.after = listing->after;
 	call->command->lists(txn, call, listing);
+	if (txn->conn->entry.time_ms != 0 && listing->opts.end_len == 0) {
+		listing->opts.end = g_position_key.data;
+		listing->opts.end_len = g_position_key.len;
+	}
 	if (listing->estimates) {
 		if (channel == NULL ||
 		    lwckv_estimate(channel, &listing->opts, listing_estimated, txn) != 0) {

@@ -241,7 +241,7 @@ flush_run(struct txn *txn, const struct call *call)
 	reply_status(txn->reply, "OK");
 }
 
-#define ERASES (COMMAND_WRITES | COMMAND_ERASES | COMMAND_ALONE)
+#define ERASES (COMMAND_WRITES | COMMAND_FREES | COMMAND_ERASES | COMMAND_ALONE)
 
 const struct command g_range_commands[] = {
 	{"keys", found_run, 2, COMMAND_ALONE, .lists = keys_lists},

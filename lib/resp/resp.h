@@ -33,6 +33,32 @@ struct resp_listener *resp_next(struct resp_listener *listener);
 const struct resp_options *resp_options(const struct resp_listener *listener);
 uint32_t resp_connections(const struct resp_listener *listener);
 
+struct resp_command {
+	const char *name;
+	/* With its name; if it is negative, so many at least. Its keys are as COMMAND gives them.
+	 */
+	int arity, first_key, last_key, key_step;
+	bool writes;
+	/* It may need room in the store. */
+	bool grows;
+	/* It reads the store, and writes nothing. */
+	bool reads;
+};
+
+/* Start with `at` 0. Returns false after the last. */
+bool resp_next_command(size_t *at, struct resp_command *command);
+
+/*
+ * Before the open of a store that is a replica of a cluster, whose node then gives it the time.
+ * These are the store's clock_fn and clock_arg; the second is NULL without memory.
+ */
+uint64_t resp_read_clock(void *replica);
+void *resp_begin_replica(const char *store);
+
+/* Before the open of any other. */
+void resp_end_replica(const char *store);
+bool resp_is_replica(const char *store);
+
 /* No listener is left, and no command of one. */
 bool resp_has_ended(void);
 
@@ -41,6 +67,8 @@ struct resp_activity {
 	uint64_t count;
 	/* It becomes readable when a client wants something. -1 while nothing listens. */
 	int fd;
+	/* There are listeners, and each is a replica's. */
+	bool only_replicas;
 };
 
 struct resp_activity resp_activity(void);

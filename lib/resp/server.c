@@ -185,6 +185,7 @@ server_find_store(struct resp_listener *listener)
 		listener->open_store = listener->channel != NULL ? store : NULL;
 	}
 	if (store != NULL) {
+		listener->replica = replica_find(listener->store) ?: listener->replica;
 		lwckv_get_info(store, &listener->info, sizeof(listener->info));
 	}
 }
@@ -399,5 +400,11 @@ resp_has_ended(void)
 struct resp_activity
 resp_activity(void)
 {
-	return (struct resp_activity){g_server.activity, g_server.epoll_fd};
+	struct resp_activity activity = {g_server.activity, g_server.epoll_fd, !resp_has_ended()};
+	struct resp_listener *listener;
+
+	TAILQ_FOREACH(listener, &g_server.listeners, link) {
+		activity.only_replicas &= listener->replica != NULL;
+	}
+	return activity;
 }

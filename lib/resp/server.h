@@ -46,6 +46,10 @@ enum command_flags {
 	COMMAND_BEFORE_AUTH = 1 << 7,
 	/* A MULTI does not queue it. */
 	COMMAND_AT_ONCE = 1 << 8,
+	/* It writes, and needs no room. */
+	COMMAND_FREES = 1 << 9,
+	/* Only a replica has it, for its node. */
+	COMMAND_FOR_NODE = 1 << 10,
 };
 
 struct txn;
@@ -157,6 +161,11 @@ struct txn {
 	uint32_t got;
 	uint32_t listed;
 	uint32_t getting;
+	/* In an entry: the record of how far it has come, and whether its write waits for a sync.
+	 */
+	char position[64];
+	struct iovec position_value;
+	bool syncs;
 	/* What the cells hold of their own. */
 	size_t owned_bytes;
 	/* The room that a value of unknown size gets. */
@@ -168,8 +177,27 @@ struct txn {
 };
 
 struct watch {
+	/* Or, in a replica, whose versions are its own, a digest. */
 	uint64_t version;
 	struct arg key;
+};
+
+/* The entry of the cluster's log that a node is applying. */
+struct entry {
+	/* 0 if there is none. */
+	uint64_t time_ms;
+	uint64_t index;
+	/* Its commands that have run. */
+	uint64_t done;
+};
+
+struct replica {
+	struct replica *next;
+	bool is_open;
+	/* The store's time. It stays behind the last entry that is durable. */
+	_Atomic uint64_t clock_ms;
+	uint64_t synced_ms;
+	char store[];
 };
 
 struct resp_conn {
@@ -216,6 +244,7 @@ struct resp_conn {
 	struct buffer watches;
 	size_t queued_bytes;
 	uint32_t queued_flags;
+	struct entry entry;
 	struct txn txn;
 };
 
@@ -253,6 +282,8 @@ struct resp_listener {
 	struct lwckv_store *open_store;
 	struct lwckv_channel *channel;
 	struct lwckv_store_info info;
+	/* NULL unless it is one. */
+	struct replica *replica;
 
 	/* A transaction that keeps meeting conflicts becomes the only writer for once. */
 	uint32_t writers;
@@ -330,11 +361,30 @@ void txn_wrong_arity(struct reply *reply, const char *name);
 
 /* Each file of commands has a table, which ends with an empty entry. */
 extern const struct command g_string_commands[], g_key_commands[], g_range_commands[],
-	g_session_commands[], g_server_commands[];
+	g_session_commands[], g_server_commands[], g_node_commands[];
 
 /* table.c */
 const struct command *command_find(const struct arg *name);
 void command_run(struct txn *txn, const struct call *call);
+
+/* replica.c */
+struct replica *replica_find(const char *store);
+/* The key of the position. An entry's commands see only those below it. */
+extern const struct arg g_position_key;
+/* For the batch of an entry's transaction; and once that is written. */
+struct lwckv_batch_op replica_position(struct txn *txn);
+void replica_committed(const struct txn *txn);
+uint64_t replica_digest(const struct cell *cell);
+
+/* The store's clock is behind an entry's, so it may still give a record that has expired. */
+static inline bool
+txn_sees(const struct txn *txn, uint64_t expires_ms)
+{
+	return txn->conn->entry.time_ms == 0 || expires_ms == 0 || expires_ms > txn->now_ms;
+}
+
+/* session.c: replies if it returns false. */
+bool session_watch(struct txn *txn, const struct arg *key, uint64_t version);
 
 /* lcs.c */
 void lcs_run(struct txn *txn, const struct call *call);

@@ -259,31 +259,35 @@ discard_run(struct txn *txn, const struct call *call)
 	}
 }
 
+bool
+session_watch(struct txn *txn, const struct arg *key, uint64_t version)
+{
+	struct resp_conn *conn = txn->conn;
+	uint8_t *copy = conn->queued_bytes < RESP_REQUEST_BYTES_MAX ? malloc(key->len) : NULL;
+	struct watch *watch = copy != NULL ? BUFFER_ADD(&conn->watches, struct watch) : NULL;
+
+	if (watch == NULL) {
+		free(copy);
+		reply_error(txn->reply, "ERR the watched keys are over 64 MiB");
+		return false;
+	}
+	*watch = (struct watch){version, {memcpy(copy, key->data, key->len), key->len}};
+	conn->queued_bytes += key->len + sizeof(*watch);
+	return true;
+}
+
 static void
 watch_run(struct txn *txn, const struct call *call)
 {
-	struct resp_conn *conn = txn->conn;
-
-	if (conn->in_multi) {
+	if (txn->conn->in_multi) {
 		reply_error(txn->reply, "ERR WATCH inside MULTI is not allowed");
 		return;
 	}
 	/* The keys need not be of one moment, so it relies on none, and never runs again. */
 	CALL_FOREACH_KEY(i, call) {
-		const struct arg *key = &call->args[i];
-		struct watch *watch = conn->queued_bytes < RESP_REQUEST_BYTES_MAX
-					      ? BUFFER_ADD(&conn->watches, struct watch)
-					      : NULL;
-		uint8_t *copy = watch != NULL ? malloc(key->len) : NULL;
-
-		if (copy == NULL) {
-			conn->watches.len -= watch != NULL ? sizeof(*watch) : 0;
-			reply_error(txn->reply, "ERR the watched keys are over 64 MiB");
+		if (!session_watch(txn, &call->args[i], call->args[i].cell->version)) {
 			return;
 		}
-		*watch = (struct watch){key->cell->version,
-					{memcpy(copy, key->data, key->len), key->len}};
-		conn->queued_bytes += key->len + sizeof(*watch);
 	}
 	reply_status(txn->reply, "OK");
 }

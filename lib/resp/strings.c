@@ -363,7 +363,7 @@ const struct command g_string_commands[] = {
 	{"mset", mset_run, -3, COMMAND_WRITES, 1, -1, 2},
 	{"msetnx", msetnx_run, -3, COMMAND_WRITES | COMMAND_LOOKS, 1, -1, 2},
 	{"getset", getset_run, 3, CHANGES, 1, 1, 1},
-	{"getdel", getdel_run, 2, CHANGES, 1, 1, 1},
+	{"getdel", getdel_run, 2, CHANGES | COMMAND_FREES, 1, 1, 1},
 	{"getex", getex_run, -2, CHANGES | COMMAND_TIMED, 1, 1, 1},
 	{"append", append_run, 3, CHANGES, 1, 1, 1},
 	{"setrange", setrange_run, 4, CHANGES, 1, 1, 1},

@@ -24,8 +24,8 @@ table_hash(const uint8_t *name, size_t len)
 __attribute__((constructor)) static void
 table_fill(void)
 {
-	const struct command *tables[] = {g_string_commands, g_key_commands, g_range_commands,
-					  g_session_commands, g_server_commands};
+	const struct command *tables[] = {g_string_commands,  g_key_commands,	 g_range_commands,
+					  g_session_commands, g_server_commands, g_node_commands};
 
 	for (size_t i = 0; i < SPDK_COUNTOF(tables); i++) {
 		for (const struct command *command = tables[i]; command->name != NULL; command++) {
@@ -36,7 +36,7 @@ table_fill(void)
 				at++;
 			}
 			g_slots[at % TABLE_SLOTS] = command;
-			g_count++;
+			g_count += !(command->flags & COMMAND_FOR_NODE);
 		}
 	}
 }
@@ -53,24 +53,65 @@ command_find(const struct arg *name)
 	return g_slots[at % TABLE_SLOTS];
 }
 
+static struct resp_command
+table_entry(const struct command *command)
+{
+	bool writes = command->flags & COMMAND_WRITES;
+	bool reads = command->first > 0 ||
+		     (command->lists != NULL && strcmp(command->name, "info") != 0);
+
+	return (struct resp_command){command->name,
+				     command->arity,
+				     command->first,
+				     command->last,
+				     command->step,
+				     writes,
+				     writes && !(command->flags & COMMAND_FREES),
+				     reads && !writes};
+}
+
+static const struct command *
+table_next(size_t *at)
+{
+	while (*at < TABLE_SLOTS) {
+		const struct command *command = g_slots[(*at)++];
+
+		if (command != NULL && !(command->flags & COMMAND_FOR_NODE)) {
+			return command;
+		}
+	}
+	return NULL;
+}
+
+bool
+resp_next_command(size_t *at, struct resp_command *entry)
+{
+	const struct command *command = table_next(at);
+
+	if (command != NULL) {
+		*entry = table_entry(command);
+	}
+	return command != NULL;
+}
+
 static void
 table_describe(struct reply *reply, const struct command *command)
 {
-	if (command == NULL) {
+	if (command == NULL || command->flags & COMMAND_FOR_NODE) {
 		reply_null(reply, '*');
 		return;
 	}
 
-	bool reads = command->first > 0 ||
-		     (command->lists != NULL && strcmp(command->name, "info") != 0);
+	struct resp_command entry = table_entry(command);
 
 	reply_array(reply, 10);
 	reply_text(reply, command->name);
 	reply_integer(reply, command->arity);
-	reply_array(reply, 1);
-	reply_status(reply, command->flags & COMMAND_WRITES ? "write"
-			    : reads			    ? "readonly"
-							    : "loading");
+	reply_array(reply, 1 + entry.grows);
+	reply_status(reply, entry.writes ? "write" : entry.reads ? "readonly" : "loading");
+	if (entry.grows) {
+		reply_status(reply, "denyoom");
+	}
 	reply_integer(reply, command->first);
 	reply_integer(reply, command->last);
 	reply_integer(reply, command->step);
@@ -83,12 +124,14 @@ table_describe(struct reply *reply, const struct command *command)
 static void
 table_list(struct reply *reply, bool names_only)
 {
+	size_t at = 0;
+
 	reply_array(reply, g_count);
-	for (size_t at = 0; at < TABLE_SLOTS; at++) {
-		if (g_slots[at] != NULL && names_only) {
-			reply_text(reply, g_slots[at]->name);
-		} else if (g_slots[at] != NULL) {
-			table_describe(reply, g_slots[at]);
+	for (const struct command *command; (command = table_next(&at)) != NULL;) {
+		if (names_only) {
+			reply_text(reply, command->name);
+		} else {
+			table_describe(reply, command);
 		}
 	}
 }

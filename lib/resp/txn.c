@@ -85,6 +85,16 @@ txn_wait(struct txn *txn, struct txn_queue *queue, void (*resume)(struct txn *tx
 static void
 txn_abort(struct txn *txn, int rc, const char *cause)
 {
+	/* Other replicas need not fail alike, so this one must not go on. Limits are the same for
+	 * all. */
+	if (txn->conn->entry.time_ms != 0 && rc != -E2BIG) {
+		buffer_cut(&txn->reply->out, txn->conn->settled);
+		reply_error(txn->reply, "REPLICA %s", cause);
+		txn->conn->leaving = true;
+		txn_end(txn, false);
+		return;
+	}
+
 	uint32_t count = txn->atomic ? 1 : txn->call_count;
 	bool split = count > 1 && (rc != -EIO || txn->ops.len == 0);
 
@@ -158,6 +168,7 @@ txn_committed(void *arg, int rc, const struct lwckv_result *result)
 		if (txn->adds.len > 0) {
 			txn_reply_sums(txn);
 		}
+		replica_committed(txn);
 		txn_end(txn, false);
 	} else if (rc == -ECANCELED) {
 		txn->conflicts++;
@@ -177,6 +188,7 @@ txn_commit(struct txn *txn)
 	struct lwckv_write_opts opts;
 
 	lwckv_write_opts_init(&opts, sizeof(opts));
+	opts.nosync = txn->conn->entry.time_ms != 0 && !txn->syncs;
 	opts.results = txn->adds.len > 0 ? (void *)txn->results.data : NULL;
 
 	int rc = lwckv_write_batch(txn->conn->listener->channel, (void *)txn->ops.data,
@@ -208,8 +220,8 @@ static bool
 txn_make_batch(struct txn *txn)
 {
 	/* What one multi-get has given is of one moment. */
-	bool needed =
-		txn->ranges.len + txn->adds.len > 0 || txn_get_count(txn) > LWCKV_MULTI_GET_MAX;
+	bool needed = txn->syncs || txn->ranges.len + txn->adds.len > 0 ||
+		      txn_get_count(txn) > LWCKV_MULTI_GET_MAX;
 
 	for (size_t i = 0; i < txn_cell_count(txn) && !needed; i++) {
 		needed = txn_cell(txn, i)->dirty;
@@ -235,6 +247,11 @@ txn_make_batch(struct txn *txn)
 
 		txn_emit(txn, LWCKV_BATCH_ADD, add->cell, (uint64_t)add->delta);
 	}
+	if (txn->conn->entry.time_ms != 0 && (txn->flags & COMMAND_WRITES || txn->syncs)) {
+		struct lwckv_batch_op op = replica_position(txn);
+
+		buffer_append(&txn->ops, &op, sizeof(op));
+	}
 	if (txn->adds.len > 0) {
 		buffer_extend(&txn->results, BUFFER_COUNT(&txn->ops, struct lwckv_batch_op) *
 						     sizeof(struct lwckv_entry_result));
@@ -253,8 +270,10 @@ txn_run(struct txn *txn)
 {
 	for (size_t i = 0; i < txn_watch_count(txn); i++) {
 		const struct watch *watch = BUFFER_AT(&txn->conn->watches, struct watch, i);
+		const struct cell *cell = cell_read(&watch->key);
 
-		if (cell_read(&watch->key)->version != watch->version) {
+		if ((txn->conn->entry.time_ms != 0 ? replica_digest(cell) : cell->version) !=
+		    watch->version) {
 			reply_null(txn->reply, '*');
 			txn_end(txn, false);
 			return;
@@ -289,7 +308,7 @@ txn_run(struct txn *txn)
 static bool
 txn_give_room(struct txn *txn)
 {
-	size_t total = 0, count = txn_get_count(txn);
+	size_t total = 0, known = 0, count = txn_get_count(txn);
 	size_t guess = spdk_min(txn->guess_bytes, RESP_GUESSES_BYTES_MAX / count);
 
 	for (size_t i = 0; i < count; i++) {
@@ -298,15 +317,15 @@ txn_give_room(struct txn *txn)
 
 		room->iov_len = get->value_count > 0 ? spdk_max(get->size, guess) : 0;
 		total += room->iov_len;
+		known += get->value_count > 0 ? get->size : 0;
 	}
 	buffer_cut(&txn->values, 0);
 
 	/* A pipeline is split long before that, so that a client which does not read holds little.
 	 */
-	size_t most = txn->atomic || txn->call_count == 1 ? RESP_VALUES_BYTES_MAX : 0;
-	uint8_t *at = total <= most + 2 * (size_t)RESP_GUESSES_BYTES_MAX
-			      ? buffer_extend(&txn->values, total)
-			      : NULL;
+	size_t most = txn->atomic || txn->call_count == 1 ? RESP_VALUES_BYTES_MAX
+							  : 2 * RESP_GUESSES_BYTES_MAX;
+	uint8_t *at = known <= most ? buffer_extend(&txn->values, total) : NULL;
 
 	for (size_t i = 0; i < count && at != NULL; i++) {
 		struct iovec *room =
@@ -330,12 +349,12 @@ txn_take_gets(struct txn *txn)
 		struct lwckv_get_op *get = BUFFER_AT(&txn->gets, struct lwckv_get_op, i);
 		struct cell *cell = SPDK_CONTAINEROF(get->value, struct cell, value);
 
-		cell->exists = get->rc == 0;
+		cell->exists = get->rc == 0 && txn_sees(txn, get->expires_at_ms);
 		get->size = cell->exists ? get->size : 0;
 		whole &= get->value_count == 0 || get->size <= cell->value.iov_len;
 		longest = spdk_max(longest, get->value_count > 0 ? get->size : 0);
 		cell->value.iov_len = get->size;
-		cell->version = cell->exists ? get->version : 0;
+		cell->version = get->rc == 0 ? get->version : 0;
 		cell->expires_ms = cell->exists ? get->expires_at_ms : 0;
 		cell->lifetime = !cell->exists		 ? LWCKV_LIFETIME_DEFAULT
 				 : cell->expires_ms == 0 ? LWCKV_LIFETIME_NEVER
@@ -435,7 +454,7 @@ txn_plan(struct txn *txn)
 	memset(txn->slots.data, 0, slot_bytes);
 	for (size_t i = 0; i < txn_watch_count(txn); i++) {
 		txn_note_key(txn, &BUFFER_AT(&txn->conn->watches, struct watch, i)->key,
-			     COMMAND_LOOKS);
+			     txn->conn->entry.time_ms != 0 ? COMMAND_VALUES : COMMAND_LOOKS);
 	}
 	for (const struct call *call = txn->calls; call < txn->calls + txn->call_count; call++) {
 		CALL_FOREACH_KEY(i, call) {
@@ -462,10 +481,13 @@ txn_go(struct txn *txn)
 
 	clock_gettime(CLOCK_REALTIME, &now);
 	txn->now_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+	if (listener->replica != NULL) {
+		txn->now_ms = txn->conn->entry.time_ms ?: listener->replica->clock_ms;
+	}
 	if (!txn_plan(txn)) {
 		txn_too_large(txn);
 	} else if (listener->channel == NULL &&
-		   (txn->cells.len > 0 || txn->flags & COMMAND_ERASES)) {
+		   (txn->cells.len > 0 || txn->flags & (COMMAND_ERASES | COMMAND_FOR_NODE))) {
 		txn_abort(txn, -EAGAIN, "the store is not open");
 	} else if (txn->cells.len > 0 && !STAILQ_EMPTY(&listener->stalled)) {
 		txn_wait(txn, &listener->stalled, txn_read);
@@ -510,7 +532,8 @@ txn_start(struct resp_conn *conn, struct call *calls, uint32_t count, bool atomi
 	txn->call_count = count;
 	txn->atomic = atomic;
 	txn->flags = txn->conflicts = 0;
-	txn->without_adds = txn->exclusive = false;
+	txn->exclusive = txn->syncs = false;
+	txn->without_adds = conn->listener->replica != NULL;
 	txn->guess_bytes = spdk_max(txn->guess_bytes, TXN_GUESS_BYTES_MIN);
 	for (uint32_t i = 0; i < count; i++) {
 		txn->flags |= calls[i].flags;

@@ -104,6 +104,38 @@ rpc_resp_get_listeners(struct spdk_jsonrpc_request *request, const struct spdk_j
 }
 RPC_METHOD(resp_get_listeners)
 
+static int
+rpc_resp_get_commands(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+		      struct rpc_error *error)
+{
+	struct resp_command command;
+	int rc = params_decode(json, &(struct param){}, NULL, error);
+
+	if (rc != 0) {
+		return rc;
+	}
+
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
+
+	spdk_json_write_array_begin(w);
+	for (size_t at = 0; resp_next_command(&at, &command);) {
+		spdk_json_write_object_begin(w);
+		spdk_json_write_named_string(w, "name", command.name);
+		spdk_json_write_named_int32(w, "arity", command.arity);
+		spdk_json_write_named_int32(w, "first_key", command.first_key);
+		spdk_json_write_named_int32(w, "last_key", command.last_key);
+		spdk_json_write_named_int32(w, "key_step", command.key_step);
+		spdk_json_write_named_bool(w, "reads", command.reads);
+		spdk_json_write_named_bool(w, "writes", command.writes);
+		spdk_json_write_named_bool(w, "grows", command.grows);
+		spdk_json_write_object_end(w);
+	}
+	spdk_json_write_array_end(w);
+	spdk_jsonrpc_end_result(request, w);
+	return 0;
+}
+RPC_METHOD(resp_get_commands)
+
 void
 rpc_listeners_write_config(struct spdk_json_write_ctx *w, const char *store)
 {

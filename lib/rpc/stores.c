@@ -2,6 +2,7 @@
 
 /* The methods that create, open, grow, close and describe stores. */
 
+#include "resp/resp.h"
 #include "rpc/method.h"
 
 #include "spdk/env.h"
@@ -21,6 +22,7 @@ struct open_params {
 	uint64_t buffer_mb;
 	uint64_t zone_size_mb;
 	bool emulate_pm;
+	bool replica;
 	bool force;
 	bool dry_run;
 	bool wait;
@@ -37,6 +39,7 @@ struct open_params {
 		PARAM(struct open_params, pm_size_mb, UINT64), \
 		PARAM(struct open_params, buffer_mb, UINT64), \
 		PARAM(struct open_params, emulate_pm, BOOL), \
+		PARAM(struct open_params, replica, BOOL), \
 		PARAM(struct open_params, log_bdev_name, NAME), \
 		PARAM(struct open_params, capacity_bdev_name, NAME), \
 		PARAM(struct open_params, core_mask, NAME), PARAM(struct open_params, uuid, NAME), \
@@ -159,6 +162,13 @@ rpc_open(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 	opts.accept_data_loss = params.accept_data_loss;
 	if (params.dry_run) {
 		return rpc_called(lwckv_plan_store(&opts, rpc_planned, request), error);
+	}
+	if (lwckv_find_store(params.name) == NULL) {
+		resp_end_replica(params.name);
+		opts.clock_fn = params.replica ? resp_read_clock : NULL;
+		if (params.replica && (opts.clock_arg = resp_begin_replica(params.name)) == NULL) {
+			return rpc_fail(error, -ENOMEM, "the daemon is out of memory");
+		}
 	}
 	return rpc_called(
 		(create ? lwckv_create_store : lwckv_open_store)(&opts, rpc_opened, request),

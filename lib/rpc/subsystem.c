@@ -81,7 +81,8 @@ subsystem_write_config(struct spdk_json_write_ctx *w)
 		struct lwckv_store_info info;
 
 		lwckv_get_info(store, &info, sizeof(info));
-		if (info.state == LWCKV_STATE_CLOSING) {
+		/* A replica is opened by its node. */
+		if (info.state == LWCKV_STATE_CLOSING || resp_is_replica(info.name)) {
 			continue;
 		}
 		spdk_json_write_object_begin(w);

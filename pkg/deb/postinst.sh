@@ -1,5 +1,5 @@
 #!/bin/sh
-# The daemon keeps a core busy, so it is for the operator to enable, start and restart it.
+# It is for the operator to enable, start and restart the services.
 set -e
 
 if [ "$1" = configure ]; then

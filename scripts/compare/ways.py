@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Compares lwckv/db.h with RocksDB, and the Redis protocol with Kvrocks and Valkey."""
+"""Compares db.h with RocksDB, the Redis protocol with Kvrocks and Valkey, a cluster with etcd."""
 
 import argparse
 import contextlib
@@ -13,7 +13,8 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
@@ -33,26 +34,29 @@ KEYS = 200_000
 VALUE_BYTES = 100
 # By pipeline.
 REQUESTS = {1: 100_000, 16: 800_000}
+CLUSTER_CLIENTS = 1, 50, 500
 
 # By row, and then by engine: the rate of each round.
 Rates = dict[str, dict[str, list[float]]]
 
 
-def _output(*command: object) -> str:
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+def _output(*command: object, **env: str) -> str:
+    words = [str(word) for word in command]
+    done = subprocess.run(words, capture_output=True, text=True, env=os.environ | env)
     if done.returncode != 0:
         sys.exit(f"ways: {command[0]} has failed: {done.stderr or done.stdout}")
     return done.stdout
 
 
-def _library(engine: str, title: str, folder: Path, rates: Rates) -> None:
+def _library(title: str, engine: str, folder: Path, rates: Rates) -> None:
     records, size, workload = LIBRARY_ROWS[title]
     syncs = workload == "overwrite"
     job = f"[global]\nrecords={records}\nvalue-size={size}\nnosync={int(not syncs)}\n"
     if not syncs:
         job += "[fillrandom]\niodepth=1\n"
     if title == "cached gets":
-        job += f"[warm]\nworkload=readrandom\niodepth=2\ndistribution=sequential\nops={3 * records}\nsettle=0\n"
+        job += "[warm]\nworkload=readrandom\niodepth=2\ndistribution=sequential\n"
+        job += f"ops={3 * records}\nsettle=0\n"
     for threads in THREADS:
         job += (
             f"[t{threads}]\nworkload={workload}\niodepth={threads}\nruntime={SECONDS}\nsettle=0\n"
@@ -143,6 +147,58 @@ def _protocol(engine: str, folder: Path, rates: Rates) -> None:
                 rates[f"`{row['test']}`, pipeline {depth}"][engine].append(float(row["rps"]))
 
 
+@contextlib.contextmanager
+def _running(*command: object, **env: str) -> Iterator[subprocess.Popen[bytes]]:
+    words = [str(word) for word in command]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, env=os.environ | env) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            process.communicate()
+
+
+def _cluster(shards: int, engine: str, folder: Path, rates: Rates) -> None:
+    """Three members on loopback. Both sync a majority's logs before a reply."""
+    puts, password = TOP / "build/bin/puts", ""
+    with contextlib.ExitStack() as running:
+        if engine == "etcd":
+            addresses = [f"http://127.0.0.1:{_free_port()}" for _ in range(3)]
+            peers = [f"http://127.0.0.1:{_free_port()}" for _ in range(3)]
+            members = ",".join(f"m{i}={peer}" for i, peer in enumerate(peers))
+            for i, (address, peer) in enumerate(zip(addresses, peers, strict=True)):
+                flags = (
+                    f"--name=m{i} --initial-cluster={members} --listen-peer-urls={peer} "
+                    f"--initial-advertise-peer-urls={peer} --listen-client-urls={address} "
+                    f"--advertise-client-urls={address} --log-level=fatal"
+                )
+                member = puts, "member", f"--data-dir={folder}/m{i}", *flags.split()
+                running.enter_context(_running(*member))
+        else:
+            settings = {
+                "LWCKV_DATA": str(folder),
+                "LWCKV_PORT": "7301",
+                "LWCKV_SHARDS": str(shards),
+            }
+            script = running.enter_context(_running(TOP / "scripts/run-cluster.sh", **settings))
+            if script.stdout is None or not script.stdout.readline():
+                sys.exit("ways: the cluster did not start")
+            addresses, password = ["127.0.0.1:7301"], (folder / "password").read_text().strip()
+        for clients in CLUSTER_CLIENTS:
+            rate = _output(puts, engine, clients, 2 * SECONDS, *addresses, REDISCLI_AUTH=password)
+            rates[f"Puts on three nodes; shards: {shards}, clients: {clients}"][engine].append(
+                float(rate)
+            )
+
+
+# Each run's engines, lwckv first.
+WAYS: dict[str, list[tuple[Callable[[str, Path, Rates], None], list[str]]]] = {
+    "library": [(partial(_library, title), ["lwckv-db", "rocksdb"]) for title in LIBRARY_ROWS],
+    "protocol": [(_protocol, ["lwckv", "kvrocks", "valkey"])],
+    "cluster": [(partial(_cluster, shards), ["lwckv", "etcd"]) for shards in (1, 3)],
+}
+
+
 def _table(rates: Rates) -> Iterator[str]:
     yield "| Row | lwckv, a second | Times the peer's rate |"
     yield "|---|---|---|"
@@ -157,19 +213,17 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=TOP / "build/bench", help="gets ways.md")
     parser.add_argument("--rounds", type=int, default=3, help="the table has their medians")
     parser.add_argument("--dir", default="/var/tmp", help="on the disk to measure")
+    parser.add_argument("--ways", choices=WAYS, help="only this one")
     args = parser.parse_args()
     rates: Rates = defaultdict(lambda: defaultdict(list))
-    runs = [(engine, title) for title in LIBRARY_ROWS for engine in ("lwckv-db", "rocksdb")]
-    runs += [(engine, "") for engine in ("lwckv", "kvrocks", "valkey")]
+    runs = [(way, *run) for way in WAYS if args.ways in (None, way) for run in WAYS[way]]
     for number in range(1, args.rounds + 1):
-        for engine, title in runs:
-            print(f"Round {number}: {engine} {title}", flush=True)
-            with tempfile.TemporaryDirectory(prefix="lwckv-bench-", dir=args.dir) as name:
-                if title:
-                    _library(engine, title, Path(name), rates)
-                else:
-                    _protocol(engine, Path(name), rates)
-            os.sync()
+        for way, measure, engines in runs:
+            for engine in engines:
+                print(f"Round {number}: {way}, {engine}", flush=True)
+                with tempfile.TemporaryDirectory(prefix="lwckv-bench-", dir=args.dir) as name:
+                    measure(engine, Path(name), rates)
+                os.sync()
     args.out.mkdir(parents=True, exist_ok=True)
     (args.out / "ways.md").write_text(text := "\n".join(_table(rates)) + "\n")
     print(f"\n{text}\nThe table is in {args.out / 'ways.md'}")

@@ -4,9 +4,11 @@ usage: /usr/bin/python3 test/daemon/images.py test/frozen/format-N
 """
 
 import hashlib
+import os
 import random
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,30 +22,40 @@ KINDS = {
     "two-devices": ({"bdev_name": "disk", "capacity_bdev_name": "second"}, {"compression": "zstd"}),
     "pm-only": ({}, {}),
 }
+# These have lifetimes, a counter, a prefix and a bookmark too, and have grown.
+LATER_KINDS = {
+    "logged": ({"bdev_name": "disk"}, {"buffer_mb": 16}),
+    "log-apart": ({"bdev_name": "disk", "log_bdev_name": "second"}, {"buffer_mb": 16}),
+    "pm-with-lifetimes": ({"bdev_name": "disk"}, {"compression": "lz4"}),
+}
+ALL_KINDS = KINDS | LATER_KINDS
+IN_2255_MS = 9 * 10**12
 ENDINGS = "closed", "crashed"
 
 
 def attach(daemon, kind):
     """Makes the kind's bdevs, and returns what an open takes."""
-    bdevs = KINDS[kind][0]
+    bdevs, options = ALL_KINDS[kind]
     if bdevs:
         daemon.add_bdev()
     if kind == "zoned":
         zones = {"zone_capacity": 400, "optimal_open_zones": 1}
         daemon.call("bdev_zone_block_create", name="zoned", base_bdev="disk", **zones)
-    if "capacity_bdev_name" in bdevs:
+    if "second" in bdevs.values():
         daemon.add_bdev("second", daemon.dir / "second")
-    return {"name": "default", "pm_path": str(daemon.dir / "pm"), **bdevs}
+    medium = {} if "buffer_mb" in options else {"pm_path": str(daemon.dir / "pm")}
+    return {"name": "default", **medium, **bdevs}
 
 
 def contents(store):
-    """A line for each record: its key, its version, and its value's size and SHA-256."""
+    """A line for each record: its key, version, size, SHA-256 and time of expiry."""
     lines, page = [], {"cursor": None}
     while "cursor" in page:
         page = store.call("lwckv_scan", encoding="hex", cursor=page["cursor"])
         for item in page["items"]:
             digest = hashlib.sha256(bytes.fromhex(item["value"])).hexdigest()
-            lines.append(f"{item['key']} {item['version']} {item['size']} {digest[:16]}")
+            line = f"{item['key']} {item['version']} {item['size']} {digest[:16]}"
+            lines.append(f"{line} {item.get('expires_at_ms', '')}".strip())
     return lines
 
 
@@ -92,9 +104,32 @@ def fill(store):
     assert dict(store.scan()) == {k: v for k, v in writer.records.items() if v is not None}
 
 
+def fill_later(daemon):
+    store = daemon.store()
+    os.truncate(daemon.device, 320 * MIB)
+    daemon.call("bdev_aio_rescan", name="disk")
+    store.call("lwckv_grow_store")
+    store.call("lwckv_set_prefix", prefix="tenant/", quota_bytes=MIB, default_ttl_ms=10**12)
+    snapshot = store.call("lwckv_create_snapshot")["snapshot"]
+    store.call("lwckv_create_bookmark", snapshot=snapshot)
+    store.call("lwckv_release_snapshot", snapshot=snapshot)
+    for place in "table", "buffer":
+        store.call("lwckv_flush")
+        store.call("lwckv_put", key=f"tenant/{place}", value="x" * 5000)
+        store.call("lwckv_put", key=f"lease/{place}", value="held", expires_at_ms=IN_2255_MS)
+        store.call("lwckv_put", key=f"expired/{place}", value="older")
+        store.call("lwckv_put", key=f"expired/{place}", value="gone", ttl_ms=1)
+        store.call("lwckv_add", key="count", delta=21)
+    time.sleep(0.01)
+
+
 def make(daemon, kind, ending, path):
-    daemon.call("lwckv_create_store", **attach(daemon, kind), **KINDS[kind][1], pm_size_mb=16)
+    options = ALL_KINDS[kind][1]
+    size = {} if "buffer_mb" in options else {"pm_size_mb": 16}
+    daemon.call("lwckv_create_store", **attach(daemon, kind), **options, **size)
     fill(daemon.store())
+    if kind in LATER_KINDS:
+        fill_later(daemon)
     (daemon.dir / "contents").write_text("\n".join(contents(daemon.store())) + "\n")
     daemon.stop() if ending == "closed" else daemon.kill()
     names = [n for n in ("contents", "pm", "device", "second") if (daemon.dir / n).exists()]
@@ -106,7 +141,7 @@ def make(daemon, kind, ending, path):
 
 
 if __name__ == "__main__":
-    for kind in KINDS:
+    for kind in ALL_KINDS:
         for ending in ENDINGS:
             if not (path := Path(sys.argv[1]) / f"{kind}-{ending}.tar.xz").exists():
                 path.parent.mkdir(exist_ok=True)

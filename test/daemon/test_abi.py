@@ -45,7 +45,8 @@ def breaks(old, new, folder):
         if (then := before.get(struct.get("name"))) is None:
             continue
         for name, member in members(struct).items():
-            if name not in members(then):
+            # A union without a name is left for abidiff, which looks for the old field in it.
+            if name and name not in members(then):
                 struct.remove(member)
         if struct.get("name").endswith(GROWING):
             sizes = struct.get("size-in-bits"), then.get("size-in-bits")

@@ -87,7 +87,7 @@ def test_each_job_that_cannot_run_says_why(home):
 
 
 @pytest.mark.parametrize(
-    ("options", "cause"), [("--thread=0", "set thread=1"), ("", "SPDK did not start")]
+    ("options", "cause"), [("--thread=0", "set thread=1"), ("", "cannot read spdk_json_conf")]
 )
 def test_fio_stops_without_threads_or_a_store(home, options, cause):
     done = jobs(home, "absent.json", options, "--name=job --size=1m")

@@ -131,6 +131,7 @@ def serve_redis(call):
     call("resp_start", listen="127.0.0.1:0", password_file=str(password))
     call("resp_start", listen="127.0.0.1:0", no_auth=True)
     call.bare("resp_get_listeners")
+    call.bare("resp_get_commands")
     call.bare("resp_stop", listen=path)
 
 

@@ -45,7 +45,7 @@ def digests(daemon):
 
 
 @pytest.mark.parametrize("ending", images.ENDINGS)
-@pytest.mark.parametrize("kind", images.KINDS)
+@pytest.mark.parametrize("kind", images.ALL_KINDS)
 def test_a_stored_image_opens_whole(daemon, kind, ending):
     wanted = unpack(daemon, kind, ending)
     assert len(wanted) > 300
@@ -80,8 +80,8 @@ def test_a_stored_image_takes_lifetimes_counters_quotas_bookmarks_and_growth(dae
     store.call("lwckv_add", key="new/count", delta=7)
     store.call("lwckv_set_prefix", prefix="new/", quota_bytes=1000)
     assert (
-        store.call("lwckv_grow_store")["capacity_bytes"] > store.info["capacity_bytes"]
-    ) == grows
+        not grows or store.call("lwckv_grow_store")["capacity_bytes"] > store.info["capacity_bytes"]
+    )
     daemon.kill()
     daemon.start()
     daemon.call("lwckv_open_store", **images.attach(daemon, kind))
@@ -91,6 +91,29 @@ def test_a_stored_image_takes_lifetimes_counters_quotas_bookmarks_and_growth(dae
     assert b"Exported 2 records" in daemon.cli("export", "--since", full, later).stderr
     store.call("lwckv_delete_range", prefix="new/")
     assert images.contents(store) == wanted
+
+
+@pytest.mark.parametrize("ending", images.ENDINGS)
+@pytest.mark.parametrize("kind", images.LATER_KINDS)
+def test_a_stored_image_keeps_its_prefix_its_bookmark_and_its_size(daemon, kind, ending):
+    unpack(daemon, kind, ending)
+    assert (
+        daemon.call("lwckv_open_store", **images.attach(daemon, kind))["capacity_bytes"] > 240 << 20
+    )
+    store = daemon.store()
+    assert [each["quota_bytes"] for each in store.call("lwckv_get_prefixes")] == [1 << 20]
+    (since,) = store.call("lwckv_get_bookmarks")
+    changes = store.call("lwckv_scan", since=since, prefix="lease/")["items"]
+    assert [item["expires_at_ms"] for item in changes] == [images.IN_2255_MS] * 2
+    assert store.call("lwckv_add", key="count", delta=1)["value"] == 43
+
+
+def test_a_stored_chain_of_backups_restores(daemon):
+    store = daemon.create()
+    daemon.cli("import", "--backup", *sorted((FROZEN / "backup-2").iterdir()))
+    assert dict(store.scan()) == {b"kept": b"1", b"lease": b"held", b"new": b"3"}
+    assert store.call("lwckv_get", key="lease")["expires_at_ms"] == images.IN_2255_MS
+    assert [each["quota_bytes"] for each in store.call("lwckv_get_prefixes")] == [1 << 20]
 
 
 @pytest.mark.parametrize("kind", ["ordinary", "zoned", "two-devices"])

@@ -47,7 +47,9 @@ def test_a_staged_batch_takes_checks_and_ranges(shared):
 
     command = ("lwckv_write_batch", "default", "-")
     assert "-125" in shared.rpc_py(*command, stdin=batch(version + 1), status=1)
-    assert "entry 0: version must" in shared.rpc_py(*command, stdin=batch("1"), status=1)
+    assert "entry 0: in a check, version must" in shared.rpc_py(
+        *command, stdin=batch("1"), status=1
+    )
     shared.rpc_py(*command, stdin=batch(version))
     assert store.get(b"staged/old") is None and len(list(store.scan(prefix=b"staged/"))) == 200
 

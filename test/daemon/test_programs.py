@@ -20,7 +20,8 @@ def test_the_readme_example_runs_and_a_second_run_finds_the_data(folder):
         with subprocess.Popen([TOP / "scripts/run.sh"], env=env, stdout=subprocess.PIPE) as server:
             try:
                 assert b"Serving" in server.stdout.readline()
-                for command, expected in commands:
+                for text, expected in commands:
+                    command = text.replace("data/", '"$LWCKV_DATA"/')
                     output = subprocess.check_output(
                         command, shell=True, env=env, cwd=TOP, stderr=subprocess.STDOUT, text=True
                     )
@@ -37,7 +38,8 @@ def test_the_library_exports_the_header_and_nothing_else(library):
     declared = re.findall(
         rb"(lwckv_\w+)\((?!\))|(lwckv_\w+)\(void", (TOP / "include/lwckv/lwckv.h").read_bytes()
     )
-    assert set(re.findall(rb" [A-Z] (\w+)", table)) == {a or b for a, b in declared}
+    inline = {b"lwckv_ttl", b"lwckv_until"}
+    assert set(re.findall(rb" [A-Z] (\w+)", table)) == {a or b for a, b in declared} - inline
 
 
 def test_the_library_uses_only_the_stable_api_of_zstd():

@@ -1,4 +1,4 @@
-"""The real daemon, nearly full, with mixed sizes, scans, snapshots and kill -9."""
+"""The real daemon, nearly full, with mixed sizes, lifetimes, scans, increments and kill -9."""
 
 import errno
 import os
@@ -59,10 +59,12 @@ class Soak:
         self.charge += growth
         self.flight[index] = write, None
         key, value, lane = key_of(index), value_of(write), self.turn % LANES
-        if len(value or b"") > batching.PIECE_BYTES:
-            self.flight[index] = write, self.store.send_staged([(key, value)], lane)
-        else:
-            self.flight[index] = write, self.store.send_ops(batching.ops_of(key, value), lane)
+        ops = batching.ops_of(key, value)
+        if self.turn % 3 == 0:
+            # One that outlasts the test; or, in place of a delete, one that ends at once.
+            ops = batching.ops_of(key, value or b"", ttl_ms=10**9 if write else 1)
+        send = self.store.stage if len(ops) > 1 else self.store.send_ops
+        self.flight[index] = write, send(ops, lane)
 
     def settle(self, index, outcome):
         larger = max(charge_of(self.flight.pop(index)[0]), charge_of(self.writes[index]))
@@ -83,6 +85,7 @@ class Soak:
                 self.send(index)
                 self.drain(4 * LANES)
         self.drain()
+        time.sleep(0.003)
 
     def check(self, first, writes, reverse=False, **options):
         wanted = [(key_of(first + i), write) for i, write in enumerate(writes) if write]
@@ -97,6 +100,9 @@ class Soak:
         first = self.rng.randrange(len(self.writes))
         before = self.writes[first : first + 100]
         snapshot = self.store.call("lwckv_create_snapshot")["snapshot"]
+        since = self.rng.random() < 0.2 and self.store.call(
+            "lwckv_create_bookmark", snapshot=snapshot
+        )
         self.write(self.rng.randrange(len(self.writes)) for _ in range(400))
         self.write(range(first, first + len(before), 3))
         try:
@@ -108,6 +114,22 @@ class Soak:
                 raise
             self.counts["expired"] += 1
         self.check(first, self.writes[first : first + 100], self.rng.random() < 0.5)
+        if since:
+            self.check_changes(first, before, since["version"])
+
+    def check_changes(self, first, before, since):
+        bounds = {"start": key_of(first).decode(), "end": key_of(first + len(before)).decode()}
+        try:
+            page = self.store.call("lwckv_scan", **bounds, since=since, keys_only=True)
+        except RpcError as error:
+            # A full store gives its bookmarks up.
+            if error.code != -errno.ESTALE:
+                raise
+            return
+        now = self.writes[first : first + len(before)]
+        changed = {first + i for i, write in enumerate(now) if write != before[i]}
+        assert changed <= {int(item["key"]) for item in page["items"]}
+        self.counts["increments"] += 1
 
     def live(self, seconds):
         """Until the daemon is killed."""
@@ -151,5 +173,5 @@ def test_a_nearly_full_store_endures(fast_daemon):
     soak.check(0, soak.writes)
     print(f"\n{soak.charge / MIB:.0f} MiB live; resident {early:.1f}, then {late:.1f} MiB")
     print(dict(soak.counts))
-    assert soak.charge > 0.95 * soak.most and soak.counts["snapshots"] > 0
+    assert soak.charge > 0.95 * soak.most and soak.counts["snapshots"] and soak.counts["increments"]
     assert late < early + 16

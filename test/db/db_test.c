@@ -291,7 +291,8 @@ test_it_opens_a_bdev_of_a_configuration(void)
 				"\"params\": {\"name\": \"ram\", \"block_size\": 4096, "
 				"\"num_blocks\": 65536}}]}]}");
 	lwckv_db_opts_init(&opts, sizeof(opts));
-	opts.spdk_json_conf = strncpy(conf, path("conf.json"), sizeof(conf) - 1);
+	snprintf(conf, sizeof(conf), "%s", path("conf.json"));
+	opts.spdk_json_conf = conf;
 	CU_ASSERT_EQUAL(lwckv_db_open("other", &opts, &db), -ENODEV);
 	OK(lwckv_db_open("ram", &opts, &db));
 	OK(put(db, "k", "v"));

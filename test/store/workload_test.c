@@ -138,12 +138,13 @@ TEST(workload_deleted_keys_do_not_stay_in_the_way_of_a_scan)
 	end(&load);
 }
 
-TEST(workload_an_emptied_queue_gives_its_room_back_unasked)
+static void
+check_that_room_returns_unasked(uint32_t value_bytes)
 {
 	struct rig rig = {.zns = g_large_drive};
 	struct load load;
 
-	start(&rig, &load, 3 * PM_BYTES, 1024);
+	start(&rig, &load, 3 * PM_BYTES, value_bytes);
 	load_write_all(&load, LOAD_SEQUENTIAL, load.keys);
 	load_delete(&load, 0, load.keys);
 	for (time_t deadline = time(NULL) + 60;
@@ -153,6 +154,12 @@ TEST(workload_an_emptied_queue_gives_its_room_back_unasked)
 			rig_info(&rig).used_bytes, tree_bytes(&rig));
 	}
 	end(&load);
+}
+
+TEST(workload_an_emptied_queue_gives_its_room_back_unasked)
+{
+	check_that_room_returns_unasked(1024);
+	check_that_room_returns_unasked(256 * 1024);
 }
 
 TEST(workload_data_that_fits_is_served_from_memory_after_a_flush)
