@@ -12,7 +12,7 @@
 #define FUNCTIONS(F) \
 	F(last_error) \
 	F(open) F(close) F(get) F(multi_get) F(put) F(delete) F(delete_range) F(scan) F(flush)
-#define POINTER(name) typeof(lwckv_db_##name) *name;
+#define POINTER(name) typeof(lwckv_db_##name) *(name);
 #define NAME(name) #name,
 
 static struct {

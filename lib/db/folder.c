@@ -92,7 +92,9 @@ folder_open_device(struct folder *folder, bool read_only)
 		return folder_fail(folder, "write to the folder");
 	}
 	folder->is_new = folder_has(folder, FOLDER_MARK);
-	folder->pm_path[0] = folder->is_new ? '\0' : folder->pm_path[0];
+	if (folder->is_new) {
+		folder->pm_path[0] = '\0';
+	}
 	folder->device_fd = folder_file(
 		folder, "device", read_only ? O_RDONLY : O_RDWR | (folder->is_new ? O_CREAT : 0));
 	if (folder->device_fd < 0) {

@@ -73,8 +73,10 @@ int
 lwckv_db_read(struct lwckv_db *db, const void *key, size_t key_len, void *buffer,
 	      size_t buffer_bytes, const struct lwckv_read_opts *opts, struct lwckv_result *result)
 {
-	struct db_call call = {{get_start}, db,	     opts,
-			       key,	    key_len, .buffer = {buffer, buffer_bytes}};
+	struct db_call call = {{get_start}, db, opts, key, key_len};
+
+	call.buffer = (struct iovec){buffer, buffer_bytes};
+
 	int rc = buffer != NULL && reads_peek(db, key, key_len, opts, &call.buffer, &call.result)
 			 ? 0
 			 : db_run(&call);
@@ -127,7 +129,7 @@ lwckv_db_get(struct lwckv_db *db, const void *key, size_t key_len, void **value,
 	if (rc != 0) {
 		free(call.buffer.iov_base);
 	}
-	*value = rc == 0 ? reads_fit(&call.buffer, wanted) : NULL;
+	*value = rc == 0 && call.buffer.iov_base != NULL ? reads_fit(&call.buffer, wanted) : NULL;
 	if (size != NULL) {
 		*size = wanted;
 	}

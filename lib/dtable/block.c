@@ -101,7 +101,7 @@ block_draw_child(const uint8_t *block, struct draw *draw, struct block_span *chi
 		double inside = first.offset + draw->place * all - child->offset;
 
 		if (child->offset >= last.offset || inside < child->bytes) {
-			draw->place = clamp(inside / (child->bytes + 1), 0, 1);
+			draw->place = spdk_min(spdk_max(inside / (child->bytes + 1), 0.0), 1.0);
 			draw->chance *= child->bytes / all;
 			return 0;
 		}

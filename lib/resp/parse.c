@@ -273,10 +273,12 @@ pattern_matches(const struct arg *pattern, const uint8_t *text, size_t len)
 size_t
 pattern_prefix(const struct arg *pattern, uint8_t *prefix, size_t most)
 {
+	static const char special[] = {'*', '?', '['};
 	size_t len = 0;
 
-	for (size_t i = 0;
-	     i < pattern->len && len < most && memchr("*?[", pattern->data[i], 3) == NULL; i++) {
+	for (size_t i = 0; i < pattern->len && len < most &&
+			   memchr(special, pattern->data[i], sizeof(special)) == NULL;
+	     i++) {
 		i += pattern->data[i] == '\\' && i + 1 < pattern->len;
 		prefix[len++] = pattern->data[i];
 	}

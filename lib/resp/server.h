@@ -79,11 +79,13 @@ struct call {
 	struct listing *listing;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares `i`
 #define CALL_FOREACH_KEY(i, call) \
 	for (uint32_t i = (uint32_t)(call)->command->first; \
 	     i > 0 && i <= ((call)->command->last < 0 ? (call)->count - 1 \
 						      : (uint32_t)(call)->command->last); \
 	     i += (uint32_t)(call)->command->step)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* A key, as its transaction has it. */
 struct cell {

@@ -122,6 +122,8 @@ txn_too_large(struct txn *txn)
 		  "it reads or makes over 64 MiB of values, or its reply is over 192 MiB");
 }
 
+// A batch that is refused at once runs again once, without its adds.
+// NOLINTBEGIN(misc-no-recursion)
 static void
 txn_again(struct txn *txn)
 {
@@ -520,6 +522,7 @@ txn_begin(struct txn *txn)
 		txn_wait(txn, &listener->waiting, txn_go);
 	}
 }
+// NOLINTEND(misc-no-recursion)
 
 void
 txn_start(struct resp_conn *conn, struct call *calls, uint32_t count, bool atomic)

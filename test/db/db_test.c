@@ -22,7 +22,7 @@
 
 #define THREADS 16
 #define TURNS 300
-#define MIB (1 << 20)
+#define MIB (1L << 20)
 #define OK(call) \
 	do { \
 		int rc_ = (call); \
@@ -195,7 +195,7 @@ test_threads_read_their_writes(void)
 		CU_ASSERT(pthread_join(threads[i], &result) == 0 && result == db);
 	}
 	OK(lwckv_db_add(db, "sum", 3, 0, &sum, NULL));
-	CU_ASSERT_EQUAL(sum, THREADS * TURNS);
+	CU_ASSERT_EQUAL(sum, (int64_t)THREADS * TURNS);
 	OK(lwckv_db_close(db));
 }
 

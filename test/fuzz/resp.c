@@ -61,7 +61,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	parse_all(data, size, size, &whole);
 	parse_all(data, size, 1, &slowly);
-	if (whole.len != slowly.len || memcmp(whole.data, slowly.data, whole.len) != 0) {
+	if (whole.len != slowly.len || (whole.data != NULL && slowly.data != NULL &&
+					memcmp(whole.data, slowly.data, whole.len) != 0)) {
 		abort();
 	}
 	buffer_free(&whole);
