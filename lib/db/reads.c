@@ -14,7 +14,8 @@ static __thread size_t g_guess_bytes;
 static int
 reads_out_of_memory(void)
 {
-	return host_fail(-ENOMEM, "the process is out of memory");
+	host_fail(-ENOMEM, "the process is out of memory");
+	return -ENOMEM;
 }
 
 static size_t
@@ -73,11 +74,9 @@ int
 lwckv_db_read(struct lwckv_db *db, const void *key, size_t key_len, void *buffer,
 	      size_t buffer_bytes, const struct lwckv_read_opts *opts, struct lwckv_result *result)
 {
-	struct db_call call = {{get_start}, db, opts, key, key_len};
-
-	call.buffer = (struct iovec){buffer, buffer_bytes};
-
-	int rc = buffer != NULL && reads_peek(db, key, key_len, opts, &call.buffer, &call.result)
+	struct iovec room = {buffer, buffer_bytes};
+	struct db_call call = {{get_start}, db, opts, key, key_len, .buffer = room};
+	int rc = room.iov_base != NULL && reads_peek(db, key, key_len, opts, &room, &call.result)
 			 ? 0
 			 : db_run(&call);
 
@@ -129,7 +128,7 @@ lwckv_db_get(struct lwckv_db *db, const void *key, size_t key_len, void **value,
 	if (rc != 0) {
 		free(call.buffer.iov_base);
 	}
-	*value = rc == 0 && call.buffer.iov_base != NULL ? reads_fit(&call.buffer, wanted) : NULL;
+	*value = rc == 0 ? reads_fit(&call.buffer, wanted) : NULL;
 	if (size != NULL) {
 		*size = wanted;
 	}

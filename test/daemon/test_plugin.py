@@ -3,9 +3,13 @@
 import json
 import random
 import re
+import sys
 
-import lwckv_rpc
-from harness import MIB
+from harness import MIB, TOP
+
+sys.path.append(str(TOP / "scripts"))
+
+import lwckv_rpc  # noqa: E402
 
 
 def call(daemon, method, *arguments, **settings):

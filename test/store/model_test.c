@@ -98,6 +98,13 @@ driver_create(struct rig *rig, const struct workload *work)
 	model_init(&driver->model, seed, work->styles, work->keys);
 	rig_init(rig);
 	rig->opts.compression = work->compression;
+	if (work->mixed_permille >= 100) {
+		rig->opts.clock_fn = driver_clock;
+		rig->opts.clock_arg = driver;
+		driver->mortal_percent = 10;
+		driver->lifetime_ms = 20000;
+		driver->update_percent = 3;
+	}
 	REQUIRE(rig_create(rig) == 0, "%s", lwckv_last_error());
 	driver->channel = rig->channel;
 	driver->value_bytes = work->value_bytes;
