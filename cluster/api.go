@@ -61,22 +61,23 @@ type commandsToRun struct {
 	Writes   bool
 }
 
-func (n *node) runCommands(request *http.Request, given *commandsToRun) (any, error) {
-	s, r, err := n.running(request)
+func (n *node) runCommands(asked *http.Request, given *commandsToRun) (any, error) {
+	_, r, err := n.running(asked)
 	if err != nil {
 		return nil, err
 	}
-	if given.Writes && s.isFull() {
-		return nil, fmt.Errorf("shard %d is full", s.number)
+	q := &request{commands: given.Commands, count: given.Count, writes: given.Writes}
+	if q.writes {
+		q.charge = int64(len(q.commands) + q.count*recordBytes)
 	}
-	return r.run(given.Commands, given.Count, given.Writes)
+	return r.run(q)
 }
 
 // The leader's has every write that was acknowledged before.
 func (n *node) sendDump(w http.ResponseWriter, request *http.Request) {
 	s, r, err := n.running(request)
 	if err == nil && !request.URL.Query().Has("local") {
-		_, err = r.run(nil, 0, false)
+		err = r.confirm()
 	}
 	var view *view
 	if err == nil {

@@ -93,7 +93,7 @@ func (c *client) serve() {
 			log.Printf("has closed client %s: %v", c.connection.RemoteAddr(), cause)
 		}
 	}()
-	var unread, out []byte
+	var unread []byte
 	c.connection.SetReadDeadline(time.Now().Add(authPatience))
 	for !c.leaving {
 		if unread = c.take(unread); len(c.replies) == 0 {
@@ -105,13 +105,10 @@ func (c *client) serve() {
 			continue
 		}
 		c.settle()
-		out = slices.Grow(out[:0:min(cap(out), readBytes)], 0)
-		for _, reply := range c.replies {
-			out = append(out, reply...)
-		}
-		c.replies = c.replies[:0]
+		out := net.Buffers(c.replies)
+		c.replies = nil
 		c.connection.SetWriteDeadline(time.Now().Add(writePatience))
-		if _, err := c.connection.Write(out); err != nil {
+		if _, err := out.WriteTo(c.connection); err != nil {
 			return
 		}
 	}
@@ -186,6 +183,6 @@ func (c *client) route(info *commandInfo, words [][]byte) {
 	case slot < 0:
 		c.answer(c.onLedShards(info, words))
 	default:
-		c.send(slot, info.Writes, info.Grows, 1, func(to []byte) []byte { return appendCommand(to, words...) })
+		c.send(slot, info.Writes, info.charge(words), 1, func(to []byte) []byte { return appendCommand(to, words...) })
 	}
 }

@@ -73,6 +73,8 @@ type storeInfo struct {
 	MaxValueBytes int64 `json:"max_value_bytes"`
 }
 
+func (info *storeInfo) room() int64 { return info.CapacityBytes/100*fullPercent - info.UsedBytes }
+
 func (d daemon) stores() (stores []storeInfo, err error) {
 	err = d.ask("lwckv_get_stores", nil, &stores, daemonPatience)
 	return stores, err
@@ -88,12 +90,23 @@ func (d daemon) hasBdev(name string) bool {
 
 // What the node knows of a command: no more than this.
 type commandInfo struct {
-	Name                 string
-	Arity                int
-	FirstKey             int `json:"first_key"`
-	LastKey              int `json:"last_key"`
-	KeyStep              int `json:"key_step"`
-	Reads, Writes, Grows bool
+	Name                           string
+	Arity                          int
+	FirstKey                       int `json:"first_key"`
+	LastKey                        int `json:"last_key"`
+	KeyStep                        int `json:"key_step"`
+	Reads, Writes, Grows, Inflates bool
+}
+
+// The most room that it can take.
+func (info *commandInfo) charge(words [][]byte) (bytes int64) {
+	if info.Inflates {
+		bytes = valueBytesMax
+	}
+	for at := 0; info.Grows && at < len(words); at++ {
+		bytes += int64(len(words[at])) + recordBytes
+	}
+	return bytes
 }
 
 func appendCommand[T string | []byte](to []byte, words ...T) []byte {
@@ -113,7 +126,12 @@ type pipeline struct {
 const readBytes = 64 << 10
 
 // Sends so many commands, and returns their replies. After an error it is of no more use.
-func (p *pipeline) exchange(commands []byte, count int) ([][]byte, error) {
+func (p *pipeline) exchange(commands []byte, count int) (replies [][]byte, err error) {
+	err = p.stream(commands, count, func(reply []byte) { replies = append(replies, reply) })
+	return replies, err
+}
+
+func (p *pipeline) stream(commands []byte, count int, take func(reply []byte)) error {
 	// The daemon stops reading while its replies are not read.
 	sent := make(chan struct{})
 	send := func() {
@@ -127,13 +145,13 @@ func (p *pipeline) exchange(commands []byte, count int) ([][]byte, error) {
 	} else {
 		go send()
 	}
-	replies := make([][]byte, 0, count)
-	for len(replies) < count {
+	for count > 0 {
 		if size, reply := redcon.ReadNextRESP(p.unread); size > 0 {
 			if reply.Type == redcon.Error && len(reply.Data) > 8 && string(reply.Data[:8]) == "REPLICA " {
-				return nil, errors.New(string(reply.Data[8:]))
+				return errors.New(string(reply.Data[8:]))
 			}
-			replies, p.unread = append(replies, p.unread[:size:size]), p.unread[size:]
+			take(p.unread[:size:size])
+			p.unread, count = p.unread[size:], count-1
 			continue
 		}
 		if cap(p.unread)-len(p.unread) < readBytes/16 {
@@ -141,10 +159,10 @@ func (p *pipeline) exchange(commands []byte, count int) ([][]byte, error) {
 		}
 		size, err := p.Read(p.unread[len(p.unread):cap(p.unread)])
 		if err != nil {
-			return nil, fmt.Errorf("the daemon has gone: %w", err)
+			return fmt.Errorf("the daemon has gone: %w", err)
 		}
 		p.unread = p.unread[:len(p.unread)+size]
 	}
 	<-sent
-	return replies, nil
+	return nil
 }

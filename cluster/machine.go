@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 	"github.com/tidwall/redcon"
@@ -25,21 +26,50 @@ const entryHeadBytes = 16
 // Of a position: all the commands of its entry.
 const whole = 1 << 31
 
+// Past so many bytes of one request's replies, an error stands for each of the rest.
+const repliesBytesMax = 256 << 20
+
+var droppedReply = errorReply("IOERR it has run, but the replies to this pipeline are over 256 MiB")
+
 // An entry that this node has proposed. Its reads are not in the log: they run right after it.
 type proposal struct {
-	reads     []byte
+	reads []byte
+	// Of the commands of each request: those that write, and then the others.
+	counts    []int
 	readCount int
-	// The replies to its commands, and then to its reads.
-	replies chan [][]byte
+	// By request.
+	replies chan [][][]byte
+}
+
+// A proposal whose commands begin at that one of the unsent.
+type waiter struct {
+	*proposal
+	from, bytes int
+	found       [][][]byte
+}
+
+// Returns whether that was its last.
+func (w *waiter) take(reply []byte) bool {
+	if last := len(w.found) - 1; last < 0 || len(w.found[last]) == w.counts[last] {
+		w.found, w.bytes = append(w.found, nil), 0
+	}
+	if w.bytes += len(reply); w.bytes > repliesBytesMax {
+		reply = droppedReply
+	}
+	last := len(w.found) - 1
+	w.found[last] = append(w.found[last], reply)
+	return last == len(w.counts)-1 && len(w.found[last]) == w.counts[last]
 }
 
 type machine struct {
 	store    *store
 	pipeline *pipeline
-	// Held for the next five.
+	// Held for those down to `taken`.
 	sync.Mutex
-	at  position
-	err error
+	at position
+	// When its time last rose.
+	tickedAt time.Time
+	err      error
 	// Nobody waits for a follower's store, so that gets many entries at once.
 	unsent      []byte
 	unsentCount int
@@ -49,19 +79,39 @@ type machine struct {
 	fail      func(error)
 	applied   atomic.Uint64
 	proposals sync.Map
+	// Of the last entries.
+	meanBytes atomic.Int64
 }
 
-// Returns the replies to all that was unsent.
-func (m *machine) send() (replies [][]byte) {
+// Keeps only the replies that somebody waits for.
+func (m *machine) send(waiters ...*waiter) {
+	at, left := 0, waiters
+	take := func(reply []byte) {
+		for len(left) > 0 && len(left[0].counts) == 0 {
+			left = left[1:]
+		}
+		if at++; len(left) > 0 && at > left[0].from && left[0].take(reply) {
+			left = left[1:]
+		}
+	}
 	if m.err == nil && m.unsentCount > 0 {
-		if replies, m.err = m.pipeline.exchange(m.unsent, m.unsentCount); m.err != nil {
+		if m.err = m.pipeline.stream(m.unsent, m.unsentCount, take); m.err != nil {
 			m.fail(m.err)
 		}
 	}
 	if m.unsent, m.unsentCount = nil, 0; m.err == nil {
 		m.applied.Store(m.taken)
+		for _, each := range waiters {
+			each.replies <- each.found
+		}
 	}
-	return replies
+}
+
+// For the next entry. After a leader whose clock was ahead, time goes on a little slower.
+func (m *machine) nowMs() uint64 {
+	m.Lock()
+	defer m.Unlock()
+	return max(uint64(time.Now().UnixMilli()), m.at.timeMs+uint64((time.Since(m.tickedAt)/16*15).Milliseconds()))
 }
 
 func (m *machine) flush() {
@@ -90,11 +140,7 @@ func after(commands []byte, skipped uint64) (rest []byte, count int) {
 }
 
 func (m *machine) ApplyBatch(entries []*raft.Log) []any {
-	type waiter struct {
-		*proposal
-		from, to int
-	}
-	var waiters []waiter
+	var waiters []*waiter
 	m.Lock()
 	defer m.Unlock()
 	commands, count := m.unsent, m.unsentCount
@@ -108,7 +154,11 @@ func (m *machine) ApplyBatch(entries []*raft.Log) []any {
 			done = m.at.done
 		}
 		rest, more := after(entry.Data[entryHeadBytes:], done)
-		m.at = position{entry.Index, whole, max(m.at.timeMs, binary.BigEndian.Uint64(entry.Data[8:]))}
+		m.at.index, m.at.done = entry.Index, whole
+		if timeMs := binary.BigEndian.Uint64(entry.Data[8:]); timeMs > m.at.timeMs {
+			m.at.timeMs, m.tickedAt = timeMs, time.Now()
+		}
+		m.meanBytes.Add((int64(len(entry.Data)) - m.meanBytes.Load()) / 16)
 		found, isOwn := m.proposals.LoadAndDelete(binary.BigEndian.Uint64(entry.Data))
 		if more == 0 && !isOwn {
 			continue
@@ -119,16 +169,12 @@ func (m *machine) ApplyBatch(entries []*raft.Log) []any {
 		if isOwn {
 			own := found.(*proposal)
 			commands, count = append(commands, own.reads...), count+own.readCount
-			waiters = append(waiters, waiter{own, from, count})
+			waiters = append(waiters, &waiter{proposal: own, from: from})
 		}
 	}
 	m.unsent, m.unsentCount, m.taken = commands, count, entries[len(entries)-1].Index
 	if len(waiters) > 0 || len(commands) >= readBytes {
-		if replies := m.send(); m.err == nil {
-			for _, each := range waiters {
-				each.replies <- replies[each.from:each.to]
-			}
-		}
+		m.send(waiters...)
 	}
 	return make([]any, len(entries))
 }
@@ -174,7 +220,7 @@ func (m *machine) Restore(dump io.ReadCloser) error {
 		m.fail(m.err)
 		return m.err
 	}
-	m.at, m.taken = at, at.index
+	m.at, m.taken, m.tickedAt = at, at.index, time.Now()
 	m.applied.Store(at.index)
 	return nil
 }

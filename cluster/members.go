@@ -76,7 +76,7 @@ func (s *shard) add(r *replica, address string) error {
 	if err := r.raft.AddNonvoter(member.ID, member.Address, 0, 0).Error(); err != nil {
 		return err
 	}
-	if _, err := r.run(nil, 0, false); err != nil {
+	if err := r.confirm(); err != nil {
 		return err
 	}
 	for goal := r.machine.applied.Load(); ; pause(r.context, gossipInterval/5) {
@@ -114,7 +114,7 @@ func (s *shard) remove(r *replica, address string) error {
 		return errors.New("a leader hands over before it is removed")
 	}
 	// This also makes sure that the members are committed.
-	if _, err := r.run(nil, 0, false); err != nil {
+	if err := r.confirm(); err != nil {
 		return err
 	}
 	if err := r.drop(address, ""); err != nil {

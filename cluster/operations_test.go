@@ -6,9 +6,11 @@ package main
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -62,6 +64,11 @@ func TestALeaderIsReplacedAndAMinorityAcknowledgesNothing(t *testing.T) {
 		})
 	}
 	asking.Wait()
+	c := r.newCaller(0)
+	c.patience = 20 * time.Second
+	if _, err := c.askFrom(alone.clients, []string{"FLUSHALL"}); !errors.Is(err, errNoEffect) {
+		t.Errorf("FLUSHALL gives %v", err)
+	}
 	r.expect(bulk("second"), "GET", "key")
 	alone.isCut.Store(false)
 	r.compareReplicas()
@@ -108,6 +115,9 @@ func TestAFourthNodeJoinsUnderLoadAndNoWriteFails(t *testing.T) {
 		t.Errorf("there are %d records", records)
 	}
 
+	r.refuses("HOST:PORT", "join", "127.0.0.1")
+	r.refuses("its --clients", "join", r.hosts[3].clients)
+
 	// A node that is dead for good.
 	r.hosts[3].wipe()
 	r.refuses("does not answer", "status")
@@ -147,6 +157,9 @@ func TestABackupGoesIntoAnotherClusterWhichThenLosesItsMajority(t *testing.T) {
 	kill(&last.node)
 	r.refuses("pass --accept-data-loss", recovery[:6]...)
 	r.operate(recovery...)
+	if size := must(os.Stat(filepath.Join(last.folder, "shard0/device"))).Size(); size != 256<<20 {
+		t.Errorf("its file has now %d bytes", size)
+	}
 	for _, h := range r.hosts {
 		h.start()
 		h.awaitServing()
@@ -174,24 +187,75 @@ func TestABackupGoesIntoAnotherClusterWhichThenLosesItsMajority(t *testing.T) {
 	r.expect("-NOAUTH", "GET", "lease")
 }
 
-func TestAFullShardRefusesWritesAndTakesDeletes(t *testing.T) {
-	r, noise := newRig(t, "", 3, 1), strings.Repeat("x", 1<<20)
-	c, written := r.newCaller(0), 0
-	c.patience = 20 * time.Second
-	for reply := "+OK\r\n"; !strings.HasPrefix(reply, "-OOM"); written++ {
-		if reply = c.insist("SET", fmt.Sprint("large", written), noise); written > 256 {
-			t.Fatalf("a shard of 256 MiB still says %q", reply)
-		}
+func (r *rig) fill(commands ...[]string) {
+	r.Helper()
+	c := r.newCaller(0)
+	c.patience = time.Minute
+	if reply := must(c.ask(commands...)); !strings.HasPrefix(string(reply), "-OOM") {
+		r.Fatalf("a shard of 256 MiB still says %q", reply)
 	}
 	r.operate("status")
-	for i := range written / 2 {
-		c.insist("DEL", fmt.Sprint("large", i))
-	}
+}
+
+func (r *rig) awaitRoom() {
+	r.Helper()
 	r.eventually(func() error {
-		if reply := c.insist("SET", "again", noise); reply != "+OK\r\n" {
+		if reply := r.newCaller(0).insist("SET", "again", ""); reply != "+OK\r\n" {
 			return fmt.Errorf("it still says %q", reply)
 		}
 		return nil
 	})
-	r.operate("status")
+}
+
+func TestAFullShardRefusesWritesUntilKeysAreDeletedOrExpire(t *testing.T) {
+	r := newRig(t, "", 3, 1)
+	var inflating, copying [][]string
+	for i := range 40 {
+		inflating = append(inflating, []string{"SETRANGE", fmt.Sprint("{a}", i), "8000000", "x"})
+		copying = append(copying, []string{"COPY", "{a}0", fmt.Sprint("{a}copy", i)})
+	}
+	r.fill(inflating...)
+	r.expect("-OOM", "SET", "small", "")
+	r.expect(":9", "DEL", "{a}1", "{a}2", "{a}3", "{a}4", "{a}5", "{a}6", "{a}7", "{a}8", "{a}9")
+	r.awaitRoom()
+
+	r = newRig(t, "", 3, 1)
+	r.expect(":8000001", inflating[0]...)
+	r.expect(":1", "PEXPIRE", "{a}0", "12000")
+	r.fill(copying...)
+	// The value that PEXPIRE has replaced counts until then.
+	time.Sleep(2 * time.Second)
+	r.fill(copying...)
+	r.awaitRoom()
+	r.expect(":1\r\n", "DBSIZE")
+}
+
+func TestLargeRepliesAreBoundedAndTheSameOnAllReplicas(t *testing.T) {
+	r := newRig(t, "", 3, 1)
+	r.expect("+OK", "SET", "{a}large", strings.Repeat("x", 1<<20))
+	c := r.newCaller(0)
+	c.patience = time.Minute
+	many := func(count int) []string {
+		return append([]string{"MGET"}, slices.Repeat([]string{"{a}large"}, count)...)
+	}
+	// Followers send this with the GETEX, and the leader alone.
+	for count, wanted := range map[int]string{127: "*2", 128: "-ERR"} {
+		r.expect("$1048576", "GETEX", "{a}large")
+		if reply := must(c.ask([]string{"MULTI"}, many(count), []string{"INCR", "{a}count"}, []string{"EXEC"})); !strings.HasPrefix(string(reply), wanted) {
+			t.Errorf("%d MiB give %.100q", count, reply)
+		}
+	}
+	r.expect(bulk("1"), "GET", "{a}count")
+	r.compareReplicas()
+	if _, err := c.ask(slices.Repeat([][]string{{"MGET", "{a}large", "{a}large"}}, 130)...); err == nil || !strings.Contains(err.Error(), "over 256 MiB") {
+		t.Errorf("260 MiB give %v", err)
+	}
+}
+
+func TestTimeGoesOnAfterALeaderWhoseClockWasAhead(t *testing.T) {
+	ahead := uint64(time.Now().Add(24 * time.Hour).UnixMilli())
+	m := &machine{at: position{timeMs: ahead}, tickedAt: time.Now().Add(-160 * time.Second)}
+	if passed := (m.nowMs() - ahead) / 10000; passed != 15 {
+		t.Errorf("160 s have become %d0", passed)
+	}
 }

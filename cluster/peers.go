@@ -11,6 +11,7 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -37,13 +38,18 @@ func newPeers(config *tls.Config, local net.Addr) *peers {
 
 // The caller closes the body.
 func (p *peers) open(until context.Context, address, method, path string, given any) (io.ReadCloser, error) {
+	if err := checkAddress(address, address); err != nil {
+		return nil, err
+	}
 	body, _ := json.Marshal(given)
 	request, err := http.NewRequestWithContext(until, method, "https://"+address+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	response, err := p.client.Do(request)
-	if err != nil {
+	if errors.As(err, &tls.RecordHeaderError{}) || errors.Is(err, http.ErrSchemeMismatch) {
+		return nil, fmt.Errorf("%s is not a node's --address: it may be that of its --clients", address)
+	} else if err != nil {
 		return nil, err
 	}
 	if response.StatusCode != http.StatusOK {

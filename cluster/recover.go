@@ -26,6 +26,8 @@ func setUpRecover(flags *flag.FlagSet) func([]string) error {
 		if err := n.load(); err != nil {
 			return err
 		}
+		// Its file keeps its size.
+		n.shardBytes = 0
 		s, err := n.loadShard(number)
 		if err != nil || n.cluster.Load() == nil {
 			return fmt.Errorf("%s has no replica of shard %d", n.folder, number)

@@ -28,6 +28,7 @@ const (
 
 var (
 	errNotLeader = errors.New("this node does not lead the shard")
+	errFull      = errors.New("the shard is full: delete keys, or raise --shard-mb")
 	errUnknown   = errors.New("the shard has lost its leader; a write may have taken effect")
 )
 
@@ -36,8 +37,10 @@ type request struct {
 	commands []byte
 	count    int
 	writes   bool
-	replies  [][]byte
-	// With errNotLeader, none has taken effect.
+	// The most room that they can take.
+	charge  int64
+	replies [][]byte
+	// With errNotLeader or errFull, none has taken effect.
 	err  error
 	done chan struct{}
 }
@@ -50,6 +53,9 @@ type replica struct {
 	requests chan *request
 	// Those that are submitted, and in no entry yet.
 	waiting atomic.Int64
+	// What may be written before the store is measured again, in that term.
+	room     int64
+	roomTerm uint64
 	// Held while an entry is in flight, and while the leadership is handed over.
 	proposing sync.Mutex
 	// Held while its members are changed.
@@ -98,39 +104,64 @@ func (r *replica) propose() {
 		r.waiting.Add(-int64(len(batch)))
 		r.proposing.Lock()
 		began := time.Now()
-		r.commit(batch)
+		r.admit(batch)
 		r.proposing.Unlock()
 		expected, took = len(batch)+int(r.waiting.Load()), time.Since(began)
 		conclude(batch)
 	}
 }
 
-func (r *replica) commit(batch []*request) {
-	id, own := rand.Uint64(), &proposal{replies: make(chan [][]byte, 1)}
-	entry := binary.BigEndian.AppendUint64(nil, id)
-	entry = binary.BigEndian.AppendUint64(entry, uint64(time.Now().UnixMilli()))
+func (r *replica) admit(batch []*request) {
+	var admitted []*request
+	for _, q := range batch {
+		if term := r.raft.CurrentTerm(); q.charge > 0 && (q.charge > r.room || term != r.roomTerm) {
+			// The store then has all that is in the log.
+			err := r.commit(admitted)
+			var info *storeInfo
+			if admitted, r.room = nil, 0; err == nil {
+				info, err = r.machine.store.info()
+			}
+			if err != nil {
+				continue
+			} else if info.room() < 0 || info.UsedBytes+q.charge > info.CapacityBytes {
+				q.err = errFull
+				continue
+			}
+			r.room, r.roomTerm = info.room(), term
+		}
+		admitted, r.room = append(admitted, q), r.room-q.charge
+	}
+	if len(admitted) > 0 {
+		r.commit(admitted)
+	}
+}
+
+func (r *replica) commit(batch []*request) error {
+	id, own := rand.Uint64(), &proposal{replies: make(chan [][][]byte, 1)}
+	entry := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, id), r.machine.nowMs())
+	var writers, readers []*request
 	for _, q := range batch {
 		if q.writes {
-			entry = append(entry, q.commands...)
+			writers, entry = append(writers, q), append(entry, q.commands...)
 		} else {
-			own.reads, own.readCount = append(own.reads, q.commands...), own.readCount+q.count
+			readers, own.reads, own.readCount = append(readers, q), append(own.reads, q.commands...), own.readCount+q.count
 		}
+	}
+	batch = append(writers, readers...)
+	for _, q := range batch {
+		own.counts = append(own.counts, q.count)
 	}
 	r.machine.proposals.Store(id, own)
 	defer r.machine.proposals.Delete(id)
 	replies, err := r.await(r.raft.Apply(entry, 0), own)
-	for _, writes := range []bool{true, false} {
-		for _, q := range batch {
-			if q.writes != writes {
-				continue
-			}
-			if err == nil {
-				q.replies, replies, q.err = replies[:q.count], replies[q.count:], nil
-			} else if writes {
-				q.err = err
-			}
+	for at, q := range batch {
+		if err == nil {
+			q.replies, q.err = replies[at], nil
+		} else if q.writes {
+			q.err = err
 		}
 	}
+	return err
 }
 
 func conclude(batch []*request) {
@@ -139,7 +170,7 @@ func conclude(batch []*request) {
 	}
 }
 
-func (r *replica) await(future raft.Future, own *proposal) ([][]byte, error) {
+func (r *replica) await(future raft.Future, own *proposal) ([][][]byte, error) {
 	// A future may never end once Raft is shut down.
 	ended := make(chan error, 1)
 	go func() { ended <- future.Error() }()
@@ -168,11 +199,16 @@ func (r *replica) handOver(to raft.Server) error {
 	return r.raft.LeadershipTransferToServer(to.ID, to.Address).Error()
 }
 
-func (r *replica) run(commands []byte, count int, writes bool) ([][]byte, error) {
-	q := &request{commands: commands, count: count, writes: writes}
+func (r *replica) run(q *request) ([][]byte, error) {
 	r.submit(q)
 	<-q.done
 	return q.replies, q.err
+}
+
+// Returns once the store has every write that was acknowledged before.
+func (r *replica) confirm() error {
+	_, err := r.run(&request{commands: appendCommand(nil, "PING"), count: 1})
+	return err
 }
 
 func (r *replica) members() []raft.Server {

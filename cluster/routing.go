@@ -36,15 +36,15 @@ func (n *node) replicaOf(number int) *replica {
 
 var notInClusterReply = errorReply("CLUSTERDOWN this node is in no cluster yet")
 
-func (c *client) send(slot int, writes, grows bool, count int, appendTo func([]byte) []byte) {
+func (c *client) send(slot int, writes bool, charge int64, count int, appendTo func([]byte) []byte) {
 	cluster := c.node.cluster.Load()
 	if cluster == nil {
 		c.answer(notInClusterReply)
 		return
 	}
 	number := cluster.shardOf(slot)
-	if s := c.node.shards[number].Load(); grows && s != nil && s.isFull() && s.replica.Load().leads() {
-		c.answer(errorReply("OOM shard %d is full: delete keys, or raise --shard-mb", number))
+	if s := c.node.shards[number].Load(); charge > 0 && s != nil && s.isFull() && s.replica.Load().leads() {
+		c.answer(failure(errFull, nil, slot))
 		return
 	}
 	p := c.pending[number]
@@ -53,9 +53,10 @@ func (c *client) send(slot int, writes, grows bool, count int, appendTo func([]b
 		c.pending[number] = p
 	}
 	p.commands, p.count, p.writes = appendTo(p.commands), p.count+count, p.writes || writes
+	p.charge += charge
 	p.parts = append(p.parts, part{len(c.replies), count, slot, c.resp3})
 	c.answer(nil)
-	if len(p.commands) > entryBytes {
+	if max(int64(len(p.commands)), p.charge) > entryBytes {
 		c.settle()
 	}
 }
@@ -119,6 +120,9 @@ func failure(err error, leader *report, slot int) []byte {
 	if errors.Is(err, errNotLeader) {
 		return errorReply("CLUSTERDOWN the shard has no leader that this node can reach")
 	}
+	if errors.Is(err, errFull) {
+		return errorReply("OOM %v", err)
+	}
 	return errorReply("IOERR %v", err)
 }
 
@@ -144,11 +148,27 @@ func (n *node) ledShards() (numbers []int) {
 	return numbers
 }
 
+// Returns whether every shard has one.
+func (n *node) awaitLeaders() bool {
+	deadline, cluster := time.Now().Add(leaderPatience), n.cluster.Load()
+	for number := 0; cluster != nil && number < cluster.Shards; number++ {
+		for !n.replicaOf(number).leads() && n.otherLeader(number) == nil {
+			if time.Sleep(20 * time.Millisecond); time.Now().After(deadline) {
+				return false
+			}
+		}
+	}
+	return cluster != nil
+}
+
 // What a node that leads no shard answers.
 var emptyReplies = map[string][]byte{"dbsize": []byte(":0\r\n"), "keys": []byte("*0\r\n"), "randomkey": nullReply, "flushall": okReply, "flushdb": okReply}
 
 // As in Redis Cluster, a command without keys is about the slots that this node is the master of.
 func (c *client) onLedShards(info *commandInfo, words [][]byte) []byte {
+	if !c.node.awaitLeaders() {
+		return errorReply("CLUSTERDOWN a shard has no leader, so its keys would be left out")
+	}
 	if info.Name == "scan" {
 		return c.scan(words)
 	}

@@ -135,7 +135,7 @@ func (n *node) awaitDaemon() error {
 func checkAddress(name, address string) error {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil || host == "" || port == "" || port == "0" || net.ParseIP(host).IsUnspecified() {
-		return fmt.Errorf("%s must be the HOST:PORT at which others reach this node", name)
+		return fmt.Errorf("%s must be the HOST:PORT at which others reach the node", name)
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,6 +25,12 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+)
+
+const (
+	keptBytesMax = 512 << 20
+	// For one of Raft's calls, which may carry 256 MiB.
+	raftPatience = 20 * time.Second
 )
 
 var errStoreLost = errors.New("its store has lost what the log no longer has")
@@ -110,7 +117,7 @@ func (s *shard) config() *raft.Config {
 	// A snapshot costs one sync, and an entry may be a megabyte.
 	config.SnapshotInterval = 2 * time.Second
 	config.SnapshotThreshold, config.TrailingLogs = s.node.keptEntries/4+1, s.node.keptEntries
-	config.MaxAppendEntries = 16
+	config.MaxAppendEntries = 8
 	return config
 }
 
@@ -118,13 +125,13 @@ func (s *shard) config() *raft.Config {
 type parts struct {
 	machine   *machine
 	log       *raftboltdb.BoltStore
-	snapshots snapshots
+	snapshots *snapshots
 	transport *raft.NetworkTransport
 }
 
 // Opens them, lends them to `use`, and closes them.
 func (s *shard) withParts(fail func(error), use func(*parts) error) (err error) {
-	p := &parts{machine: &machine{store: s.store, fail: fail}, snapshots: snapshots{store: s.store}}
+	p := &parts{machine: &machine{store: s.store, fail: fail, tickedAt: time.Now()}, snapshots: &snapshots{store: s.store}}
 	if !exists(filepath.Join(s.folder, "raft.db")) {
 		return errStoreLost
 	}
@@ -159,7 +166,7 @@ func (s *shard) withParts(fail func(error), use func(*parts) error) (err error) 
 	p.machine.taken = p.machine.at.index
 	p.machine.flush()
 	s.streams.Store(newStreams(s.node.peers, s.self().Address))
-	p.transport = raft.NewNetworkTransportWithLogger(s.streams.Load(), 3, peerPatience, s.config().Logger)
+	p.transport = raft.NewNetworkTransportWithLogger(s.streams.Load(), 3, raftPatience, s.config().Logger)
 	defer p.transport.Close()
 	return use(p)
 }
@@ -169,7 +176,7 @@ func (s *shard) serve(stopped context.Context, founds bool) error {
 	serving, fail := context.WithCancelCause(stopped)
 	defer fail(nil)
 	return s.withParts(fail, func(p *parts) error {
-		cache, _ := raft.NewLogCache(64, p.log)
+		cache, _ := raft.NewLogCache(16, p.log)
 		instance, err := raft.NewRaft(s.config(), p.machine, cache, p.log, p.snapshots, p.transport)
 		if err != nil {
 			return err
@@ -181,7 +188,7 @@ func (s *shard) serve(stopped context.Context, founds bool) error {
 		s.replica.Store(r)
 		go r.propose()
 		for serving.Err() == nil {
-			if err := s.watchStore(); err != nil {
+			if err := errors.Join(s.watchStore(r), s.limitLog(r, p)); err != nil {
 				fail(err)
 			}
 			if r.leads() {
@@ -198,25 +205,39 @@ func (s *shard) serve(stopped context.Context, founds bool) error {
 }
 
 // An idle replica would not notice that its daemon has gone, and a busy one that it is stuck.
-func (s *shard) watchStore() error {
-	var found []storeInfo
-	if err := s.node.daemon.ask("lwckv_get_stores", params{"name": s.store.name}, &found, daemonPatience); err != nil {
+func (s *shard) watchStore(r *replica) error {
+	info, err := s.store.info()
+	if err != nil {
 		return err
 	}
-	s.info.Store(&found[0])
-	if found[0].State != "online" {
-		return fmt.Errorf("its store is %s: %s", found[0].State, found[0].Reason)
+	if s.info.Store(info); info.State != "online" {
+		return fmt.Errorf("its store is %s: %s", info.State, info.Reason)
 	}
-	if s.isFull() {
-		// A delete counts as room only once it has left the buffer.
-		return s.store.call("lwckv_flush", params{}, nil)
+	if !s.isFull() {
+		return nil
 	}
-	return nil
+	// Records expire in a store only with the time that is synced, and a delete counts as room
+	// only once it has left the buffer.
+	go r.run(&request{commands: appendCommand(nil, "KSYNC"), count: 1, writes: true})
+	return s.store.call("lwckv_flush", params{}, nil)
 }
 
 func (s *shard) isFull() bool {
 	info := s.info.Load()
-	return info != nil && info.UsedBytes > info.CapacityBytes/100*fullPercent
+	return info != nil && info.room() < 0
+}
+
+// A follower that gets a snapshot needs all entries since, or under load it would need the next.
+func (s *shard) limitLog(r *replica, p *parts) error {
+	config := r.raft.ReloadableConfig()
+	kept := min(s.node.keptEntries, uint64(keptBytesMax/max(p.machine.meanBytes.Load(), 1)))
+	if config.SnapshotThreshold, config.TrailingLogs = kept/4+1, kept; p.snapshots.isFollowed() {
+		config.TrailingLogs = math.MaxInt64
+	}
+	if config == r.raft.ReloadableConfig() {
+		return nil
+	}
+	return r.raft.ReloadConfig(config)
 }
 
 func (s *shard) start(founds bool) {

@@ -9,6 +9,8 @@ package main
 import (
 	"encoding/binary"
 	"io"
+	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
@@ -16,13 +18,39 @@ import (
 type snapshots struct {
 	*raft.FileSnapshotStore
 	store *store
+	// Those that are being sent, or whose follower may still be catching up.
+	followed atomic.Int32
+}
+
+func (s *snapshots) isFollowed() bool { return s.followed.Load() > 0 }
+
+// Raft closes it once the follower has restored it. That then has as long again for the log.
+type followedDump struct {
+	io.ReadCloser
+	snapshots *snapshots
+	opened    time.Time
+}
+
+func (d followedDump) Close() error {
+	time.AfterFunc(time.Since(d.opened)+peerPatience, func() { d.snapshots.followed.Add(-1) })
+	return d.ReadCloser.Close()
 }
 
 func isMark(meta *raft.SnapshotMeta) bool {
 	return meta.Size == int64(binary.Size(dumpHead{}))
 }
 
-func (s snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+func (s *snapshots) Open(id string) (meta *raft.SnapshotMeta, dump io.ReadCloser, err error) {
+	opened := time.Now()
+	s.followed.Add(1)
+	if meta, dump, err = s.open(id); err != nil {
+		s.followed.Add(-1)
+		return nil, nil, err
+	}
+	return meta, followedDump{dump, s, opened}, nil
+}
+
+func (s *snapshots) open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	meta, file, err := s.FileSnapshotStore.Open(id)
 	if err != nil || !isMark(meta) {
 		return meta, file, err
@@ -46,7 +74,7 @@ func (s snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 
 // Brings the store up to the latest snapshot, if a crash has come between that and its restore.
 // False if the store has lost what only a mark stands for.
-func (s snapshots) catchUp(m *machine) (bool, error) {
+func (s *snapshots) catchUp(m *machine) (bool, error) {
 	all, err := s.List()
 	if err != nil || len(all) == 0 {
 		return true, err

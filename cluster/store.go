@@ -19,7 +19,11 @@ import (
 // The daemon keeps the position under this key, above all that clients can write.
 var positionKey = bytes.Repeat([]byte{0xff}, 8)
 
-const valueBytesMax = 16 << 20
+const (
+	valueBytesMax = 16 << 20
+	// What a record takes besides its key and its value.
+	recordBytes = 48
+)
 
 // How far the log is applied: so many commands of that entry, which ran at that time.
 type position struct {
@@ -104,6 +108,14 @@ func (s *store) close() {
 	if s.daemon.hasBdev(s.name) {
 		s.call("bdev_aio_delete", params{}, nil)
 	}
+}
+
+func (s *store) info() (*storeInfo, error) {
+	var found []storeInfo
+	if err := s.daemon.ask("lwckv_get_stores", params{"name": s.name}, &found, daemonPatience); err != nil {
+		return nil, err
+	}
+	return &found[0], nil
 }
 
 func (s *store) connect() (*pipeline, error) {

@@ -7,7 +7,8 @@ package main
 
 type transaction struct {
 	inMulti, failed bool
-	writes, grows   bool
+	writes          bool
+	charge          int64
 	// One more than its slot, or 0 until it has a key.
 	slotAfter int
 	// In RESP: its KWATCH commands, and those that are queued.
@@ -47,7 +48,7 @@ func (c *client) queue(info *commandInfo, slot int, words [][]byte) {
 		c.refuse(refusal)
 	} else {
 		c.queued, c.queuedCount = appendCommand(c.queued, words...), c.queuedCount+1
-		c.writes, c.grows = c.writes || info.Writes, c.grows || info.Grows
+		c.writes, c.charge = c.writes || info.Writes, c.charge+info.charge(words)
 		c.answer(queuedReply)
 	}
 }
@@ -73,7 +74,7 @@ func (c *client) exec([][]byte) []byte {
 		first, _ := c.node.cluster.Load().slotsOf(led[0])
 		t.slotAfter = first + 1
 	}
-	c.send(max(t.slotAfter-1, 0), t.writes, t.grows, t.watchCount+t.queuedCount+2, func(to []byte) []byte {
+	c.send(max(t.slotAfter-1, 0), t.writes, t.charge, t.watchCount+t.queuedCount+2, func(to []byte) []byte {
 		return appendCommand(append(appendCommand(append(to, t.watches...), "MULTI"), t.queued...), "EXEC")
 	})
 	return nil

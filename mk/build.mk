@@ -163,7 +163,7 @@ $(OUT)/bin/sim_large: $(patsubst $(OUT)/obj/test/sim/%.o,$(OUT)/obj/test/sim/%.l
 fuzzers: $(OUT)/bin/fuzz_image $(OUT)/bin/fuzz_rpc $(OUT)/bin/fuzz_resp
 
 $(OUT)/bin/fuzz_%: $(OUT)/obj/test/fuzz/%.o $(filter-out %/main.o,$(SIM)) \
-		$(call objects,$(patsubst %,lib/rpc/%.c,batch encoding method params) lib/resp/parse.c)
+		$(call objects,$(patsubst %,lib/rpc/%.c,batch encoding method params) lib/resp/parse.c lib/resp/buffer.c)
 	$(LINK) -fsanitize=fuzzer $^ $(SIM_LIBS)
 
 -include $(shell find $(OUT)/obj -name '*.d' 2>/dev/null)

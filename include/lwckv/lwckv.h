@@ -724,7 +724,7 @@ struct lwckv_batch_op {
 	size_t key_len;
 	const void *end;
 	size_t end_len;
-	union {
+	__extension__ union {
 		uint64_t version;
 		int64_t delta;
 	};

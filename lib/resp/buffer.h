@@ -22,6 +22,10 @@ struct buffer {
 	bool failed;
 };
 
+/* Like realloc(), for all that a command takes. It counts how often there was no memory. */
+void *buffer_allocate(void *old, size_t bytes);
+extern uint64_t g_buffer_refusals;
+
 /* Returns where `count` more bytes go, or NULL. */
 static inline uint8_t *
 buffer_reserve(struct buffer *buffer, size_t count)
@@ -30,7 +34,7 @@ buffer_reserve(struct buffer *buffer, size_t count)
 		size_t capacity = spdk_max(buffer->len + count,
 					   spdk_min(2 * buffer->capacity + 256, BUFFER_BYTES_MAX));
 		uint8_t *data = count <= BUFFER_BYTES_MAX - buffer->len
-					? realloc(buffer->data, capacity)
+					? buffer_allocate(buffer->data, capacity)
 					: NULL;
 
 		if (data == NULL) {

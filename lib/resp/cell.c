@@ -31,7 +31,7 @@ uint8_t *
 cell_edit(struct txn *txn, struct cell *cell, uint64_t len)
 {
 	uint64_t most = txn->conn->listener->info.max_value_bytes;
-	size_t before = cell->value.iov_len;
+	size_t before = cell->value.iov_len, capacity = cell->own.capacity;
 
 	if (len > most) {
 		reply_error(txn->reply,
@@ -45,17 +45,17 @@ cell_edit(struct txn *txn, struct cell *cell, uint64_t len)
 	}
 	cell->own.len = cell->own.failed ? 0 : before;
 
-	size_t capacity = cell->own.capacity, more = len > before ? len - before : 0;
+	size_t more = len > before ? len - before : 0;
 	uint8_t *zeros =
 		txn->owned_bytes < RESP_VALUES_BYTES_MAX ? buffer_extend(&cell->own, more) : NULL;
 
+	txn->owned_bytes += cell->own.capacity - capacity;
 	if (zeros == NULL || cell->own.failed) {
 		/* That ends the transaction before its commit. */
 		txn->reply->out.failed = true;
 		return NULL;
 	}
 	memset(zeros, 0, more);
-	txn->owned_bytes += cell->own.capacity - capacity;
 	cell->replaced = cell->dirty = cell->exists = true;
 	cell->value = (struct iovec){cell->own.data, cell->own.len};
 	return cell->own.data;

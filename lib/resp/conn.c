@@ -46,7 +46,7 @@ conn_backlog_bytes(const struct resp_conn *conn)
 static bool
 conn_is_behind(const struct resp_conn *conn)
 {
-	return conn->settled - conn->sent > CONN_UNSENT_BYTES;
+	return spdk_max(conn->settled - conn->sent, conn->sent) > CONN_UNSENT_BYTES;
 }
 
 size_t
@@ -285,7 +285,8 @@ conn_queue(struct resp_conn *conn, const struct call *call)
 		       "writes";
 	}
 	conn->queued_bytes += bytes + sizeof(copy) + (call->command->lists != NULL ? 1U << 20 : 0);
-	if (conn->queued_bytes > RESP_REQUEST_BYTES_MAX || (copy.args = malloc(bytes)) == NULL) {
+	if (conn->queued_bytes > RESP_REQUEST_BYTES_MAX ||
+	    (copy.args = buffer_allocate(NULL, bytes)) == NULL) {
 		conn->queued_bytes = spdk_min(conn->queued_bytes, RESP_REQUEST_BYTES_MAX);
 		return "ERR the transaction is over 64 MiB";
 	}

@@ -209,7 +209,7 @@ const struct command g_key_commands[] = {
 	{"type", type_run, 2, COMMAND_LOOKS, 1, 1, 1},
 	{"rename", rename_run, 3, CHANGES, 1, 2, 1},
 	{"renamenx", rename_run, 3, CHANGES, 1, 2, 1},
-	{"copy", copy_run, -3, CHANGES, 1, 2, 1},
+	{"copy", copy_run, -3, CHANGES | COMMAND_INFLATES, 1, 2, 1},
 	{"expire", expire_run, -3, CHANGES | COMMAND_FREES, 1, 1, 1, expire_needs},
 	{"pexpire", expire_run, -3, CHANGES | COMMAND_FREES, 1, 1, 1, expire_needs},
 	{"expireat", expire_run, -3, CHANGES | COMMAND_FREES, 1, 1, 1, expire_needs},

@@ -43,6 +43,8 @@ struct resp_command {
 	bool grows;
 	/* It reads the store, and writes nothing. */
 	bool reads;
+	/* It may need room for the largest value. */
+	bool inflates;
 };
 
 /* Start with `at` 0. Returns false after the last. */

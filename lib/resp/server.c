@@ -130,6 +130,7 @@ server_accept(struct resp_listener *listener)
 	}
 	conn->listener = listener;
 	conn->fd = fd;
+	conn->refusals_before = g_buffer_refusals;
 	conn->events = EPOLLIN;
 	conn->id = ++g_server.last_id;
 	conn->authenticated = listener->password_len == 0;

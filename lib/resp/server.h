@@ -21,6 +21,8 @@
 #define RESP_REQUEST_BYTES_MAX (64U << 20)
 /* Of the values that one command or transaction reads. */
 #define RESP_VALUES_BYTES_MAX (64U << 20)
+/* Of one transaction. What its buffer holds of earlier ones never makes it fail. */
+#define RESP_REPLY_BYTES_MAX (128U << 20)
 /* Of the room that values get while their sizes are unknown. */
 #define RESP_GUESSES_BYTES_MAX (2U << 20)
 /* All that the connections hold together. Past it, the one that holds most is closed. */
@@ -50,6 +52,8 @@ enum command_flags {
 	COMMAND_FREES = 1 << 9,
 	/* Only a replica has it, for its node. */
 	COMMAND_FOR_NODE = 1 << 10,
+	/* It may need room for the largest value, however short it is itself. */
+	COMMAND_INFLATES = 1 << 11,
 };
 
 struct txn;
@@ -237,6 +241,7 @@ struct resp_conn {
 	/* The replies before `settled` are final. */
 	struct reply reply;
 	size_t settled;
+	uint64_t refusals_before;
 	size_t sent;
 
 	bool in_multi;

@@ -263,7 +263,9 @@ bool
 session_watch(struct txn *txn, const struct arg *key, uint64_t version)
 {
 	struct resp_conn *conn = txn->conn;
-	uint8_t *copy = conn->queued_bytes < RESP_REQUEST_BYTES_MAX ? malloc(key->len) : NULL;
+	uint8_t *copy = conn->queued_bytes < RESP_REQUEST_BYTES_MAX
+				? buffer_allocate(NULL, key->len)
+				: NULL;
 	struct watch *watch = copy != NULL ? BUFFER_ADD(&conn->watches, struct watch) : NULL;
 
 	if (watch == NULL) {

@@ -67,7 +67,8 @@ table_entry(const struct command *command)
 				     command->step,
 				     writes,
 				     writes && !(command->flags & COMMAND_FREES),
-				     reads && !writes};
+				     reads && !writes,
+				     (command->flags & COMMAND_INFLATES) != 0};
 }
 
 static const struct command *

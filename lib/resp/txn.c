@@ -81,6 +81,13 @@ txn_wait(struct txn *txn, struct txn_queue *queue, void (*resume)(struct txn *tx
 	STAILQ_INSERT_TAIL(queue, txn, link);
 }
 
+/* A command before this one may have been refused for it, too. */
+static bool
+txn_replica_lacked_memory(const struct txn *txn)
+{
+	return txn->conn->entry.time_ms != 0 && g_buffer_refusals != txn->conn->refusals_before;
+}
+
 /* A write that has failed with -EIO may have taken effect, so it must not run again. */
 static void
 txn_abort(struct txn *txn, int rc, const char *cause)
@@ -118,8 +125,12 @@ txn_fail(struct txn *txn, int rc, void (*retry)(struct txn *txn))
 static void
 txn_too_large(struct txn *txn)
 {
-	txn_abort(txn, -E2BIG,
-		  "it reads or makes over 64 MiB of values, or its reply is over 192 MiB");
+	if (txn_replica_lacked_memory(txn)) {
+		txn_abort(txn, -ENOMEM, "the daemon is out of memory");
+	} else {
+		txn_abort(txn, -E2BIG,
+			  "it reads or makes over 64 MiB of values, or its reply is over 128 MiB");
+	}
 }
 
 // A batch that is refused at once runs again once, without its adds.
@@ -267,6 +278,20 @@ txn_watch_count(const struct txn *txn)
 	return txn->atomic ? BUFFER_COUNT(&txn->conn->watches, struct watch) : 0;
 }
 
+/* A pipeline is split long before the limits, so that a client which does not read holds little. */
+static size_t
+txn_limit(const struct txn *txn, size_t bytes)
+{
+	return txn->atomic || txn->call_count == 1 ? bytes : 2 * (size_t)RESP_GUESSES_BYTES_MAX;
+}
+
+static bool
+txn_reply_fits(const struct txn *txn)
+{
+	return !txn->reply->out.failed &&
+	       txn->reply->out.len - txn->conn->settled <= txn_limit(txn, RESP_REPLY_BYTES_MAX);
+}
+
 static void
 txn_run(struct txn *txn)
 {
@@ -284,7 +309,7 @@ txn_run(struct txn *txn)
 	if (txn->atomic) {
 		reply_array(txn->reply, txn->call_count);
 	}
-	for (uint32_t i = 0; i < txn->call_count && !txn->reply->out.failed; i++) {
+	for (uint32_t i = 0; i < txn->call_count && txn_reply_fits(txn); i++) {
 		const struct call *call = &txn->calls[i];
 
 		if (call->listing != NULL && call->listing->error != NULL) {
@@ -296,8 +321,8 @@ txn_run(struct txn *txn)
 
 	bool commits = txn_make_batch(txn);
 
-	if (txn->reply->out.failed || txn->ranges.failed || txn->adds.failed || txn->ops.failed ||
-	    txn->results.failed) {
+	if (!txn_reply_fits(txn) || txn->ranges.failed || txn->adds.failed || txn->ops.failed ||
+	    txn->results.failed || txn_replica_lacked_memory(txn)) {
 		txn_too_large(txn);
 	} else if (commits) {
 		txn_commit(txn);
@@ -323,11 +348,9 @@ txn_give_room(struct txn *txn)
 	}
 	buffer_cut(&txn->values, 0);
 
-	/* A pipeline is split long before that, so that a client which does not read holds little.
-	 */
-	size_t most = txn->atomic || txn->call_count == 1 ? RESP_VALUES_BYTES_MAX
-							  : 2 * RESP_GUESSES_BYTES_MAX;
-	uint8_t *at = known <= most ? buffer_extend(&txn->values, total) : NULL;
+	uint8_t *at = known <= txn_limit(txn, RESP_VALUES_BYTES_MAX)
+			      ? buffer_extend(&txn->values, total)
+			      : NULL;
 
 	for (size_t i = 0; i < count && at != NULL; i++) {
 		struct iovec *room =

@@ -128,6 +128,7 @@ rpc_resp_get_commands(struct spdk_jsonrpc_request *request, const struct spdk_js
 		spdk_json_write_named_bool(w, "reads", command.reads);
 		spdk_json_write_named_bool(w, "writes", command.writes);
 		spdk_json_write_named_bool(w, "grows", command.grows);
+		spdk_json_write_named_bool(w, "inflates", command.inflates);
 		spdk_json_write_object_end(w);
 	}
 	spdk_json_write_array_end(w);

@@ -50,6 +50,12 @@ def _range(start: Data, end: Data, prefix: Data) -> tuple[bytes, bytes]:
     return ranges.key_range(_key(start, 0), _key(end, 0), _key(prefix, 0))
 
 
+def _range_to_write(start: Data, end: Data, prefix: Data) -> tuple[bytes, bytes]:
+    if end and _bytes(start) > _bytes(end):
+        raise errors.InvalidArgument("the start is above the end")
+    return _range(start, end, prefix)
+
+
 def _lifetime(ttl: Duration, expires_at: Moment) -> Lifetime | None:
     if ttl is not None and expires_at is not None:
         raise errors.InvalidArgument("give ttl or expires_at, and not both")
@@ -261,6 +267,7 @@ class Batch:
         self._session = session
         self._sync = sync
         self._ops: list[Op] = []
+        self._failed = False
         # After the commit, for each entry: its version, and the sum of an add.
         self.versions: list[int] = []
         self.sums: list[int | None] = []
@@ -283,9 +290,7 @@ class Batch:
             raise errors.InvalidArgument(
                 "delete_range() needs an end or a prefix; clear() deletes all"
             )
-        if end and _bytes(start) > _bytes(end):
-            raise errors.InvalidArgument("the start is above the end")
-        start, end = _range(start, end, prefix)
+        start, end = _range_to_write(start, end, prefix)
         return self._with(Op("delete_range", start, end or ranges.ABOVE_ALL_KEYS))
 
     def add(
@@ -305,7 +310,7 @@ class Batch:
         return self._with(Op("check_exists", _key(key)))
 
     def check_empty(self, start: Data = b"", end: Data = b"", *, prefix: Data = b"") -> Self:
-        return self._with(Op("check_empty", *_range(start, end, prefix)))
+        return self._with(Op("check_empty", *_range_to_write(start, end, prefix)))
 
     def __setitem__(self, key: Data, value: Data) -> None:
         self.put(key, value)
@@ -314,17 +319,18 @@ class Batch:
         self.delete(key)
 
     def commit(self) -> Self:
-        """It is empty afterwards, even after an error."""
-        ops, self._ops = self._ops, []
-        if ops:
-            self.versions, self.sums = self._session.backend().write(ops, self._sync)
+        """After an error it keeps its entries for another commit(), which only you can call."""
+        if self._ops:
+            self._failed = True
+            self.versions, self.sums = self._session.backend().write(self._ops, self._sync)
+        self._ops, self._failed = [], False
         return self
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        if error is None:
+        if error is None and not self._failed:
             self.commit()
 
 

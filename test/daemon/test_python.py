@@ -105,6 +105,10 @@ def test_a_batch_is_all_or_nothing(db):
         batch.put(b"l", b"x" * 100000).check_exists(b"k").check_empty(prefix=b"k")
     failed = pickle.loads(pickle.dumps(caught.value))
     assert (failed.entry, failed.version, dict(db)) == (2, None, {b"k": b"1"})
+    with pytest.raises(lwckv.CheckFailed):
+        batch.commit()
+    with pytest.raises(lwckv.InvalidArgument, match="above the end"):
+        db.batch().check_empty(b"z", b"a")
     with db.batch(sync=False) as batch:
         batch.check(b"k", version).add(b"k", -3).put(b"l", b"x" * 100000)
     db.sync()

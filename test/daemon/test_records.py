@@ -160,6 +160,7 @@ def test_multi_get_and_the_list_of_snapshots(shared, store):
 
 def test_a_prefix_has_a_quota_and_a_lifetime(shared, store):
     shared.cli("prefixes", "set", "t/", "--quota", "1M")
+    assert b"none" in shared.cli("prefixes", "set", "t/", "--quota", "0", status=2).stderr
     shared.cli("prefixes", "set", "t/", "--ttl", "1d")
     assert store.prefixes() == {b"t/": {"quota_bytes": MIB, "default_ttl_ms": 86_400_000}}
     lines = "".join(f'{{"key": "t/{at:04}", "value": "{"x" * 970}"}}\n' for at in range(2000))

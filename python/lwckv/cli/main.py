@@ -72,10 +72,16 @@ def _columns(text: str) -> tuple[str, str]:
     return key, value
 
 
-def _parsed(parse: Callable[[str], int], zero_is_none: bool = False) -> Callable[[str], int]:
+def _parsed(parse: Callable[[str], int], takes_none: bool = False) -> Callable[[str], int]:
     def convert(text: str) -> int:
         try:
-            return 0 if zero_is_none and text.lower() in ("0", "none") else parse(text)
+            if not takes_none:
+                return parse(text)
+            if text.lower() == "none":
+                return 0
+            if (value := parse(text)) == 0:
+                raise ValueError("it cannot be 0: `none` takes the limit away")
+            return value
         except ValueError as error:
             raise argparse.ArgumentTypeError(str(error)) from None
 
