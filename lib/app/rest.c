@@ -8,6 +8,7 @@
 
 #include "app/rest.h"
 
+#include <malloc.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
@@ -27,6 +28,7 @@
 #define REST_AFTER_US 1000U
 #define REST_NAP_SHARE 4U
 #define REST_NAP_US_MAX 20000U
+#define REST_TRIM_AFTER_US 1000000U
 
 static struct {
 	struct spdk_poller *poller;
@@ -35,6 +37,8 @@ static struct {
 	uint64_t requests;
 	uint64_t commands;
 	uint64_t idle_ticks;
+	/* The requests as of the last time that it gave freed memory back. */
+	uint64_t trimmed_requests;
 	/* No nap begins before then. */
 	uint64_t look_ticks;
 	/* The other reactors take one of these to end their nap. */
@@ -128,6 +132,11 @@ rest_look(void *arg)
 	} else if (!rest_count_commands(&commands) || commands != g_rest.commands) {
 		g_rest.commands = commands;
 		g_rest.idle_ticks = now;
+	} else if (idle_us > REST_TRIM_AFTER_US && requests != g_rest.trimmed_requests &&
+		   g_rest.bell->fd < 0) {
+		/* free() keeps all below the last block in use. A guest's heap is its host's. */
+		g_rest.trimmed_requests = requests;
+		malloc_trim(0);
 	} else {
 		rest_nap(spdk_min(idle_us / REST_NAP_SHARE, REST_NAP_US_MAX));
 		g_rest.look_ticks = spdk_get_ticks() + REST_LOOK_US * spdk_get_ticks_hz() / 1000000;
