@@ -90,6 +90,8 @@ recover_open_log(struct flow *flow)
 
 	opener->log_reader.take = refill_take;
 	opener->log_reader.arg = &opener->refill;
+	opener->log_reader.writes_back =
+		store->wal.zones->device->mirrored && !store->opts.read_only;
 	return rc ?: refill_init(&opener->refill, &store->buffer, &facts, &opener->arena);
 }
 

@@ -53,6 +53,7 @@ reader_send(struct log_reader *reader, struct flow *flow)
 	uint32_t readable = spdk_min(zone_readable_pages(span->zone), span->pages);
 
 	read->rc = 0;
+	read->checked = false;
 	read->ended = read->place >= readable;
 	read->count = read->ended ? 0 : spdk_min(readable - read->place, reader->read_pages);
 	reader->next += read->ended ? span->pages - read->place : read->count;
@@ -239,10 +240,40 @@ reader_check_page(struct log_reader *reader, const struct log_read *read, uint32
 	return number > reader->hole + page->lag ? reader_meet_damage(reader) : 0;
 }
 
+static void
+reader_write_done(struct device_io *io, int rc)
+{
+	SPDK_CONTAINEROF(io, struct log_read, io)->ended = true;
+	flow_io_end(io->arg, rc);
+}
+
+/* Returns false if the read has no such pages. */
+static bool
+reader_write_back(const struct log_reader *reader, struct log_read *read, struct flow *flow)
+{
+	const struct wal *wal = reader->wal;
+	uint32_t durable = wal->manifest->state.log.zones[read->span].pages;
+	uint32_t first = durable - spdk_min(durable, read->place);
+	uint64_t end = spdk_min(read->count, reader->hole - spdk_min(reader->hole, read->number));
+
+	if (first >= end) {
+		return false;
+	}
+	read->checked = true;
+	read->ended = false;
+	read->io = (struct device_io){.done = reader_write_done, .arg = flow};
+	flow_io_begin(flow);
+	device_submit(wal->zones->device, &read->io, DEVICE_WRITE, &read->pages[first],
+		      zone_offset(wal->zones, zone_index(wal->zones, wal->spans[read->span].zone),
+				  read->place + first),
+		      (end - first) * PAGE_BYTES);
+	return true;
+}
+
 int
 log_reader_run(struct log_reader *reader, struct flow *flow)
 {
-	const struct log_read *read = &reader->reads[reader->taken % LOG_READS];
+	struct log_read *read = &reader->reads[reader->taken % LOG_READS];
 	int rc = 0;
 
 	while (reader->sent - reader->taken < LOG_READS && reader->next < reader->wal->listed_end &&
@@ -252,8 +283,12 @@ log_reader_run(struct log_reader *reader, struct flow *flow)
 	if (reader->taken == reader->sent || !read->ended) {
 		return reader->taken == reader->sent ? STEP_NEXT : STEP_BLOCKED;
 	}
-	for (uint32_t i = 0; i < spdk_max(read->count, 1U) && rc == 0; i++) {
+	for (uint32_t i = 0; i < spdk_max(read->count, 1U) && rc == 0 && !read->checked; i++) {
 		rc = reader_check_page(reader, read, i);
+	}
+	if (rc == 0 && reader->writes_back && !read->checked &&
+	    reader_write_back(reader, read, flow)) {
+		return STEP_YIELD;
 	}
 	/* After it has gone back, the reads in flight end and are ignored. */
 	reader->taken = rc == STEP_AGAIN ? reader->sent : reader->taken + 1;

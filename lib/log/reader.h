@@ -16,6 +16,8 @@ struct log_read {
 	struct device_io io;
 	struct log_page *pages;
 	bool ended;
+	/* Its records were taken, and `io` is the write of its pages. */
+	bool checked;
 	int rc;
 	/* Of its first page, in the log and in its span. */
 	uint64_t number;
@@ -33,6 +35,11 @@ struct log_reader {
 	 * over. */
 	bool accept_loss;
 	bool skipping;
+	/*
+	 * On a mirror: pages that the manifest does not know as durable may be on one drive alone.
+	 * They are written back, before a commit says that they are.
+	 */
+	bool writes_back;
 
 	/* A ring. `next` is the page that the next read starts at. */
 	struct log_read reads[LOG_READS];
@@ -61,7 +68,7 @@ struct log_reader {
 	uint64_t batch_records;
 };
 
-/* After wal_adopt(). The caller then sets `take` and `arg`. */
+/* After wal_adopt(). The caller then sets `take`, `arg` and `writes_back`. */
 int log_reader_init(struct log_reader *reader, struct wal *wal, bool accept_loss,
 		    struct arena *arena);
 

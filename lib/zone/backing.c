@@ -143,10 +143,10 @@ backing_bdev(struct spdk_bdev *bdev)
 
 static bool
 // NOLINTNEXTLINE(misc-no-recursion)
-backing_encrypts(struct spdk_bdev *bdev, int depth)
+backing_search(struct spdk_bdev *bdev, const char *module, int depth)
 {
 	struct description json;
-	bool found = backing_is(bdev, "crypto");
+	bool found = backing_is(bdev, module);
 
 	json.count = 0;
 	if (!backing_is(bdev, "nvme") && !backing_is(bdev, "aio") && depth < BACKING_DEPTH_MAX) {
@@ -157,15 +157,15 @@ backing_encrypts(struct spdk_bdev *bdev, int depth)
 						 ? backing_named(&json.values[i])
 						 : NULL;
 
-		found = base != NULL && base != bdev && backing_encrypts(base, depth + 1);
+		found = base != NULL && base != bdev && backing_search(base, module, depth + 1);
 	}
 	return found;
 }
 
 bool
-backing_is_encrypted(struct spdk_bdev *bdev)
+backing_has(struct spdk_bdev *bdev, const char *module)
 {
-	return backing_encrypts(bdev, 0);
+	return backing_search(bdev, module, 0);
 }
 
 static int

@@ -20,8 +20,8 @@ struct spdk_bdev *backing_bdev(struct spdk_bdev *bdev);
 /* The bdev beneath a crypto bdev, or NULL for any other. */
 struct spdk_bdev *backing_ciphertext(struct spdk_bdev *bdev);
 
-/* Whether it, or any bdev beneath it, is a crypto bdev. */
-bool backing_is_encrypted(struct spdk_bdev *bdev);
+/* Whether it, or any bdev beneath it, is of this module. */
+bool backing_has(struct spdk_bdev *bdev, const char *module);
 
 /* Whether its write pointers say nothing of earlier use: zone_block starts with all zones full. */
 bool backing_forgets_zones(struct spdk_bdev_desc *desc);

@@ -74,7 +74,8 @@ device_learn(struct device *device, bool writing)
 	device->block_bytes = spdk_bdev_get_block_size(bdev);
 	device->bytes = device_present_bytes(device);
 	device->unmaps = device_can(device, SPDK_BDEV_IO_TYPE_UNMAP);
-	device->encrypted = backing_is_encrypted(bdev);
+	device->encrypted = backing_has(bdev, "crypto");
+	device->mirrored = backing_has(bdev, "raid") && !spdk_bdev_is_zoned(bdev);
 	device->nvme = strcmp(spdk_bdev_get_module_name(bdev), "nvme") == 0;
 	if (bdev->md_len != 0) {
 		return fail(-EINVAL,

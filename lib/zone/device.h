@@ -82,6 +82,8 @@ struct device {
 	bool nvme;
 	bool unmaps;
 	bool encrypted;
+	/* After a crash, two reads of what was not flushed may differ. It has no zones. */
+	bool mirrored;
 	/* It takes DEVICE_WRITE_THROUGH. */
 	bool writes_through;
 	/* With Flexible Data Placement: the identifiers of its reclaim unit handles. */

@@ -145,6 +145,35 @@ def test_a_drive_of_a_mirror_is_pulled_under_load_and_rebuilt(fast_daemon):
     assert dict(await_online(daemon).scan()) == written
 
 
+def test_what_an_open_found_on_one_drive_of_a_mirror_is_then_on_both(daemon):
+    def start(*drives):
+        daemon.kill()
+        daemon.start()
+        for name in drives:
+            daemon.add_bdev(name, daemon.dir / name)
+        if len(drives) > 1:
+            daemon.rpc_py("bdev_raid_create", "-n", "mirror", "-r", "1", "-b", " ".join(drives))
+        top = "mirror" if len(drives) > 1 else drives[0]
+        daemon.call("lwckv_open_store", name="default", bdev_name=top)
+        return dict(daemon.store().scan())
+
+    for name in "a", "b":
+        daemon.add_bdev(name, daemon.dir / name, 260 * MIB)
+    daemon.rpc_py("bdev_raid_create", "-n", "mirror", "-r", "1", "-b", "a b")
+    daemon.call("lwckv_create_store", name="default", bdev_name="mirror", buffer_mb=16)
+    daemon.store().write(b"first", b"1")
+    daemon.store().write(b"last", MARKER)
+    daemon.kill()
+
+    # As if the power had failed before the last write reached the second drive.
+    with open(daemon.dir / "b", "r+b") as drive:
+        drive.seek(drive.read().index(MARKER) // 4096 * 4096)
+        drive.write(bytes(2 * 4096))
+    found = start("a", "b")
+    assert found == {b"first": b"1", b"last": MARKER}
+    assert start("b") == found
+
+
 @pytest.mark.parametrize("encrypted", [False, True])
 def test_a_flush_reaches_each_drive(daemon, encrypted):
     for name in "a", "b":
