@@ -13,6 +13,7 @@
 #define GENERATIONS (1U << 16)
 /* A count of versions that has reached this stands for all of them. */
 #define VERSIONS_ALL 1023U
+#define SCAN_AHEAD 4U
 
 /*
  * A record's puts have versions from 0 up. Puts in flight together may take effect in any order, so
@@ -333,6 +334,11 @@ dataset_check_item(const struct dataset *dataset, struct scan_check *check, cons
 
 	if (error != NULL) {
 		return error;
+	}
+	/* States lie by record, so each would be a cache miss that counts as the engine's time. */
+	if (rank + SCAN_AHEAD < dataset->records) {
+		__builtin_prefetch(
+			&dataset->states[shuffle_undo(&dataset->ranks, rank + SCAN_AHEAD)]);
 	}
 	check->generation++;
 	return dataset_check_get(dataset, record, dataset_scan_state(dataset, check, record).word,
