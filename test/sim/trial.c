@@ -165,7 +165,8 @@ trial_choose_load(uint64_t seed, bool tiny, bool life, bool huge_keys, uint64_t 
 	driver->value_bytes = huge_keys ? 2000 : tiny ? 8 : world_dice(4) == 0 ? 60 : 1000;
 	driver->large_bytes = tiny ? 500 : WORLD_IS_LARGE ? MODEL_VALUE_BYTES_MAX : 24000;
 	driver->mixed_permille = !mixed ? 0 : life ? 20U << world_dice(6) : 30;
-	driver->mixed_bytes = life ? (uint32_t)value_bytes_max : 150000;
+	driver->mixed_bytes =
+		(uint32_t)(life ? value_bytes_max : spdk_min(value_bytes_max, 150000U));
 	driver->batch_max = huge_keys ? 3 : 8;
 	driver->sync_percent = world_dice(3) == 0 ? 2 : 100;
 	driver->rare_spacing = world_dice(3) == 0 ? 0 : life ? 100U << world_dice(4) : 60;
