@@ -60,6 +60,7 @@ census_begin(struct flow *flow)
 	census->time_ms = clock_for_reading(&op->store->clock);
 	census->charge = census->records = 0;
 	census->next = 0;
+	census->unread = false;
 	census->comb.random = op->store->buffer.log.written.seq;
 	scan_bounds(&op->estimate.opts, &census->keys.lower, &census->keys.upper);
 	census_take_runs(census);
@@ -89,12 +90,14 @@ tally_record(struct op *op, struct source *source)
 static int
 tally_loss(struct slice *slice, struct key lower, struct key upper, int rc)
 {
+	census_note(op_of(slice->flow)->owner->estimate.census, rc);
 	return 0;
 }
 
 static int
 tally_error(struct op *op, int rc)
 {
+	census_note(op->owner->estimate.census, rc);
 	return 0;
 }
 
@@ -169,8 +172,12 @@ census_done(struct flow *flow, int rc)
 	census_drop_segments(census);
 	op->result.size = (uint64_t)(census->charge + 0.5);
 	op->result.number = (int64_t)(census->records + 0.5);
+	rc = rc ?: shape_check_devices(&op->store->manifest.shape);
+	if (rc == 0 && census->unread) {
+		rc = fail(-EIO, "the device has failed a read, so the estimate would be too low");
+	}
 	pool_put(census_pool(op), census);
-	op_finish(op, rc ?: shape_check_devices(&op->store->manifest.shape));
+	op_finish(op, rc);
 }
 
 int

@@ -74,6 +74,8 @@ struct census {
 	} picks[CENSUS_BLOCK_RECORDS];
 	uint32_t pick_count;
 	double pick_factor;
+	/* A read has failed. */
+	bool unread;
 };
 
 static inline double
@@ -115,6 +117,13 @@ census_count(struct census *census, const struct record *record, double factor)
 {
 	census->records += factor;
 	census->charge += factor * (record->key.len + record_size(record) + RECORD_CHARGE_BYTES);
+}
+
+/* Of a result that leaves records out. Damaged ones count for nothing, but these may be there. */
+static inline void
+census_note(struct census *census, int rc)
+{
+	census->unread |= rc == DEVICE_UNREADABLE || rc == -EIO;
 }
 
 /*

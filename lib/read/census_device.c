@@ -137,6 +137,7 @@ census_find_ends(struct census *census, struct census_segment *part)
 	if (rc == STEP_BLOCKED) {
 		return rc;
 	}
+	census_note(census, rc);
 	part->bytes = rc == 0 ? part->bytes : 0;
 	census->phase = CENSUS_IDLE;
 	return 0;
@@ -263,6 +264,7 @@ census_read(struct census *census)
 	if (rc == STEP_BLOCKED) {
 		return rc;
 	}
+	census_note(census, rc);
 	if (rc == 0) {
 		census->pick_factor /= census->draw.chance;
 		census_pick(census, entries);
@@ -313,6 +315,7 @@ census_look_up(struct census *census)
 	if (rc == STEP_BLOCKED) {
 		return rc;
 	}
+	census_note(census, rc);
 	if (rc == 0 && newest.seq == record->seq &&
 	    (lookup->segments[lookup->next] == own || !own->in_table)) {
 		census_count(census, record, census->pick_factor);

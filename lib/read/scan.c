@@ -155,6 +155,7 @@ scan_begin(struct flow *flow)
 	slice->thorough = scan->policy->thorough;
 	slice->on_loss = scan->policy->on_loss;
 	slice->passes_losses = page->opts.gaps != NULL;
+	slice->incomplete = false;
 	slice->since = page->opts.since;
 	scan->cut_short = false;
 	scan->folder.len = scan->folder_records = 0;
@@ -286,6 +287,7 @@ scan_read_slice(struct op *op)
 						 : SCAN_MERGING;
 	}
 	if (rc < 0 && rc != STEP_BLOCKED) {
+		scan->slice.incomplete = true;
 		rc = scan->policy->on_error(op, rc);
 		scan->phase = SCAN_ENDING_SLICE;
 	}

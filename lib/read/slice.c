@@ -142,6 +142,7 @@ slice_meet_loss(struct slice *slice, struct key lower, struct key upper, int rc)
 	lower.len = spdk_min(lower.len, KEY_BYTES_MAX);
 	key_copy(&end, upper);
 	key_shorten_bound(&end);
+	slice->incomplete = true;
 	return slice->on_loss(slice, lower, key_of(&end), rc);
 }
 

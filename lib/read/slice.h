@@ -30,6 +30,9 @@ struct slice {
 	int (*on_loss)(struct slice *slice, struct key lower, struct key upper, int rc);
 	/* That never ends the slice. */
 	bool passes_losses;
+	/* The scan has met keys that it could not read, and so cannot tell that a range is empty.
+	 */
+	bool incomplete;
 	/* What the reader may still take. */
 	uint32_t items;
 	size_t bytes;

@@ -13,7 +13,7 @@ void
 trail_begin(struct trail *trail, const struct slice *slice, const struct bounds *keys)
 {
 	trail->in_stretch = false;
-	trail->watching = !slice->thorough && !slice->passes_losses && slice->since == 0 &&
+	trail->watching = !slice->thorough && slice->since == 0 &&
 			  slice->view == slice->store->buffer.log.written.seq;
 	if (trail->watching) {
 		bounds_copy(&trail->watch.keys, keys);
@@ -53,7 +53,9 @@ trail_close_stretch(struct trail *trail, const struct slice *slice, struct key b
 {
 	key_copy(slice->reverse ? &trail->stretch.lower : &trail->stretch.upper, bound);
 	trail->watch.expired_ms = op_of(slice->flow)->expired_ms;
-	voids_add(&slice->store->voids, &trail->watch, &trail->stretch);
+	if (!slice->incomplete) {
+		voids_add(&slice->store->voids, &trail->watch, &trail->stretch);
+	}
 }
 
 void

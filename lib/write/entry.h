@@ -30,7 +30,9 @@ struct usage {
 	uint64_t bytes;
 	uint64_t added;
 	uint64_t changes;
-	/* Before then, it is not measured again only because records expire. */
+	/* The last measure failed, and `bytes` is from the one before. */
+	bool doubtful;
+	/* Before then, it is not measured again only for that, or because records expire. */
 	uint64_t rest_ticks;
 	/* It is a tenant, one of whose writes is held. */
 	bool held;

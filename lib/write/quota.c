@@ -104,7 +104,7 @@ quota_judge(struct lwckv_store *store, const struct usage *usage, uint64_t quota
 	if (usage->asked == 0 || usage->asked > quota_bytes) {
 		return usage->asked == 0 ? 0 : -EDQUOT;
 	}
-	if (!usage->known) {
+	if (!usage->known || (usage->doubtful && spdk_get_ticks() >= usage->rest_ticks)) {
 		return STEP_BLOCKED;
 	}
 	if (usage->bytes + usage->asked <= quota_bytes) {
@@ -134,9 +134,11 @@ quota_refuse(struct lwckv_store *store, const struct usage *usage, uint32_t inde
 	return fail(
 		-EDQUOT,
 		"the key's first %u bytes are a prefix with a quota of %" PRIu64 " bytes. It has "
-		"about %" PRIu64 ", and the write counts for %" PRIu64 ": delete some of its keys",
+		"about %" PRIu64 ", and the write counts for %" PRIu64 ": %s",
 		catalog->prefixes[index].len, catalog->prefixes[index].quota_bytes, usage->bytes,
-		usage->asked);
+		usage->asked,
+		usage->asked > catalog->prefixes[index].quota_bytes ? "raise the quota"
+								    : "delete some of its keys");
 }
 
 /* Returns like quota_judge(), for all of the write's prefixes. */
@@ -224,7 +226,7 @@ quota_decide_again(struct lwckv_store *store)
 	}
 }
 
-/* It fails only with the store, and then admission refuses the writes. */
+/* While reads fail, writes go on by the last count. */
 static void
 quota_measured(void *arg, int rc, const struct lwckv_result *result)
 {
@@ -235,8 +237,11 @@ quota_measured(void *arg, int rc, const struct lwckv_result *result)
 				 spdk_get_ticks_hz() / 1000 * QUOTA_REST_MS_MIN);
 
 	if (!quotas->stale) {
-		quotas->usages[prefixes_below(store_catalog(store), key_of(&quotas->wanted))] =
-			(struct usage){true, rc == 0 ? result->size : 0, .rest_ticks = now + rest};
+		struct usage *usage = &quotas->usages[prefixes_below(store_catalog(store),
+								     key_of(&quotas->wanted))];
+
+		*usage = (struct usage){true, rc == 0 ? result->size : usage->bytes,
+					.doubtful = rc != 0, .rest_ticks = now + rest};
 	}
 	quotas->measuring = false;
 	quota_decide_again(store);

@@ -60,6 +60,29 @@ def damage_one_block(daemon):
     overwrite(daemon.device, offset, b"!" * BLOCK)
 
 
+@pytest.mark.parametrize("fault", ["outage", "damage"])
+def test_keys_that_an_estimate_could_not_read_are_not_taken_for_deleted(daemon, fault):
+    fill(daemon)
+    if fault == "damage":
+        for at, block in used_blocks(daemon.device).items():
+            if b"0000" * 200 in block:
+                overwrite(daemon.device, at, b"!" * BLOCK)
+    daemon.call("bdev_error_create", base_name="disk")
+    daemon.call("lwckv_open_store", **daemon.devices() | {"bdev_name": "EE_disk"})
+    store = daemon.store()
+    # A scan remembers so long a stretch of deleted keys, up to the next that it finds.
+    store.connection.result(store.send_staged([(b"gone%d" % n, None) for n in range(100)]))
+    if fault == "outage":
+        failing = {"name": "EE_disk", "error_type": "failure"}
+        daemon.call("bdev_error_inject_error", **failing, io_type="read", num=10**6)
+        assert daemon.error("lwckv_estimate", name="default")[0] == EIO
+        daemon.call("bdev_error_inject_error", **failing, io_type="clear")
+        assert dict(store.scan()) == RECORDS
+    else:
+        assert 100 < store.call("lwckv_estimate")["records"] < len(RECORDS)
+        assert daemon.error("lwckv_scan", name="default")[0] == EBADMSG
+
+
 def test_any_one_overwritten_block_gives_errors_and_never_wrong_values(daemon):
     fill(daemon)
     blocks = used_blocks(daemon.device)
@@ -229,7 +252,7 @@ def test_a_cleanly_closed_store_opens_from_its_device_alone(daemon):
     assert b"No damage" in daemon.cli("verify").stdout
     daemon.call("lwckv_close_store", name="default")
     code, message = daemon.error("lwckv_open_store", **{**elsewhere, "pm_path": str(old)})
-    assert code == ESTALE and "a rebuild has parted" in message
+    assert code == ESTALE and "is an earlier one of the store" in message
 
 
 def crash_with_a_write_in_pm(daemon):

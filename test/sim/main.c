@@ -7,6 +7,7 @@
 #include "spdk/log.h"
 #include "spdk/util.h"
 
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 static const char *const g_mishap_names[MISHAPS] = {
@@ -215,6 +216,7 @@ main(int argc, char **argv)
 	signal(SIGABRT, name_the_seed);
 	for (uint64_t i = 1; i < processes; i++) {
 		if (fork() == 0) {
+			prctl(PR_SET_PDEATHSIG, SIGKILL);
 			run_seeds(tally, first + count);
 			return 0;
 		}

@@ -51,6 +51,7 @@ MUTATIONS = [
     (r"\tvoids_fill\(&", "\t(void)(&"),
     (r"void_fill\(watch, key\);", ""),
     (r"range->view <= view.seq &&", ""),
+    (r"!slice->incomplete", "true"),
     # A purge under a snapshot must leave tombstones.
     (r"loop.added = false", "loop.retention.erased_seq = job->loop.retention.purged_seq"),
     # An expired record must hide what is older, and stay expired whatever the clock does.

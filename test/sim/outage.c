@@ -66,6 +66,12 @@ outage_round(void)
 		g_plan.struck = 0;
 		return;
 	}
+	/* It goes past what it cannot read, which must not then pass for empty. */
+	if (g_plan.reads && !g_world.crashed) {
+		trial_wait(lwckv_estimate(g_trial.driver.channel,
+					  &(struct lwckv_scan_opts){sizeof(struct lwckv_scan_opts)},
+					  trial_done, NULL));
+	}
 	while (g_world.polls < g_world.outage.end_polls && !g_world.crashed) {
 		world_poll();
 	}
