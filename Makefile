@@ -17,7 +17,7 @@
 # make uninstall removes that again, and keeps the configuration and the stores
 # make deb    makes a Debian package in build/
 #
-# Each installs what it lacks. SPDK_DIR=/path, or PKG_CONFIG_PATH, names an SPDK that you have built.
+# Each installs what it lacks. SPDK_DIR=/path, or PKG_CONFIG_PATH, names a tree in which you have built SPDK.
 
 PREFIX ?= /usr/local
 SEEDS ?= 1 540

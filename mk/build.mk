@@ -17,8 +17,8 @@ ifneq ($(shell $(PKG_CONFIG) --exists $(SPDK_LIBRARIES) && echo found),found)
 $(error '$(SPDK_DIR)' holds no built SPDK: there is no build/lib/pkgconfig/spdk_bdev.pc)
 endif
 SPDK_PREFIX := $(abspath $(shell $(PKG_CONFIG) --variable=pcfiledir spdk_bdev)/../..)
-# spdk_internal/init.h is not installed with the other headers.
-SPDK_CFLAGS := -isystem $(SPDK_PREFIX)/include -isystem $(SPDK_PREFIX)/../include
+# spdk_internal/init.h and the RAID module's header are not installed with the others.
+SPDK_CFLAGS := $(addprefix -isystem $(SPDK_PREFIX)/,include ../include ../module)
 # SPDK's modules register themselves, so nothing refers to them: link all of each. Of its
 # JSON-RPC library only what is missing is linked, so that the server in lib/rpc replaces SPDK's.
 SPDK_LIBS := -Wl,--whole-archive,-Bstatic \
@@ -62,11 +62,12 @@ ENGINE := $(call objects,$(addsuffix /*.c,$(filter-out lib/rpc lib/resp lib/app 
 RPC := $(call objects,lib/rpc/*.c lib/resp/*.c)
 ZBD := $(call objects,lib/bdev_zbd/*.c)
 APP := $(call objects,lib/app/*.c)
+APP_FLAGS := -Wl,--wrap=spdk_accel_crypto_key_create,--wrap=raid_bdev_add_base_bdev
 # SPDK as the guest of another program: see lib/db/host.c. Its names must not meet that program's,
 # and its thread must outlive a dlclose().
 GUEST := $(call objects,lib/db/host.c lib/db/calls.c) $(APP) $(RPC) $(ZBD)
 GUEST_FLAGS := -shared -Wl,-z,nodelete,-z,noexecstack,--wrap=sigaction,--wrap=rte_eal_cleanup \
-	-Wl,--wrap=spdk_unaffinitize_thread,--wrap=spdk_accel_crypto_key_create
+	-Wl,--wrap=spdk_unaffinitize_thread $(APP_FLAGS)
 CODECS := -llz4 -lzstd
 LIBS := -lpmem $(CODECS) $(SPDK_LIBS)
 
@@ -122,7 +123,7 @@ $(OUT)/lib/liblwckv_db.so: $(call objects,lib/db/*.c) $(GUEST) $(OUT)/lib/liblwc
 	@ln -sf liblwckv_db.so $@.$(SOVERSION)
 
 $(OUT)/bin/lwckv_tgt: $(call objects,app/tgt/*.c) $(EDGES) $(APP) $(RPC) $(ZBD) $(OUT)/lib/liblwckv.a
-	$(LINK) $^ -Wl,--wrap=spdk_accel_crypto_key_create $(LIBS)
+	$(LINK) $^ $(APP_FLAGS) $(LIBS)
 
 $(OUT)/bin/lwckv_bench: $(call objects,app/bench/*.c) $(ZBD) $(OUT)/lib/liblwckv.a
 	$(LINK) $^ -lm $(LIBS)

@@ -4,6 +4,7 @@
 
 #include "lifecycle/lifecycle.h"
 #include "util/tuning.h"
+#include "zone/backing.h"
 
 #include "spdk/env.h"
 
@@ -62,7 +63,7 @@ create_check_devices(struct flow *flow)
 	int rc = 0;
 
 	STORE_FOREACH_BDEV(i, store) {
-		rc = rc ?: create_check_device(store, i);
+		rc = rc ?: backing_check_mirror(store->devices[i].desc) ?: create_check_device(store, i);
 	}
 	return rc;
 }

@@ -5,6 +5,7 @@
 #include "lifecycle/lifecycle.h"
 
 #include "spdk/env.h"
+#include "spdk/string.h"
 
 /* A failed store whose bdevs are back tries to open once in this many polls. */
 #define OPEN_RETRY_POLLS 1024U
@@ -91,8 +92,13 @@ open_read_superblock(struct flow *flow)
 			    store->opts.bdev_name);
 	}
 	if (opener->probes[0].found == 0) {
-		return fail(-ENODEV, "bdev '%s' holds no store: lwckv_create_store makes one",
-			    store->opts.bdev_name);
+		const struct device_io *head = &opener->probes[0].head.io;
+
+		return fail(-ENODEV, "bdev '%s' holds no store%s", store->opts.bdev_name,
+			    spdk_mem_all_zero(head->buf, head->bytes)
+				    ? ": lwckv_create_store makes one"
+				    : " of its own, but it has data: if it is a part of a RAID, or "
+				      "encrypted, name the bdev on top of it");
 	}
 	store->manifest.superblock = *opener->probes[0].superblocks[0];
 	rc = open_check_superblock(store, &store->manifest.superblock);
@@ -182,9 +188,11 @@ open_match_pm(struct lwckv_store *store)
 		return fail(-ESTALE, "the PM file '%s' belongs to another store", pm->path);
 	}
 	if (pm->superblock.id != device->pm_id) {
-		return fail(-ESTALE,
-			    "a rebuild has parted the PM file '%s' from the store on bdev '%s'",
-			    pm->path, store->opts.bdev_name);
+		return fail(
+			-ESTALE,
+			"the PM file '%s' is an earlier one of the store on bdev '%s', which has "
+			"since been moved to another, or rebuilt",
+			pm->path, store->opts.bdev_name);
 	}
 	if (pm->state.commit + 1 < device->commit || pm->state.epoch < device->epoch) {
 		return fail(-ESTALE, "the PM file '%s' is older than the store on bdev '%s'",

@@ -95,13 +95,13 @@ backing_field(struct spdk_bdev *bdev, const char *name)
 }
 
 static bool
-backing_is_read_only(struct spdk_bdev *bdev)
+backing_flag(struct spdk_bdev *bdev, const char *name)
 {
 	struct description json;
 
 	backing_describe(bdev, &json);
 
-	const struct spdk_json_val *value = backing_find(&json, "readonly");
+	const struct spdk_json_val *value = backing_find(&json, name);
 
 	return value != NULL && value->type == SPDK_JSON_VAL_TRUE;
 }
@@ -141,23 +141,24 @@ backing_bdev(struct spdk_bdev *bdev)
 	return backing_ciphertext(bdev) ?: bdev;
 }
 
-static bool
+static struct spdk_bdev *
 // NOLINTNEXTLINE(misc-no-recursion)
 backing_search(struct spdk_bdev *bdev, const char *module, int depth)
 {
 	struct description json;
-	bool found = backing_is(bdev, module);
+	struct spdk_bdev *found = backing_is(bdev, module) ? bdev : NULL;
 
 	json.count = 0;
 	if (!backing_is(bdev, "nvme") && !backing_is(bdev, "aio") && depth < BACKING_DEPTH_MAX) {
 		backing_describe(bdev, &json);
 	}
-	for (ssize_t i = 0; i < json.count && !found; i++) {
+	for (ssize_t i = 0; i < json.count && found == NULL; i++) {
 		struct spdk_bdev *base = json.values[i].type == SPDK_JSON_VAL_STRING
 						 ? backing_named(&json.values[i])
 						 : NULL;
 
-		found = base != NULL && base != bdev && backing_search(base, module, depth + 1);
+		found = base != NULL && base != bdev ? backing_search(base, module, depth + 1)
+						     : NULL;
 	}
 	return found;
 }
@@ -165,7 +166,25 @@ backing_search(struct spdk_bdev *bdev, const char *module, int depth)
 bool
 backing_has(struct spdk_bdev *bdev, const char *module)
 {
-	return backing_search(bdev, module, 0);
+	return backing_search(bdev, module, 0) != NULL;
+}
+
+int
+backing_check_mirror(struct spdk_bdev_desc *desc)
+{
+	struct spdk_bdev *raid = backing_search(spdk_bdev_desc_get_bdev(desc), "raid", 0);
+	char *level = raid != NULL ? backing_field(raid, "raid_level") : NULL;
+	int rc = 0;
+
+	if (level != NULL && strcmp(level, "raid1") == 0 && !backing_flag(raid, "superblock")) {
+		rc = fail(-EINVAL,
+			  "mirror '%s' has no superblock, so after a restart it would take a stale "
+			  "or "
+			  "blank drive for a good one: give bdev_raid_create -s",
+			  spdk_bdev_get_name(raid));
+	}
+	free(level);
+	return rc;
 }
 
 static int
@@ -332,7 +351,7 @@ backing_open(struct spdk_bdev *bdev, bool writing, int *fd)
 			"uring bdev '%s' reports its zones wrongly: use bdev_zbd_create instead",
 			spdk_bdev_get_name(bdev));
 	}
-	if (writing && backing_is_read_only(bdev)) {
+	if (writing && backing_flag(bdev, "readonly")) {
 		return fail(-EINVAL, "bdev '%s' is read-only: a store on it opens only read_only",
 			    spdk_bdev_get_name(bdev));
 	}

@@ -23,6 +23,9 @@ struct spdk_bdev *backing_ciphertext(struct spdk_bdev *bdev);
 /* Whether it, or any bdev beneath it, is of this module. */
 bool backing_has(struct spdk_bdev *bdev, const char *module);
 
+/* Fails if it lies on a RAID 1 that cannot remember which of its drives are up to date. */
+int backing_check_mirror(struct spdk_bdev_desc *desc);
+
 /* Whether its write pointers say nothing of earlier use: zone_block starts with all zones full. */
 bool backing_forgets_zones(struct spdk_bdev_desc *desc);
 

@@ -71,12 +71,12 @@ class Daemon:
             self.call(method, **params)
         return -caught.value.code, str(caught.value)
 
-    def add_bdev(self, name="disk", path=None, size=256 * MIB):
+    def add_bdev(self, name="disk", path=None, size=256 * MIB, **more):
         path = path or self.device
         if not path.exists():
             with open(path, "wb") as file:
                 os.posix_fallocate(file.fileno(), 0, size)
-        self.call("bdev_aio_create", name=name, filename=str(path), block_size=4096)
+        self.call("bdev_aio_create", name=name, filename=str(path), block_size=4096, **more)
 
     def devices(self):
         return {"name": "default", "bdev_name": "disk", **self.medium()}

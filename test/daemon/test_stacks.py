@@ -3,7 +3,8 @@
 import json
 import random
 import time
-from errno import EEXIST, EINVAL, EKEYREJECTED
+from errno import EEXIST, EINVAL, EKEYREJECTED, ENODEV
+from uuid import NAMESPACE_OID, uuid5
 
 import pytest
 from harness import MIB
@@ -145,33 +146,79 @@ def test_a_drive_of_a_mirror_is_pulled_under_load_and_rebuilt(fast_daemon):
     assert dict(await_online(daemon).scan()) == written
 
 
-def test_what_an_open_found_on_one_drive_of_a_mirror_is_then_on_both(daemon):
-    def start(*drives):
-        daemon.kill()
-        daemon.start()
-        for name in drives:
-            daemon.add_bdev(name, daemon.dir / name)
-        if len(drives) > 1:
-            daemon.rpc_py("bdev_raid_create", "-n", "mirror", "-r", "1", "-b", " ".join(drives))
-        top = "mirror" if len(drives) > 1 else drives[0]
-        daemon.call("lwckv_open_store", name="default", bdev_name=top)
-        return dict(daemon.store().scan())
+def attach(daemon, *drives):
+    """With the UUIDs that a saved configuration would give them again."""
+    for name in drives:
+        daemon.add_bdev(name, daemon.dir / name, 260 * MIB, uuid=str(uuid5(NAMESPACE_OID, name)))
+    daemon.call("bdev_wait_for_examine")
 
-    for name in "a", "b":
-        daemon.add_bdev(name, daemon.dir / name, 260 * MIB)
-    daemon.rpc_py("bdev_raid_create", "-n", "mirror", "-r", "1", "-b", "a b")
+
+def create_on_mirror(daemon):
+    attach(daemon, "a", "b")
+    daemon.rpc_py("bdev_raid_create", "-n", "mirror", "-r", "1", "-s", "-b", "a b")
     daemon.call("lwckv_create_store", name="default", bdev_name="mirror", buffer_mb=16)
-    daemon.store().write(b"first", b"1")
-    daemon.store().write(b"last", MARKER)
+    return daemon.store()
+
+
+def reopen_with(daemon, *drives, add=None):
+    daemon.kill()
+    daemon.start()
+    attach(daemon, *drives)
+    if add:
+        assert mirror(daemon)["state"] == "configuring"
+        daemon.rpc_py("bdev_raid_add_base_bdev", "mirror", add)
+    daemon.call("lwckv_open_store", name="default", bdev_name="mirror")
+    records = dict(daemon.store().scan())
+    while "process" in mirror(daemon):
+        time.sleep(0.05)
+    return records
+
+
+@pytest.mark.parametrize(("gone", "new"), [("a", "a"), ("b", "b"), ("a", "c")])
+def test_a_drive_that_was_replaced_while_the_daemon_was_down_is_rebuilt(daemon, gone, new):
+    create_on_mirror(daemon).write(b"k", b"v")
+    daemon.kill()
+    (daemon.dir / gone).unlink()
+    (kept,) = {"a", "b"} - {gone}
+    assert reopen_with(daemon, kept, new, add=new) == {b"k": b"v"}
+    assert reopen_with(daemon, kept, new) == {b"k": b"v"}
+    assert reopen_with(daemon, new, add=new) == {b"k": b"v"}
+
+
+def test_a_mirror_serves_from_one_drive_on_request_and_rebuilds_the_other_when_it_is_back(daemon):
+    create_on_mirror(daemon).write(b"k", b"old")
+    assert reopen_with(daemon, "b", add="b") == {b"k": b"old"}
+    daemon.store().write(b"k", b"new")
+    assert reopen_with(daemon, "b") == {b"k": b"new"}
+    assert reopen_with(daemon, "a", "b") == {b"k": b"new"}
+    code, message = daemon.error("lwckv_open_store", name="half", bdev_name="a")
+    assert code == ENODEV and "a part of a RAID" in message
+    daemon.rpc_py("bdev_raid_add_base_bdev", "mirror", "a")
+    while "process" in mirror(daemon):
+        time.sleep(0.05)
+    assert reopen_with(daemon, "a", add="a") == {b"k": b"new"}
+
+
+def test_no_store_is_made_on_a_mirror_without_a_superblock(daemon):
+    attach(daemon, "a", "b")
+    daemon.rpc_py("bdev_raid_create", "-n", "mirror", "-r", "1", "-b", "a b")
+    code, message = daemon.error("lwckv_create_store", name="default", bdev_name="mirror")
+    assert code == EINVAL and "no superblock" in message
+
+
+def test_what_an_open_found_on_one_drive_of_a_mirror_is_then_on_both(daemon):
+    store = create_on_mirror(daemon)
+    store.write(b"first", b"1")
+    store.write(b"last", MARKER)
     daemon.kill()
 
     # As if the power had failed before the last write reached the second drive.
     with open(daemon.dir / "b", "r+b") as drive:
         drive.seek(drive.read().index(MARKER) // 4096 * 4096)
         drive.write(bytes(2 * 4096))
-    found = start("a", "b")
+    found = reopen_with(daemon, "a", "b")
     assert found == {b"first": b"1", b"last": MARKER}
-    assert start("b") == found
+    assert reopen_with(daemon, "b", add="b") == found
 
 
 @pytest.mark.parametrize("encrypted", [False, True])
