@@ -111,7 +111,13 @@ def test_a_broken_chain_is_named_and_changes_nothing(daemon, tmp_path):
         (after.parent / "new", b"No such"),
     ):
         assert words in daemon.cli("export", "--since", before, "-", status=1).stderr
-    assert b"would replace" in daemon.cli("export", "--since", full, full, status=1).stderr
+    for before, path in (full, full), (second, full), (second, first), (second, second):
+        assert b"would replace" in daemon.cli("export", "--since", before, path, status=1).stderr
+    daemon.cli("check-backup", full, first, second)
+    # A later link, and one of another chain, may be replaced.
+    daemon.cli("export", "--since", first, second)
+    daemon.cli("export", "--since", second, after)
+    daemon.cli("check-backup", full, first, second, after)
     for version in daemon.cli("bookmarks").stdout.split():
         daemon.cli("bookmarks", "drop", version)
     assert b"full backup" in daemon.cli("export", "--since", second, "-", status=1).stderr

@@ -18,13 +18,34 @@ from .backup import Backup
 from .records import Marker
 
 
-def earlier(store: Store, path: str, new_path: str) -> Backup:
-    """Reads only its ends. Raises ValueError if no increment can follow it."""
+def _header(path: str) -> Backup | None:
     with open(path, "rb") as file:
         first = next(formats.read(file, formats.Reading(formats.of_path(path)), terminal.say), None)
-    if not isinstance(first, Marker) or backup.BEGIN not in first.fields:
+    if isinstance(first, Marker) and backup.BEGIN in first.fields:
+        return backup.of_header(first)
+    return None
+
+
+def _place(link: Backup) -> tuple[str, int]:
+    """The id of its chain's full backup, and how many increments lead from that to it."""
+    return link.header.get("chain", link.header.get("id", "")), int(link.header.get("link", 0))
+
+
+def _is_needed(path: str, last: Backup) -> bool:
+    """Whether the file may be a link of the chain that leads to the backup."""
+    try:
+        found = _header(path) if path != "-" and os.path.isfile(path) else None
+    except (OSError, ValueError):
+        return False
+    return (
+        found is not None and _place(found)[0] == _place(last)[0] and _place(found) <= _place(last)
+    )
+
+
+def earlier(store: Store, path: str, new_path: str) -> Backup:
+    """Reads only its ends. Raises ValueError if no increment can follow it."""
+    if (found := _header(path)) is None:
         raise ValueError(f"{quoted(path)} is no backup: --since names one that --backup wrote")
-    found = backup.of_header(first)
     if "id" not in found.header:
         raise ValueError(f"{quoted(path)} is from lwckv 1.0.0: make a full backup first")
     if found.header["uuid"] != store.info["uuid"]:
@@ -33,15 +54,21 @@ def earlier(store: Store, path: str, new_path: str) -> Backup:
         with open(path, "rb") as file:
             if not backup.may_end_file(file.fileno()):
                 raise ValueError(f"{quoted(path)} is cut short: it has no trailer")
-    if os.path.exists(new_path) and os.path.samefile(path, new_path):
-        raise ValueError(f"the increment would replace {quoted(path)}, without which it is useless")
+    if _is_needed(new_path, found):
+        raise ValueError(
+            f"the increment would replace {quoted(new_path)}, an earlier link of its own chain: "
+            "name another file, or make a full backup"
+        )
     return found
 
 
 def link(before: Backup) -> Json:
     """What an increment's header has more."""
+    chain, number = _place(before)
     return {
         "follows": before.header["id"],
+        "chain": chain,
+        "link": number + 1,
         "since": before.version,
         "since_time": before.header["time"],
     }
