@@ -59,6 +59,14 @@ def memory_mib(daemon, field="VmRSS"):
     return int(re.search(rf"{field}:\s+(\d+)", status).group(1)) >> 10
 
 
+def settled_memory_mib(daemon):
+    """A store makes its jobs' memory resident in the background, after its first writes."""
+    earlier = None
+    while earlier != (earlier := memory_mib(daemon)):
+        time.sleep(2)
+    return earlier
+
+
 def descriptors(daemon):
     return len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
 
@@ -85,7 +93,7 @@ def test_a_thousand_killed_clients_cost_no_connection_and_no_memory(fast_daemon)
     store.write(b"large", b"v" * MIB)
     put = ("lwckv_put", {"name": "default", "key": "k", "value": "v"})
     work = [get("001"), get("large"), put, ("lwckv_scan", {"name": "default", "limit": 8})]
-    before = descriptors(daemon), memory_mib(daemon)
+    before = descriptors(daemon), settled_memory_mib(daemon)
 
     for number in range(1000):
         requests = [work[number % 4]] * 8 + ([SCAN] * 50 if number % 100 == 0 else [])
