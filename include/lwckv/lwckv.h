@@ -34,7 +34,7 @@ extern "C" {
 
 /** The release that this header belongs to. */
 #define LWCKV_VERSION_MAJOR 1
-#define LWCKV_VERSION_MINOR 0
+#define LWCKV_VERSION_MINOR 1
 #define LWCKV_VERSION_PATCH 0
 
 /** Keys are 1 to this many arbitrary bytes, and are ordered by memcmp(). */
