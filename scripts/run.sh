@@ -85,4 +85,5 @@ Ctrl-C stops it. In another terminal, try:
   scripts/rpc.py lwckv_get_stores
 $resp
 END
-wait $daemon || fail "the daemon ended: $(tail -n 5 "$log")"
+wait $daemon || fail "the daemon ended with status $?. Its log, $log, ends:
+$(tail -n 5 "$log")"

@@ -157,11 +157,21 @@ rpc_batch_narrow(struct rpc_batch *batch, struct rpc_entry *entry, enum encoding
 	return rc;
 }
 
+/* The years 2001 and 2286. As milliseconds, both are in 1970. */
+#define UNIX_SECONDS_FROM 1000000000ULL
+#define UNIX_SECONDS_UNTIL 10000000000ULL
+
 static int
 rpc_op_check(const struct rpc_op *op, enum lwckv_batch_type type, struct rpc_error *error)
 {
 	if ((op->ttl_ms != 0) + (op->expires_at_ms != 0) + op->no_expiry > 1) {
 		return rpc_fail(error, -EINVAL, "give one of ttl_ms, expires_at_ms and no_expiry");
+	}
+	if (op->expires_at_ms > lwckv_until(UNIX_SECONDS_FROM) &&
+	    op->expires_at_ms < lwckv_until(UNIX_SECONDS_UNTIL)) {
+		return rpc_fail(
+			error, -EINVAL,
+			"expires_at_ms looks like a time in seconds, and would have long passed");
 	}
 	if (type == LWCKV_BATCH_DELETE_RANGE && op->prefix == NULL &&
 	    (op->start == NULL || op->end == NULL)) {

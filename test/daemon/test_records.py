@@ -42,6 +42,13 @@ def test_a_record_ends_at_its_time_and_uncovers_nothing(shared, store):
     assert refusal(shared, "expire", key="k", ttl_ms=5)[0] == ENOENT
 
 
+def test_a_mistyped_time_of_expiry_deletes_nothing(shared, store):
+    store.write(b"k", b"v")
+    assert b"has passed" in shared.cli("expire", "k", "--expires-at", "2020-01-01", status=2).stderr
+    assert "in seconds" in refusal(shared, "put", key="k", value="", expires_at_ms=FAR // 1000)[1]
+    assert store.get(b"k") == b"v"
+
+
 @pytest.mark.parametrize(
     ("lifetime", "code"),
     [
@@ -178,6 +185,7 @@ def test_a_prefix_has_a_quota_and_a_lifetime(shared, store):
     assert b"1.0 MiB" in shared.cli("prefixes").stdout
     shared.cli("prefixes", "remove", "t/")
     assert store.prefixes() == {}
+    assert b"has no quota" in shared.cli("prefixes", "remove", "t/", status=1).stderr
 
 
 def test_a_store_grows_while_it_serves(daemon):

@@ -114,7 +114,13 @@ def _with_lifetime(parser: Parser, required: bool = False) -> None:
     group = parser.add_mutually_exclusive_group(required=required)
     for flag, dest, parse, name, text in (
         ("--ttl", "ttl_ms", units.duration_ms, "DURATION", "such as 90s, 1h30m or 7d"),
-        ("--expires-at", "expires_at_ms", units.time_ms, "TIME", "such as 2030-01-31T12:00Z"),
+        (
+            "--expires-at",
+            "expires_at_ms",
+            units.future_time_ms,
+            "TIME",
+            "such as 2030-01-31T12:00Z",
+        ),
     ):
         group.add_argument(flag, dest=dest, type=_parsed(parse), metavar=name, help=text)
     group.add_argument(

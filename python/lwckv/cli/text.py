@@ -20,7 +20,7 @@ _NOT_TEXT = {
         b"\x1f\x8b",
         b"\x28\xb5\x2f\xfd",
         b"\xfd7zXZ",
-    ): "compressed: pipe it, unpacked, into an import of '-'",
+    ): "compressed: pipe it in unpacked, and name '-' in its place",
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a workbook or an archive: save it as CSV, or unpack it",
 }
 _BYTE_ORDER_MARKS = {

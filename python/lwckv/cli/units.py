@@ -37,6 +37,12 @@ def time_ms(text: str) -> int:
         raise ValueError("a time such as 2030-01-31T12:00Z, or a Unix time, is expected") from None
 
 
+def future_time_ms(text: str) -> int:
+    if (ms := time_ms(text)) <= time.time() * 1000:
+        raise ValueError("that time has passed, so the record would be gone at once")
+    return ms
+
+
 def size_bytes(text: str) -> int:
     """K, KiB and so on are powers of 1024, and KB and so on of 1000."""
     match = re.fullmatch(rf"{_NUMBER}\s*(?:([kmgtp])(ib?|b)?|b)?", text.strip().lower())

@@ -118,6 +118,8 @@ def prefixes(store: Store, args: Namespace) -> None:
     current = store.prefixes()
     if args.action != "list":
         prefix = key_bytes(args, "prefix")
+        if args.action == "remove" and prefix not in current:
+            raise ValueError("that prefix has no quota and no default lifetime")
         store.set_prefix(prefix, current.get(prefix, {}) | policy if policy else {})
         return
     listed, rows = [], [("Prefix", "Used", "Quota", "Lifetime")]
