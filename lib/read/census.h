@@ -71,9 +71,11 @@ struct census {
 	struct census_pick {
 		struct record record;
 		struct key_buf key;
+		double factor;
 	} picks[CENSUS_BLOCK_RECORDS];
 	uint32_t pick_count;
-	double pick_factor;
+	/* How many blocks it stands for. */
+	double block_factor;
 	/* A read has failed. */
 	bool unread;
 };
@@ -111,12 +113,18 @@ comb_pass(struct comb *comb, double length)
 /* Whether a record is a put in the range that has not expired, and no range tombstone covers. */
 bool census_may_count(const struct census *census, const struct record *record);
 
+static inline double
+census_charge(const struct record *record)
+{
+	return (double)(record->key.len + record_size(record) + RECORD_CHARGE_BYTES);
+}
+
 /* A live record that stands for so many. */
 static inline void
 census_count(struct census *census, const struct record *record, double factor)
 {
 	census->records += factor;
-	census->charge += factor * (record->key.len + record_size(record) + RECORD_CHARGE_BYTES);
+	census->charge += factor * census_charge(record);
 }
 
 /* Of a result that leaves records out. Damaged ones count for nothing, but these may be there. */

@@ -188,34 +188,41 @@ census_next_record(struct decoder *in, struct key_buf *key, struct record *recor
 	return entry.rest.len > 0;
 }
 
-/* Takes a few of the block's records that may count, evenly. */
+/* Takes a few of the block's records that may count: half evenly, and half by their sizes. */
 static void
 census_pick(struct census *census, struct decoder entries)
 {
 	struct key_buf *key = &census->floor;
 	struct record record;
-	uint32_t count = 0;
+	double count = 0, charge = 0, mark = comb_dice(&census->comb);
 
 	key->len = 0;
 	for (struct decoder in = entries; in.at < in.end;) {
-		count += census_next_record(&in, key, &record) && census_may_count(census, &record);
+		if (census_next_record(&in, key, &record) && census_may_count(census, &record)) {
+			count++;
+			charge += census_charge(&record);
+		}
 	}
-
-	double step = spdk_max((double)count / CENSUS_BLOCK_RECORDS, 1);
-	double mark = step * comb_dice(&census->comb);
-
-	census->pick_factor *= step;
 	key->len = 0;
 	for (struct decoder in = entries;
 	     in.at < in.end && census->pick_count < CENSUS_BLOCK_RECORDS;) {
-		if (census_next_record(&in, key, &record) && census_may_count(census, &record) &&
-		    --mark < 0) {
+		if (!census_next_record(&in, key, &record) || !census_may_count(census, &record)) {
+			continue;
+		}
+
+		double share = (1 / count + census_charge(&record) / charge) / 2;
+		double chance = count > CENSUS_BLOCK_RECORDS
+					? spdk_min(share * CENSUS_BLOCK_RECORDS, 1)
+					: 1;
+
+		if ((mark -= chance) < 0) {
 			struct census_pick *pick = &census->picks[census->pick_count++];
 
 			key_copy(&pick->key, record.key);
 			pick->record = record;
 			pick->record.key = key_of(&pick->key);
-			mark += step;
+			pick->factor = census->block_factor / chance;
+			mark++;
 		}
 	}
 }
@@ -238,7 +245,7 @@ census_begin_draw(struct census *census)
 	}
 	census->draw = (struct draw){key_of(&census->keys.lower), key_of(&census->keys.upper),
 				     comb->mark / length, 1};
-	census->pick_factor = part->factor * comb->step / length;
+	census->block_factor = part->factor * comb->step / length;
 	census->pick_count = 0;
 	census_seek(census, KEY_LOWEST)->draw = &census->draw;
 	census->phase = CENSUS_READING;
@@ -266,7 +273,7 @@ census_read(struct census *census)
 	}
 	census_note(census, rc);
 	if (rc == 0) {
-		census->pick_factor /= census->draw.chance;
+		census->block_factor /= census->draw.chance;
 		census_pick(census, entries);
 	}
 	census->phase = CENSUS_PICKED;
@@ -294,7 +301,7 @@ census_ask(struct census *census)
 	}
 	census_reset_lookup(census, &query);
 	if (lookup->count > 0 && lookup->segments[0] == own) {
-		census_count(census, record, census->pick_factor);
+		census_count(census, record, census->picks[census->pick_count].factor);
 	} else {
 		census->phase = CENSUS_LOOKING_UP;
 	}
@@ -318,7 +325,7 @@ census_look_up(struct census *census)
 	census_note(census, rc);
 	if (rc == 0 && newest.seq == record->seq &&
 	    (lookup->segments[lookup->next] == own || !own->in_table)) {
-		census_count(census, record, census->pick_factor);
+		census_count(census, record, census->picks[census->pick_count].factor);
 	}
 	census->phase = CENSUS_PICKED;
 	return 0;
