@@ -54,7 +54,7 @@ grow_plan(const struct lwckv_store *store, struct geometry *geometry)
 }
 
 static int
-grow_check(const struct lwckv_store *store)
+grow_check(struct lwckv_store *store)
 {
 	if (store->writers.compacting || store->readers.verifies.free == 0 || store->life.running) {
 		return fail(-EBUSY,
@@ -65,6 +65,7 @@ grow_check(const struct lwckv_store *store)
 
 	struct geometry geometry = store->manifest.superblock.geometry;
 
+	store->life.logs_on_first = store->wal.medium == LOG_ON_FIRST_BDEV;
 	return store_check(store, true) ?: grow_plan(store, &geometry);
 }
 
@@ -98,7 +99,6 @@ grow_reopen(struct flow *flow)
 		return fail(-ENOMEM, "the process is out of memory");
 	}
 	store_hold_calls(store);
-	store->life.logs_on_first = store->wal.medium == LOG_ON_FIRST_BDEV;
 	store->life.growth_rc = 0;
 	store->life.running = true;
 	store->state = LWCKV_STATE_RECOVERING;
