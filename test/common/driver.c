@@ -90,7 +90,8 @@ pick_mixed_size(struct driver *driver, uint32_t most)
 		size *= 2;
 	}
 	size += driver_dice(driver, size);
-	return spdk_min(size > 4096 && driver_dice(driver, 2) ? size & ~4095U : size, most);
+	size = size > 4096 && driver_dice(driver, 2) ? size & ~4095U : size;
+	return spdk_min(size, most);
 }
 
 static uint32_t

@@ -107,7 +107,7 @@ static struct lwckv_batch_op
 make_range_check(struct driver *driver, struct request *request, uint32_t first)
 {
 	const struct model *model = &driver->model;
-	uint32_t end = spdk_min(first + driver_dice(driver, 5), model->key_count);
+	uint32_t keys = driver_dice(driver, 5), end = spdk_min(first + keys, model->key_count);
 
 	for (uint32_t key = first; key < end; key++) {
 		request->doomed |=

@@ -64,6 +64,22 @@ copy_deleted_ranges(uint64_t *copy)
 	return rc;
 }
 
+/* The start of a deleted range may show as a delete, though no record ever had that key. */
+static void
+copy_change(uint64_t *copy, const struct lwckv_item *item)
+{
+	const struct model *model = &g_trial.driver.model;
+	uint32_t key = model_find(model, item->key, item->key_len);
+	bool deleted = item->value_len == LWCKV_ITEM_DELETED;
+
+	if (key < model->key_count && test_compare(model->keys[key].bytes, model->keys[key].len,
+						   item->key, item->key_len) == 0) {
+		copy[key] = deleted ? 0 : item->version;
+	} else {
+		REQUIRE(deleted, "a change has a key that was never written");
+	}
+}
+
 static int
 copy_changed_records(uint64_t *copy)
 {
@@ -80,8 +96,7 @@ copy_changed_records(uint64_t *copy)
 		     rc == 0 && item < request->items + trial_result()->count; item++) {
 			REQUIRE(item->version > g_trial.bookmark,
 				"a change is from before the bookmark");
-			copy[model_find(&g_trial.driver.model, item->key, item->key_len)] =
-				item->value_len != LWCKV_ITEM_DELETED ? item->version : 0;
+			copy_change(copy, item);
 			opts.after = item->key;
 			opts.after_len = item->key_len;
 		}

@@ -173,7 +173,11 @@ capacity(void)
 static void
 grown(void *outcome, int rc, const struct lwckv_result *result)
 {
-	REQUIRE(rc == 0 || rc == -EBUSY || trial_disturbed(), "%s", lwckv_last_error());
+	/* The first of two devices may lack the room for a larger manifest. */
+	REQUIRE(rc == 0 || rc == -EBUSY ||
+			(rc == -EINVAL && g_trial.opts.capacity_bdev_name != NULL) ||
+			trial_disturbed(),
+		"%s", lwckv_last_error());
 	*(int *)outcome = g_world.crashed ? -EIO : rc;
 }
 
@@ -190,15 +194,16 @@ grow(uint64_t seed)
 	scenario_work(5000);
 	sim_drive_grow();
 	for (uint32_t round = 0; round < 4 * POLICY_ROUNDS && capacity() == before; round++) {
+		/* An open after a failed one skips versions, which the model could not foresee. */
+		bool works = world_dice(4) > 0;
 		int outcome = 1;
 
-		world_plan(world_dice(4) == 0 ? ANY_ERROR : POWER_LOSS,
-			   1 + world_dice(40 + 40 * round));
+		world_plan(works ? POWER_LOSS : ANY_ERROR, 1 + world_dice(40 + 40 * round));
 		if (lwckv_grow_store(g_trial.driver.channel, grown, &outcome) != 0) {
 			outcome = -EBUSY;
 		}
 		while (outcome > 0 && !g_world.crashed) {
-			trial_work(20);
+			trial_work(works ? 20 : 0);
 			world_poll();
 		}
 
@@ -206,7 +211,7 @@ grow(uint64_t seed)
 
 		g_trial.counts.growths += after > before;
 		g_trial.counts.growths_cut_short += outcome != 0 && g_world.crashed;
-		trial_work(300);
+		trial_work(works ? 300 : 0);
 		trial_recover(MISHAP_NONE, 0);
 		REQUIRE(capacity() >= before && (after == 0 || capacity() == after),
 			"growth is lost");
