@@ -94,6 +94,20 @@ plan_fits(const struct plan_inputs *inputs, const struct table *table, const str
 	       geometry->table_bytes * (spills ? PLAN_SPILL_PERCENT : 100) / 100;
 }
 
+uint64_t
+plan_records_max(const struct plan *plan)
+{
+	uint64_t records = 0;
+
+	if (plan->kind != JOB_PUSH_DOWN) {
+		return plan->weight / RECORD_CHARGE_BYTES;
+	}
+	for (uint32_t i = 0; i < plan->source->segment_count; i++) {
+		records += plan->source->segments[i]->info.records;
+	}
+	return records;
+}
+
 static enum plan_attempt
 plan_reserve(const struct plan_inputs *inputs, struct plan *plan)
 {
@@ -105,8 +119,8 @@ plan_reserve(const struct plan_inputs *inputs, struct plan *plan)
 		job_kind_has(plan->kind, TRAIT_BRINGS) ||
 		(plan->source != NULL && zones != shape_level_zones(shape, plan->source->level));
 	bool adds = brings || plan->source == NULL;
-	uint32_t outputs = (uint32_t)spdk_min(plan->target_count + plan->cuts,
-					      plan->weight / RECORD_CHARGE_BYTES + 1);
+	uint64_t records = plan_records_max(plan);
+	uint32_t outputs = (uint32_t)spdk_min(plan->target_count + plan->cuts, records + 1);
 
 	plan->device = zones->index;
 	plan->zones = plan_zones_for(zones, plan->weight + (uint64_t)outputs * PAGE_BYTES);

@@ -7,6 +7,8 @@
 
 /* A table that has too many segments has its light ones merged, if they are this many. */
 #define PLAN_GROUP_MIN 12U
+/* A table is divided only between blocks. */
+#define PLAN_DIVISIBLE_BYTES (4ULL * PAGE_BYTES)
 
 uint32_t
 plan_dead_permille(const struct shape *shape, const struct table *table)
@@ -67,17 +69,22 @@ plan_rewrite(const struct plan_inputs *inputs, struct table *table, struct plan 
 	};
 }
 
-/* It may have records for more tables than one job can write to. */
+/*
+ * It may have records for more tables than one job can write to. Each of those takes a page at
+ * least, and a full device may have few to spare until this very job has shown it what is dead.
+ */
 static bool
-plan_is_too_wide(const struct shape *shape, const struct plan *plan)
+plan_is_too_wide(const struct plan_inputs *inputs, const struct plan *plan)
 {
+	const struct shape *shape = inputs->shape;
+	const struct zones *zones = shape_level_zones(shape, plan->target->level);
 	uint32_t most = geometry_outputs_max(shape->geometry) - 4 * TABLE_SEGMENTS_MAX;
-	uint64_t records = 0;
 
-	for (uint32_t i = 0; i < plan->source->segment_count; i++) {
-		records += plan->source->segments[i]->info.records;
+	if (inputs->last_resort && zones != shape_level_zones(shape, plan->source->level) &&
+	    plan_tables_free(inputs) > 0 && plan->weight > PLAN_DIVISIBLE_BYTES) {
+		most = spdk_min(most, zones->zone_pages);
 	}
-	return plan->target_count > most && records > most;
+	return plan->target_count > most && plan_records_max(plan) > most;
 }
 
 static void
@@ -98,7 +105,7 @@ plan_push_down(const struct plan_inputs *inputs, struct table *table, struct pla
 		.weight = table->weight,
 	};
 	plan_targets(&shape->levels[below], table->lower, table_upper(table), plan);
-	if (plan_is_too_wide(shape, plan)) {
+	if (plan_is_too_wide(inputs, plan)) {
 		plan_rewrite(inputs, table, plan);
 		plan->part_weight = plan->weight / 2;
 	}

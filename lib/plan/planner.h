@@ -149,6 +149,9 @@ enum plan_attempt plan_audit(const struct plan_inputs *inputs, struct plan *plan
 
 uint32_t plan_tables_free(const struct plan_inputs *inputs);
 
+/* The most records that it can write. */
+uint64_t plan_records_max(const struct plan *plan);
+
 /* What the last level's device has besides the live data and the reserve. */
 uint64_t plan_spare_bytes(const struct shape *shape);
 
