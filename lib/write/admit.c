@@ -94,9 +94,11 @@ admit_check_capacity(struct op *op)
 	if (spdk_likely(admit_has_capacity(op, admit_used(store), capacity))) {
 		return 0;
 	}
-	/* Only a flush tells how much of PM's data replaces what the device has. */
+	/* Only a flush tells how much of PM's data replaces what the device has. One small record
+	 * may replace a large value. */
 	if (buffer->policy.flushes && !TAILQ_EMPTY(&buffer->runs) &&
 	    (buffer->tombstones > 0 || op->write.orders > 0 ||
+	     store->manifest.shape.values.count > 0 ||
 	     store->manifest.shape.live_charge <= (int64_t)capacity / 100 * ADMIT_FULL_PERCENT)) {
 		return admit_wait(store, (struct need){.chunks = store->chunks.count});
 	}
