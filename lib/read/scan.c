@@ -366,7 +366,9 @@ scan_done(struct flow *flow, int rc)
 	struct scan *scan = op->scan.scan;
 
 	if (scan != NULL && scan->cut_short && rc == 0) {
-		op->result.more = true;
+		/* A range that was found later may have taken in all the rest. */
+		op->result.more =
+			op->result.count == 0 || op->scan.ranges[op->result.count - 1].end_len > 0;
 		rc = op->result.count > 0
 			     ? 0
 			     : fail(-E2BIG, "the verify's buffer has no room for a range");
