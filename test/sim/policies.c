@@ -219,6 +219,7 @@ grow(uint64_t seed)
 	/* The same keys, with larger values, take the new room. */
 	g_trial.driver.capacity = capacity();
 	g_trial.driver.value_bytes = 2500;
+	g_trial.driver.batch_max = 3;
 	for (uint32_t round = 0; round < 3; round++) {
 		plan_crash(4000);
 		scenario_work(4000);

@@ -576,7 +576,8 @@ trial_verify(struct lwckv_range *ranges)
 	uint32_t count = 0, page = world_dice(2) ? TRIAL_RANGES_MAX / 2 : 1 + world_dice(3);
 
 	do {
-		REQUIRE(count + page <= TRIAL_RANGES_MAX, "too many ranges");
+		REQUIRE(count < TRIAL_RANGES_MAX, "too many ranges");
+		page = spdk_min(page, TRIAL_RANGES_MAX - count);
 		REQUIRE(trial_wait(lwckv_verify(g_trial.driver.channel, ranges + count, page, keys,
 						end - keys, &opts, trial_done, NULL)) == 0,
 			"%s", lwckv_last_error());
