@@ -986,8 +986,9 @@ int lwckv_compact(struct lwckv_channel *channel, const struct lwckv_scan_opts *o
 
 /**
  * What the keys that the options select count for against the capacity, as the result's `size`, and
- * how many they are, as its `number`. A small range is counted. Of a larger one it reads a sample
- * of fixed size, and is typically off by a few percent. Of the options it uses the keys.
+ * how many they are, as its `number`. A small range is counted. Of a larger one it reads a sample,
+ * the larger the more the records differ, and is typically off by a few percent. Of the options it
+ * uses the keys.
  */
 int lwckv_estimate(struct lwckv_channel *channel, const struct lwckv_scan_opts *opts,
 		   lwckv_op_fn cb_fn, void *cb_arg);

@@ -118,7 +118,7 @@ lwckv_estimate(struct lwckv_channel *channel, const struct lwckv_scan_opts *thei
 	struct lwckv_scan_opts opts;
 	int rc = scan_take_opts(&opts, their_opts);
 	struct call call = {estimate_start, false, cb_fn, cb_arg,
-			    .estimate = {.blocks = CENSUS_BLOCKS}};
+			    .estimate = {.blocks = CENSUS_BLOCKS, CENSUS_ERROR_PERCENT}};
 
 	memcpy(&call.estimate.opts, &opts, offsetof(struct lwckv_scan_opts, keys_only));
 	return rc != 0 ? rc : channel_call(channel, &call);

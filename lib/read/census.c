@@ -57,12 +57,23 @@ census_begin(struct flow *flow)
 
 	census->store = op->store;
 	census->flow = flow;
-	census->time_ms = clock_for_reading(&op->store->clock);
-	census->charge = census->records = 0;
-	census->next = 0;
+	census->charge = census->records = census->variance = 0;
+	census->passes = 0;
+	census->passes_wanted = 1;
 	census->unread = false;
 	census->comb.random = op->store->buffer.log.written.seq;
 	scan_bounds(&op->estimate.opts, &census->keys.lower, &census->keys.upper);
+	return STEP_NEXT;
+}
+
+static int
+census_begin_pass(struct flow *flow)
+{
+	struct census *census = census_of(flow);
+
+	census->time_ms = clock_for_reading(&census->store->clock);
+	census->next = 0;
+	census->passes++;
 	census_take_runs(census);
 	census_take_segments(census);
 	return bounds_are_empty(&census->keys) ? STEP_END : STEP_NEXT;
@@ -116,19 +127,31 @@ census_choose(struct flow *flow)
 	struct census *census = census_of(flow);
 	double blocks = op->estimate.blocks, records = blocks * CENSUS_BUFFER_FACTOR;
 
-	if (census->device_bytes > blocks * PAGE_BYTES ||
-	    (double)census->buffer_records > records) {
+	if (census->device_bytes > blocks * PAGE_BYTES * census->passes_wanted ||
+	    (double)census->buffer_records > records * census->passes_wanted) {
 		comb_begin(&census->comb, spdk_max((double)census->buffer_records / records, 1));
+		census->spread = (struct spread){.unmet_bytes = census->buffer_large_bytes};
 		return STEP_NEXT;
 	}
+	census->charge = census->records = census->variance = 0;
+	census->passes = 1;
 	census_drop_runs(census);
 	census_drop_segments(census);
 	flow_io_begin(flow);
-	return op_spawn(
-		op->store,
-		&(struct call){scan_start, false, tally_done, flow, .internal = true, .owner = op,
-			       .scan = {&tally, op->estimate.opts, .item_count = LEAF_ENTRIES_MAX,
-					.buffer_bytes = WINDOW_DATA_BYTES}});
+	return op_spawn(op->store, &(struct call){scan_start, false, tally_done, flow,
+						  .internal = true, .owner = op,
+						  .scan = {&tally, op->estimate.opts,
+							   .item_count = LEAF_ENTRIES_MAX,
+							   .buffer_bytes = WINDOW_DATA_BYTES}})
+		       ?: STEP_END;
+}
+
+/* Of its sum. Large values that no draw has met may all be live, or none. */
+static double
+spread_variance(const struct spread *spread)
+{
+	return spread->squares - spread->sum * spread->sum / spdk_max(spread->draws, 1) +
+	       spread->unmet_bytes * spread->unmet_bytes;
 }
 
 static int
@@ -137,23 +160,36 @@ census_draw_buffer(struct flow *flow)
 	struct census *census = census_of(flow);
 	int rc = census_draw_runs(census);
 
-	if (rc == STEP_NEXT && census->device_bytes > 0) {
+	if (rc != STEP_NEXT) {
+		return rc;
+	}
+	/* With a step of 1 every record is drawn, and nothing is left to chance. */
+	census->variance += spread_variance(&census->spread) * (1 - 1 / census->comb.step);
+	census->spread = (struct spread){.unmet_bytes = census->device_large_bytes};
+	if (census->device_bytes > 0) {
 		double blocks = spdk_min(op_of(flow)->estimate.blocks,
 					 census->device_bytes / PAGE_BYTES * CENSUS_BLOCK_RECORDS);
 
 		comb_begin(&census->comb, census->device_weight / blocks);
 	}
-	return rc;
+	return STEP_NEXT;
 }
 
 static int
 census_draw_device(struct flow *flow)
 {
-	return census_draw_segments(census_of(flow));
+	struct census *census = census_of(flow);
+	int rc = census_draw_segments(census);
+
+	if (rc == STEP_NEXT) {
+		census->variance += spread_variance(&census->spread);
+	}
+	return rc;
 }
 
 static const struct step g_census_steps[] = {
-	{"take the runs and the segments", census_begin},
+	{"wait for a turn", census_begin},
+	{"take the runs and the segments", census_begin_pass},
 	{"find how much of the runs is in the range", census_size_buffer},
 	{"and of the segments", census_size_device},
 	{"if that is little, count it instead", census_choose},
@@ -161,6 +197,17 @@ static const struct step g_census_steps[] = {
 	{"draw from the segments", census_draw_device},
 	{},
 };
+
+/* The error of a mean falls with the root of the passes. */
+static uint32_t
+census_passes_wanted(const struct census *census, const struct op_estimate *estimate)
+{
+	double bytes = spdk_max(census->charge / census->passes, (double)estimate->scale_bytes);
+	double error = spdk_max(bytes * estimate->error_percent / 100, 1);
+	uint32_t most = CENSUS_BLOCKS_MAX / estimate->blocks;
+
+	return (uint32_t)spdk_min(census->variance / census->passes / (error * error) + 1, most);
+}
 
 static void
 census_done(struct flow *flow, int rc)
@@ -170,12 +217,17 @@ census_done(struct flow *flow, int rc)
 
 	census_drop_runs(census);
 	census_drop_segments(census);
-	op->result.size = (uint64_t)(census->charge + 0.5);
-	op->result.number = (int64_t)(census->records + 0.5);
 	rc = rc ?: shape_check_devices(&op->store->manifest.shape);
 	if (rc == 0 && census->unread) {
 		rc = fail(-EIO, "the device has failed a read, so the estimate would be too low");
 	}
+	census->passes_wanted = census_passes_wanted(census, &op->estimate);
+	if (rc == 0 && census->passes < census->passes_wanted) {
+		flow_start(flow, &op->store->queue, g_census_steps + 1, census_done);
+		return;
+	}
+	op->result.size = (uint64_t)(census->charge / census->passes + 0.5);
+	op->result.number = (int64_t)(census->records / census->passes + 0.5);
 	pool_put(census_pool(op), census);
 	op_finish(op, rc);
 }

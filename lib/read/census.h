@@ -4,7 +4,7 @@
  * A census: what the live records of a range count for, from a sample. It takes the range's runs
  * and segments at one moment, draws records from them evenly, and asks the store whether each is
  * still its key's value. So deletes, overwrites, lifetimes and large values need no rule of their
- * own.
+ * own. It makes more such passes while the draws differ too much for their mean to be trusted.
  */
 
 #ifndef LWCKV_READ_CENSUS_H
@@ -26,6 +26,18 @@ struct comb {
 	uint64_t random;
 };
 
+/* What the draws of one pass, from the buffer or from the device, have counted. */
+struct spread {
+	double draws;
+	double sum;
+	double squares;
+	/* Of the draw in progress. */
+	double charge;
+	/* The large values of the runs or segments that are all in the range, until a draw meets
+	 * one. */
+	double unmet_bytes;
+};
+
 struct census_segment {
 	struct segment *segment;
 	/* How many like it it stands for. */
@@ -40,9 +52,13 @@ struct census {
 	struct flow *flow;
 	struct bounds keys;
 	uint64_t time_ms;
-	/* What it has found so far. */
+	/* Sums over the passes so far. */
 	double charge;
 	double records;
+	double variance;
+	uint32_t passes;
+	uint32_t passes_wanted;
+	struct spread spread;
 	struct comb comb;
 	/* The run or the segment that it is at. */
 	uint32_t next;
@@ -50,12 +66,14 @@ struct census {
 	struct run **runs;
 	uint32_t run_count;
 	uint64_t buffer_records;
+	double buffer_large_bytes;
 	struct entry entries[LEAF_ENTRIES_MAX];
 
 	struct census_segment segments[CENSUS_SEGMENTS];
 	uint32_t segment_count;
 	double device_bytes;
 	double device_weight;
+	double device_large_bytes;
 	struct lookup lookup;
 	struct key_buf floor;
 	struct draw draw;
@@ -125,6 +143,25 @@ census_count(struct census *census, const struct record *record, double factor)
 {
 	census->records += factor;
 	census->charge += factor * census_charge(record);
+	census->spread.charge += factor * census_charge(record);
+}
+
+/* Each record that a draw comes to, live or not. */
+static inline void
+spread_meet(struct spread *spread, const struct record *record)
+{
+	if (record->kind == RECORD_POINTER || record->flags & RECORD_STAGED) {
+		spread->unmet_bytes = 0;
+	}
+}
+
+static inline void
+spread_end_draw(struct spread *spread)
+{
+	spread->draws++;
+	spread->sum += spread->charge;
+	spread->squares += spread->charge * spread->charge;
+	spread->charge = 0;
 }
 
 /* Of a result that leaves records out. Damaged ones count for nothing, but these may be there. */

@@ -13,6 +13,7 @@ census_take_runs(struct census *census)
 
 	census->run_count = 0;
 	census->buffer_records = 0;
+	census->buffer_large_bytes = 0;
 	TAILQ_FOREACH(run, &buffer->runs, link) {
 		if (run->last_partition >= first &&
 		    key_is_below(buffer->radix.bounds[run->first_partition],
@@ -83,10 +84,19 @@ census_size_runs(struct census *census)
 	if (run == NULL) {
 		return STEP_NEXT;
 	}
+
+	uint64_t all = run->leaf != NULL ? leaf_list(run->leaf, census->entries) : 0;
+	uint64_t inside = census_list_leaf(census, run);
+
 	for (const struct pmtable *table = run->pmtables; table != NULL; table = table->next) {
-		census->buffer_records += census_find_entries(census, table, &first);
+		all += table->facts.count;
+		inside += census_find_entries(census, table, &first);
 	}
-	census->buffer_records += census_list_leaf(census, run);
+	census->buffer_records += inside;
+	if (inside == all) {
+		census->buffer_large_bytes +=
+			(double)(run->summary.large_bytes + run->summary.staged_bytes);
+	}
 	return STEP_YIELD;
 }
 
@@ -102,6 +112,8 @@ census_judge(struct census *census, const struct record *record)
 	     newest.record.seq == record->seq)) {
 		census_count(census, record, census->comb.step);
 	}
+	spread_meet(&census->spread, record);
+	spread_end_draw(&census->spread);
 }
 
 int

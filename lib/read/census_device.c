@@ -69,7 +69,7 @@ census_take_segments(struct census *census)
 	double weight = 1;
 
 	census->segment_count = 0;
-	census->device_bytes = census->device_weight = 0;
+	census->device_bytes = census->device_weight = census->device_large_bytes = 0;
 	census->phase = CENSUS_IDLE;
 	lookup_begin(&census->lookup, shape, &store->dtables, census->flow, NULL);
 	CENSUS_FOREACH_TABLE(table, census, shape)
@@ -165,6 +165,10 @@ census_size_segments(struct census *census)
 		}
 		census->device_bytes += part->factor * part->bytes;
 		census->device_weight += census_length(part);
+		if (part->bytes >= part->segment->info.data_bytes) {
+			census->device_large_bytes +=
+				part->factor * (double)part->segment->info.value_bytes;
+		}
 	}
 	census->next = 0;
 	return STEP_NEXT;
@@ -202,6 +206,7 @@ census_pick(struct census *census, struct decoder entries)
 			count++;
 			charge += census_charge(&record);
 		}
+		spread_meet(&census->spread, &record);
 	}
 	key->len = 0;
 	for (struct decoder in = entries;
@@ -288,6 +293,7 @@ census_ask(struct census *census)
 	struct finding newer;
 
 	if (census->pick_count == 0) {
+		spread_end_draw(&census->spread);
 		census_reset_lookup(census, NULL);
 		census->phase = CENSUS_IDLE;
 		return 0;

@@ -137,8 +137,11 @@ struct op_zones {
 
 struct op_estimate {
 	struct lwckv_scan_opts opts;
-	/* The blocks that it may read. */
+	/* The blocks that it reads in a pass. */
 	uint32_t blocks;
+	/* The standard error that it aims for: of its result, or of scale_bytes if that is more. */
+	uint32_t error_percent;
+	uint64_t scale_bytes;
 	struct census *census;
 };
 

@@ -224,10 +224,15 @@
  * took, and no sooner than this. */
 #define QUOTA_REST_FACTOR 10U
 #define QUOTA_REST_MS_MIN 20U
-/* The blocks that are read for an estimate, and for a quota. A range with no more pages is
- * counted. */
+/* The blocks that a pass reads for an estimate, and for a quota. A range with no more pages than
+ * the passes would read is counted. */
 #define CENSUS_BLOCKS 256U
 #define CENSUS_QUOTA_BLOCKS 1024U
+/* Passes go on until the standard error is about a third of the error that is promised, or until
+ * they have read this many blocks, which takes seconds. */
+#define CENSUS_ERROR_PERCENT 3U
+#define CENSUS_QUOTA_ERROR_PERCENT 2U
+#define CENSUS_BLOCKS_MAX 32768U
 /* For each of those, so many records of the buffer are looked at. */
 #define CENSUS_BUFFER_FACTOR 16U
 

@@ -160,6 +160,7 @@ quota_judge_all(struct lwckv_store *store, const struct bill *bill)
 		}
 		if (verdict == STEP_BLOCKED && STAILQ_EMPTY(&quotas->held) && !quotas->measuring) {
 			key_copy(&quotas->wanted, prefix_key(bill->catalog, index));
+			quotas->wanted_bytes = bill->catalog->prefixes[index].quota_bytes;
 			quotas->after_writes = store->writers.joined;
 		}
 	}
@@ -262,7 +263,9 @@ quota_poll(struct lwckv_store *store)
 		 &(struct call){estimate_start, false, quota_measured, store, .internal = true,
 				.estimate = {{.prefix = quotas->wanted.bytes,
 					      .prefix_len = quotas->wanted.len},
-					     CENSUS_QUOTA_BLOCKS}});
+					     CENSUS_QUOTA_BLOCKS,
+					     CENSUS_QUOTA_ERROR_PERCENT,
+					     quotas->wanted_bytes}});
 }
 
 void

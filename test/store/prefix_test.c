@@ -5,11 +5,14 @@
 #include "store/load.h"
 
 #define DEPTH 64U
+#define RARE_BYTES (400U << 10)
 
 static const struct zns_model g_drive = {.zones = 256, .zone_bytes = 2 * MIB};
 
 struct filler {
 	struct rig *rig;
+	/* Not 0: so many keys have one value of RARE_BYTES among them. */
+	uint32_t rare;
 	uint64_t taken;
 	uint32_t refused;
 	struct outcome outcomes[DEPTH];
@@ -21,7 +24,7 @@ struct filler {
 static void
 fill(struct filler *filler, const char *prefix, uint32_t first, uint32_t count, int size)
 {
-	static uint8_t value[64 << 10];
+	static uint8_t value[RARE_BYTES];
 	struct lwckv_channel *channel = filler->rig->channel;
 
 	for (uint32_t i = 0; i < count + DEPTH; i++) {
@@ -33,7 +36,8 @@ fill(struct filler *filler, const char *prefix, uint32_t first, uint32_t count, 
 
 			REQUIRE(rc == 0 || rc == -EDQUOT, "%s", lwckv_last_error());
 			filler->taken += rc == 0 && size >= 0
-						 ? strlen(key) + size + LWCKV_RECORD_CHARGE_BYTES
+						 ? strlen(key) + filler->values[i % DEPTH].iov_len +
+							   LWCKV_RECORD_CHARGE_BYTES
 						 : 0;
 			filler->refused += rc != 0;
 		}
@@ -45,7 +49,9 @@ fill(struct filler *filler, const char *prefix, uint32_t first, uint32_t count, 
 					     first + (uint32_t)(i * 2654435761ULL % count));
 
 		*outcome = (struct outcome){};
-		filler->values[i % DEPTH] = (struct iovec){value, (size_t)size};
+		filler->values[i % DEPTH] = (struct iovec){
+			value,
+			filler->rare != 0 && i % filler->rare == 0 ? RARE_BYTES : (size_t)size};
 		REQUIRE((size < 0 ? lwckv_delete(channel, key, len, NULL, rig_done, outcome)
 				  : lwckv_put(channel, key, len, &filler->values[i % DEPTH], 1,
 					      NULL, rig_done, outcome)) == 0,
@@ -97,6 +103,26 @@ TEST(prefix_estimates_follow_sizes_overwrites_and_deletes)
 	rig_fini(&rig);
 }
 
+TEST(prefix_estimates_hold_where_few_records_decide)
+{
+	struct rig rig = {.zns = g_drive};
+	struct filler filler = {&rig};
+
+	rig_begin(&rig);
+	fill(&filler, "a", 0, 200000, 100);
+	for (uint32_t i = 0; i < 200000; i += 1000) {
+		fill(&filler, "a", i, 997, -1);
+	}
+	expect_estimate(&rig, "a", 600, 100, 0.1);
+	filler.rare = 2000;
+	for (uint32_t count = 40000; count <= 320000; count += 40000) {
+		fill(&filler, "b", count, 40000, 100);
+		REQUIRE(count % 160000 != 0 || rig_flush(&rig) == 0, "%s", lwckv_last_error());
+		expect_estimate(&rig, "b", count, 100 + (RARE_BYTES - 100) / 2000, 0.1);
+	}
+	rig_fini(&rig);
+}
+
 static void
 set_quota(struct rig *rig, const char *prefix, uint64_t bytes)
 {
@@ -112,13 +138,19 @@ TEST(prefix_a_quota_lets_in_about_its_bytes)
 	static const struct {
 		uint64_t quota;
 		int size;
-	} cases[] = {{100000, 100}, {8 * MIB, 100}, {60 * MIB, 1000}, {60 * MIB, 30000}};
+		uint32_t rare;
+	} cases[] = {{100000, 100},
+		     {8 * MIB, 100},
+		     {60 * MIB, 1000},
+		     {60 * MIB, 30000},
+		     {60 * MIB, 100, 1000}};
 
 	for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
 		struct rig rig = {.zns = g_drive, .no_pm = i % 2};
-		struct filler filler = {&rig};
+		struct filler filler = {&rig, cases[i].rare};
 		int size = cases[i].size;
-		uint32_t fit = (uint32_t)(cases[i].quota / (size + 58));
+		uint32_t mean = size + 58 + (filler.rare != 0 ? RARE_BYTES / filler.rare : 0);
+		uint32_t fit = (uint32_t)(cases[i].quota / mean);
 
 		rig_begin(&rig);
 		set_quota(&rig, "t/", cases[i].quota);
