@@ -93,12 +93,13 @@ open_read_superblock(struct flow *flow)
 	}
 	if (opener->probes[0].found == 0) {
 		const struct device_io *head = &opener->probes[0].head.io;
+		const uint8_t *bytes = head->buf;
+		bool blank = bytes[0] == 0 && memcmp(bytes, bytes + 1, head->bytes - 1) == 0;
 
 		return fail(-ENODEV, "bdev '%s' holds no store%s", store->opts.bdev_name,
-			    spdk_mem_all_zero(head->buf, head->bytes)
-				    ? ": lwckv_create_store makes one"
-				    : " of its own, but it has data: if it is a part of a RAID, or "
-				      "encrypted, name the bdev on top of it");
+			    blank ? ": lwckv_create_store makes one"
+				  : " of its own, but it has data: if it is a part of a RAID, or "
+				    "encrypted, name the bdev on top of it");
 	}
 	store->manifest.superblock = *opener->probes[0].superblocks[0];
 	rc = open_check_superblock(store, &store->manifest.superblock);

@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "pm/nvdimm.h"
+#include "util/sysfs.h"
 
 #include <glob.h>
 #include <sys/sysmacros.h>
-
-#include "spdk/file.h"
 
 /* Of device-mapper and md devices on top of each other. */
 #define NVDIMM_DEPTH_MAX 8U
@@ -14,23 +13,26 @@
 static void
 nvdimm_add_region(const char *region, int len, struct nvdimm_survey *survey)
 {
-	char *type = NULL, *mapping;
-	bool persistent = spdk_read_sysfs_attribute(&type, "%.*s/devtype", len, region) == 0 &&
-			  strcmp(type, "nd_pmem") == 0 && strstr(region, "/e820_pmem/") == NULL;
+	struct sysfs_word type = sysfs_read("%.*s/devtype", len, region);
+	bool persistent =
+		strcmp(type.text, "nd_pmem") == 0 && strstr(region, "/e820_pmem/") == NULL;
 
-	free(type);
 	survey->persistent_regions += persistent;
 	survey->volatile_regions += !persistent;
-	for (uint32_t i = 0;
-	     spdk_read_sysfs_attribute(&mapping, "%.*s/mapping%u", len, region, i) == 0; i++) {
-		uint32_t count;
+	for (uint32_t i = 0;; i++) {
+		struct sysfs_word mapping = sysfs_read("%.*s/mapping%u", len, region, i);
 
-		mapping[strcspn(mapping, ",")] = '\0';
-		if (spdk_read_sysfs_attribute_uint32(
-			    &count, "/sys/bus/nd/devices/%s/nfit/dirty_shutdown", mapping) == 0) {
-			survey->shutdown_stamp += count + (survey->shutdown_stamp == 0);
+		if (mapping.text[0] == '\0') {
+			return;
 		}
-		free(mapping);
+
+		struct sysfs_word count = sysfs_read("/sys/bus/nd/devices/%.*s/nfit/dirty_shutdown",
+						     (int)strcspn(mapping.text, ","), mapping.text);
+
+		if (count.text[0] != '\0') {
+			survey->shutdown_stamp += (uint32_t)strtoul(count.text, NULL, 0) +
+						  (survey->shutdown_stamp == 0);
+		}
 	}
 }
 

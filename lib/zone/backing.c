@@ -6,13 +6,13 @@
 #include <sys/sysmacros.h>
 
 #include "spdk/bdev.h"
-#include "spdk/file.h"
 #include "spdk/json.h"
 #include "spdk/module/bdev/nvme.h"
 #include "spdk/string.h"
 #include "spdk/util.h"
 
 #include "util/cause.h"
+#include "util/sysfs.h"
 
 #define BACKING_JSON_VALUES_MAX 512
 #define BACKING_DEPTH_MAX 8
@@ -225,21 +225,22 @@ backing_is_on_pcie(struct spdk_bdev *bdev)
 static int
 backing_check_file(struct spdk_bdev *bdev, const char *path)
 {
-	char *model = NULL;
 	struct stat st;
-	int rc = 0;
 
-	if (path != NULL && stat(path, &st) == 0 && S_ISBLK(st.st_mode) &&
-	    spdk_read_sysfs_attribute(&model, "/sys/dev/block/%u:%u/queue/zoned", major(st.st_rdev),
-				      minor(st.st_rdev)) == 0 &&
-	    strcmp(model, "host-managed") == 0) {
-		rc = fail(-EINVAL,
-			  "%s bdev '%s' hides the zones of the host-managed disk '%s': use "
-			  "bdev_zbd_create instead",
-			  spdk_bdev_get_module_name(bdev), spdk_bdev_get_name(bdev), path);
+	if (path == NULL || stat(path, &st) != 0 || !S_ISBLK(st.st_mode)) {
+		return 0;
 	}
-	free(model);
-	return rc;
+
+	struct sysfs_word model = sysfs_read("/sys/dev/block/%u:%u/queue/zoned", major(st.st_rdev),
+					     minor(st.st_rdev));
+
+	if (strcmp(model.text, "host-managed") == 0) {
+		return fail(-EINVAL,
+			    "%s bdev '%s' hides the zones of the host-managed disk '%s': use "
+			    "bdev_zbd_create instead",
+			    spdk_bdev_get_module_name(bdev), spdk_bdev_get_name(bdev), path);
+	}
+	return 0;
 }
 
 static int backing_check(struct spdk_bdev *bdev, bool flushed, int depth);

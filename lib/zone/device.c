@@ -275,15 +275,15 @@ device_zone_id(const struct device_io *io)
 static uint64_t
 device_landed_block(const struct device_io *io, struct spdk_bdev_io *bdev_io)
 {
-	uint32_t low_bits;
-	int type, code;
-
 	if (!io->device->nvme) {
 		return spdk_bdev_io_get_append_location(bdev_io);
 	}
+
 	/* A command that was passed through gives half of its result, which is enough for a zone.
+	 * spdk_bdev_io_get_nvme_status() reads this field, but is not among the library's imports.
 	 */
-	spdk_bdev_io_get_nvme_status(bdev_io, &low_bits, &type, &code);
+	uint32_t low_bits = bdev_io->internal.error.nvme.cdw0;
+
 	return device_zone_id(io) + (uint32_t)(low_bits - device_zone_id(io));
 }
 
@@ -596,7 +596,7 @@ device_take_placements(struct device_io *io, int rc)
 void
 device_ask_placements(struct device *device, struct device_io *io, void *page, struct flow *flow)
 {
-	bool places = spdk_bdev_get_nvme_ctratt(device_bdev(device)).bits.fdps;
+	bool places = device_bdev(device)->ctratt.bits.fdps;
 
 	if (places && device->zone_bytes == 0 && device_can(device, SPDK_BDEV_IO_TYPE_NVME_IO)) {
 		*io = (struct device_io){.done = device_take_placements, .arg = flow};

@@ -85,6 +85,18 @@ def test_a_break_is_noticed(described, tmp_path, path, attribute, value, harmles
     assert (breaks(ElementTree.fromstring(described), changed, tmp_path) == "") == harmless
 
 
+def test_the_library_needs_no_more_of_spdk_than_the_release():
+    """An application has SPDK inside, and exports only what the library needed when it was linked."""
+
+    def undefined(*command):
+        output = subprocess.check_output([*command, TOP / "build/lib/liblwckv.so"], text=True)
+        return set(re.findall(r"\b(?:undefined symbol: |w (?=spdk))(\w+)", output))
+
+    needed = undefined("ldd", "-r") | undefined("nm", "-D")
+    assert {"spdk_bdev_read", "spdk_bdev_nvme_get_opts"} <= needed
+    assert needed - set(FROZEN.with_suffix(".imports").read_text().split()) == set()
+
+
 def test_the_header_has_the_version_of_the_packages():
     header = (TOP / "include/lwckv/lwckv.h").read_text()
     version = ".".join(re.findall(r"#define LWCKV_VERSION_\w+ (\d+)", header))

@@ -54,6 +54,7 @@ static struct {
 	struct io ios[IOS_MAX];
 	TAILQ_HEAD(, spdk_bdev_io_wait_entry) waiting;
 	spdk_bdev_wait_for_examine_cb examined;
+	struct spdk_bdev_io bdev_io;
 	void *examined_arg;
 } g;
 
@@ -260,7 +261,10 @@ sim_drive_poll(void)
 		struct io io = g.ios[index];
 
 		g.ios[index] = g.ios[--g.count];
-		io.cb(NULL, !io_bdev(&io)->removed && io_run(&io), io.cb_arg);
+		bool done = !io_bdev(&io)->removed && io_run(&io);
+
+		g.bdev_io.internal.error.nvme.cdw0 = (uint32_t)g.landed_block;
+		io.cb(&g.bdev_io, done, io.cb_arg);
 	}
 }
 
@@ -324,13 +328,6 @@ spdk_bdev_nvme_io_passthru(struct spdk_bdev_desc *desc, struct spdk_io_channel *
 		"a wrong NVMe command");
 	return io_submit(desc,
 			 (struct io){IO_APPEND, buf, zone_id * block_bytes, nbytes, cb, cb_arg});
-}
-
-void
-spdk_bdev_io_get_nvme_status(const struct spdk_bdev_io *bdev_io, uint32_t *cdw0, int *sct, int *sc)
-{
-	*cdw0 = (uint32_t)g.landed_block;
-	*sct = *sc = 0;
 }
 
 int
@@ -447,7 +444,6 @@ PROPERTY(uint64_t, get_zone_size, BLOCKS(WORLD_ZONE_BYTES))
 PROPERTY(uint32_t, get_max_open_zones, 0)
 PROPERTY(uint32_t, get_max_active_zones, drive_model()->active_max)
 PROPERTY(uint32_t, get_max_zone_append_size, drive_model()->appends ? bdev->max_rw_size : 0)
-ANSWER(union spdk_bdev_nvme_ctratt, spdk_bdev_get_nvme_ctratt, (union spdk_bdev_nvme_ctratt){}, struct spdk_bdev *bdev)
 ANSWER(uint64_t, spdk_bdev_io_get_append_location, g.landed_block, struct spdk_bdev_io *bdev_io)
 ANSWER(struct spdk_bdev *, spdk_bdev_desc_get_bdev, (void *)desc, struct spdk_bdev_desc *desc)
 ANSWER(struct spdk_io_channel *, spdk_bdev_get_io_channel, (void *)desc, struct spdk_bdev_desc *desc)
