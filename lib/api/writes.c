@@ -5,14 +5,18 @@
 #include "api/api.h"
 #include "write/write.h"
 
-static int
-write_call(struct lwckv_channel *channel, struct op_write write,
-	   const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg)
+/* Inlined, so that the call is built in place. */
+static inline __attribute__((always_inline)) int
+write_call(struct lwckv_channel *channel, const struct lwckv_batch_op *ops, size_t count,
+	   struct lwckv_batch_op only, const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn,
+	   void *cb_arg)
 {
-	struct call call = {write_start, true, cb_fn, cb_arg, OP_WRITE, .write = write};
+	struct call call = {write_start, true,
+			    cb_fn,	 cb_arg,
+			    OP_WRITE,	 .write = {.ops = ops, .count = count, .only = only}};
 	int rc = OPTS_COPY(&call.write.opts, opts);
 
-	if (rc == 0 && write.ops == NULL && write.only.type != LWCKV_BATCH_EXPIRE) {
+	if (rc == 0 && ops == NULL && only.type != LWCKV_BATCH_EXPIRE) {
 		call.write.only.lifetime = call.write.opts.lifetime;
 	} else if (rc == 0 && call.write.opts.lifetime != 0) {
 		rc = fail(-EINVAL, "the options' lifetime is only for lwckv_put() and lwckv_add()");
@@ -24,20 +28,18 @@ int
 lwckv_put(struct lwckv_channel *channel, const void *key, size_t key_len, const struct iovec *value,
 	  int value_count, const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg)
 {
-	struct op_write write = {.count = 1,
-				 .only = {LWCKV_BATCH_PUT, value_count, value, key, key_len}};
+	struct lwckv_batch_op only = {LWCKV_BATCH_PUT, value_count, value, key, key_len};
 
-	return write_call(channel, write, opts, cb_fn, cb_arg);
+	return write_call(channel, NULL, 1, only, opts, cb_fn, cb_arg);
 }
 
 int
 lwckv_delete(struct lwckv_channel *channel, const void *key, size_t key_len,
 	     const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg)
 {
-	struct op_write write = {
-		.count = 1, .only = {.type = LWCKV_BATCH_DELETE, .key = key, .key_len = key_len}};
+	struct lwckv_batch_op only = {.type = LWCKV_BATCH_DELETE, .key = key, .key_len = key_len};
 
-	return write_call(channel, write, opts, cb_fn, cb_arg);
+	return write_call(channel, NULL, 1, only, opts, cb_fn, cb_arg);
 }
 
 int
@@ -45,32 +47,29 @@ lwckv_delete_range(struct lwckv_channel *channel, const void *start, size_t star
 		   const void *end, size_t end_len, const struct lwckv_write_opts *opts,
 		   lwckv_op_fn cb_fn, void *cb_arg)
 {
-	struct op_write write = {
-		.count = 1,
-		.only = {LWCKV_BATCH_DELETE_RANGE, 0, NULL, start, start_len, end, end_len}};
+	struct lwckv_batch_op only = {
+		LWCKV_BATCH_DELETE_RANGE, 0, NULL, start, start_len, end, end_len};
 
-	return write_call(channel, write, opts, cb_fn, cb_arg);
+	return write_call(channel, NULL, 1, only, opts, cb_fn, cb_arg);
 }
 
 int
 lwckv_add(struct lwckv_channel *channel, const void *key, size_t key_len, int64_t delta,
 	  const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg)
 {
-	struct op_write write = {.count = 1,
-				 .only = {LWCKV_BATCH_ADD, 0, NULL, key, key_len, .delta = delta}};
+	struct lwckv_batch_op only = {LWCKV_BATCH_ADD, 0, NULL, key, key_len, .delta = delta};
 
-	return write_call(channel, write, opts, cb_fn, cb_arg);
+	return write_call(channel, NULL, 1, only, opts, cb_fn, cb_arg);
 }
 
 int
 lwckv_expire(struct lwckv_channel *channel, const void *key, size_t key_len, uint64_t lifetime,
 	     const struct lwckv_write_opts *opts, lwckv_op_fn cb_fn, void *cb_arg)
 {
-	struct op_write write = {
-		.count = 1,
-		.only = {LWCKV_BATCH_EXPIRE, 0, NULL, key, key_len, .lifetime = lifetime}};
+	struct lwckv_batch_op only = {LWCKV_BATCH_EXPIRE,  0, NULL, key, key_len,
+				      .lifetime = lifetime};
 
-	return write_call(channel, write, opts, cb_fn, cb_arg);
+	return write_call(channel, NULL, 1, only, opts, cb_fn, cb_arg);
 }
 
 int
@@ -80,8 +79,7 @@ lwckv_write_batch(struct lwckv_channel *channel, const struct lwckv_batch_op *op
 	if (ops == NULL && count > 0) {
 		return fail(-EINVAL, "the batch's entries are NULL");
 	}
-	return write_call(channel, (struct op_write){.ops = ops, .count = count}, opts, cb_fn,
-			  cb_arg);
+	return write_call(channel, ops, count, (struct lwckv_batch_op){}, opts, cb_fn, cb_arg);
 }
 
 int

@@ -39,6 +39,13 @@ plan_pm_is_filling(const struct plan_inputs *inputs)
 	       buffer->pool.pmtables.free < 2 * buffer->partition_pool.count + 32;
 }
 
+/* One partition's part. Few runs have more, and divisions would be most of the planner's time. */
+static uint64_t
+plan_share(const struct run *run, uint64_t all)
+{
+	return run->first_partition == run->last_partition ? all : all / run_span(run);
+}
+
 struct partition_load
 plan_load(const struct buffer *buffer, const struct partition *partition)
 {
@@ -47,11 +54,11 @@ plan_load(const struct buffer *buffer, const struct partition *partition)
 	for (uint32_t i = 0; i < partition->run_count; i++) {
 		const struct run *run = partition->runs[i];
 
-		load.chunks += run_chunks(run) / run_span(run);
-		load.charge += run_charge(run) / run_span(run);
-		load.live += run_live_charge(run) / run_span(run);
-		load.records += run->summary.records / run_span(run);
-		load.tombstones += run->summary.tombstones / run_span(run);
+		load.chunks += plan_share(run, run_chunks(run));
+		load.charge += plan_share(run, run_charge(run));
+		load.live += plan_share(run, run_live_charge(run));
+		load.records += plan_share(run, run->summary.records);
+		load.tombstones += plan_share(run, run->summary.tombstones);
 		load.pmtables += run->pmtable_count;
 		load.pmtables_paid |= run->tail.run_id < partition->pmtables_debt.paid_horizon;
 		load.tombstones_paid |= run->tail.run_id < partition->tombstones_debt.paid_horizon;

@@ -33,7 +33,7 @@ fact_take_from_buffer(struct fact *fact, const struct lwckv_batch_op *entry)
 	bool live = record->kind != RECORD_DELETE &&
 		    !erasures_hide(store->manifest.shape.erasures, record);
 
-	*fact = (struct fact){fact->op};
+	fact->entry = NULL;
 	if (live && entry->type == LWCKV_BATCH_ADD && record_size(record) <= COUNTER_BYTES_MAX &&
 	    record_copy_value(&store->chunks, found.offset, fact->text) != 0) {
 		return false;

@@ -198,7 +198,11 @@ write_start(struct op *op, const struct call *call)
 	int rc = write_measure(op);
 
 	for (uint32_t i = 0; i < spdk_min(write->reads, WRITE_FACTS); i++) {
-		op->resolving.facts[i] = (struct fact){op};
+		struct fact *fact = &op->resolving.facts[i];
+
+		fact->op = op;
+		fact->entry = NULL;
+		fact->reading = false;
 	}
 	/* What an expire writes again comes from the store's memory, and needs no more room. */
 	write->opts.dma &= write->expires == 0;

@@ -79,23 +79,31 @@ resolve_look_back(struct op *op, const struct lwckv_batch_op *entry, struct base
 	return false;
 }
 
-/* Only the one spelling that each number has. */
+/* Only the one spelling that each number has. strtoll() takes others, and a tenth of an add's time.
+ */
 static bool
 resolve_parse(const struct base *base, int64_t *number)
 {
-	char text[COUNTER_BYTES_MAX + 1] = "", *end;
+	char text[COUNTER_BYTES_MAX];
 
 	if (base->size == 0 || base->size > COUNTER_BYTES_MAX) {
 		return false;
 	}
 	iovs_copy(base->value, 0, text, base->size, false);
-	errno = 0;
-	*number = strtoll(text, &end, 10);
 
-	char first = text[text[0] == '-'];
+	bool negative = text[0] == '-' && base->size > 1;
+	int64_t sum = 0;
 
-	return errno == 0 && end == text + base->size &&
-	       ((first >= '1' && first <= '9') || base->size == 1);
+	for (uint32_t i = negative; i < base->size; i++) {
+		int digit = text[i] - '0';
+
+		if (digit < 0 || digit > 9 || __builtin_mul_overflow(sum, 10, &sum) ||
+		    __builtin_add_overflow(sum, negative ? -digit : digit, &sum)) {
+			return false;
+		}
+	}
+	*number = sum;
+	return text[negative] != '0' || base->size == 1;
 }
 
 /* Without printf(), which would cost as much as the rest of the add. */
