@@ -94,6 +94,30 @@ sim_pm_write_back(uint32_t page)
 	memcpy(g_pm.durable + offset, g_pm.mapped + offset, WORLD_PAGE_BYTES);
 }
 
+void
+sim_pm_write_back_all_but_one(void)
+{
+	uint32_t dirty = 0, kept = 0;
+
+	for (uint32_t page = 0; !g_pm.dax && page < g_world.pm_bytes / WORLD_PAGE_BYTES; page++) {
+		size_t offset = (size_t)page * WORLD_PAGE_BYTES;
+
+		if (memcmp(g_pm.durable + offset, g_pm.mapped + offset, WORLD_PAGE_BYTES) == 0) {
+			continue;
+		}
+
+		uint32_t other = page;
+
+		if (world_dice(++dirty) == 0) {
+			other = kept;
+			kept = page;
+		}
+		if (dirty > 1) {
+			sim_pm_write_back(other);
+		}
+	}
+}
+
 static void
 sim_pm_lose_power(void)
 {

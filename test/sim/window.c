@@ -34,6 +34,9 @@ crash_twice_after_unsynced_pmtables(uint64_t seed)
 		trial_work(world_dice(1500));
 		g_trial.driver.sync_percent = 0;
 		trial_work(world_dice(1500));
+		if (i % 4 != 0) {
+			sim_pm_write_back_all_but_one();
+		}
 		trial_recover(MISHAP_NONE, 0);
 		trial_recover(MISHAP_NONE, 0);
 		trial_end();

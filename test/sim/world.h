@@ -126,6 +126,8 @@ const char *sim_pm_init(bool dax);
 void sim_pm_crash(bool power_lost);
 void sim_pm_reboot(void);
 void sim_pm_poll(void);
+/* Of a file's dirty pages. */
+void sim_pm_write_back_all_but_one(void);
 void sim_pm_lose(void);
 void sim_pm_copy(bool save);
 uint8_t *sim_pm_bytes(void);
