@@ -86,7 +86,7 @@ def test_a_break_is_noticed(described, tmp_path, path, attribute, value, harmles
 
 
 def test_the_library_needs_no_more_of_spdk_than_the_release():
-    """An application has SPDK inside, and exports only what the library needed when it was linked."""
+    """A program has SPDK inside, and exports only what the library needed as it was linked."""
 
     def undefined(*command):
         output = subprocess.check_output([*command, TOP / "build/lib/liblwckv.so"], text=True)
