@@ -205,10 +205,11 @@ wal_send(struct wal *wal)
 	uint64_t offset = zone_offset(wal->zones, zone_index(wal->zones, span->zone), place);
 	struct log_page *pages = wal_page(wal, wal->written);
 	struct device *device = wal->zones->device;
-	/* It makes only its own pages durable. */
-	bool through = device->writes_through && wal->durable == wal->written;
+	bool through = device->writes_through;
 	uint32_t count = spdk_min(span->pages - place, wal->ring_pages - (pages - wal->ring));
 
+	/* Such a write makes only its own pages durable. */
+	assert(!through || wal->durable == wal->written);
 	if (place == 0 && span->zone->sequential && !zones_make_way(wal->zones)) {
 		return;
 	}

@@ -129,7 +129,8 @@ wipe_the_log(uint64_t seed)
 	while (count > 0) {
 		sim_drive_flip(numbers[--count], sizeof(uint32_t));
 	}
-	REQUIRE(trial_open() == -EBADMSG, "the log is gone without a word");
+	REQUIRE(trial_open() == -EBADMSG && strstr(lwckv_last_error(), "the log on bdev") != NULL,
+		"the log is gone without a word: %s", lwckv_last_error());
 	trial_end();
 }
 

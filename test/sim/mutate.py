@@ -38,7 +38,6 @@ MUTATIONS = [
     # The log on a bdev: its syncs, and how its end is told from damage.
     (r"device_submit\(wal->zones->device, &wal->flush_io,[^;]*", "wal_flushed(&wal->flush_io, 0)"),
     (r"\? SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS", "? 0"),
-    (r" && wal->durable == wal->written;", ";"),
     (r"wal->cut = WAL_CUT;", ""),
     (r"number > reader->hole \+ page->lag", "false"),
     (r"if \(durable && !reader->skipping\)", "if (false)"),
