@@ -90,7 +90,7 @@ __wrap_raid_bdev_add_base_bdev(struct raid_bdev *raid, const char *name, raid_ba
 		return -ENOMEM;
 	}
 	*addition = (struct addition){raid, done, arg};
-	memcpy(addition->name, name, added != present ? strlen(name) : 0);
+	snprintf(addition->name, strlen(name) + 1, "%s", added != present ? name : "");
 	mirror_forget_missing(raid);
 
 	/* SPDK starts a RAID only as its last member comes, so one of them comes again. */

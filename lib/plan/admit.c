@@ -99,7 +99,7 @@ plan_records_max(const struct plan *plan)
 {
 	uint64_t records = 0;
 
-	if (plan->kind != JOB_PUSH_DOWN) {
+	if (plan->kind != JOB_PUSH_DOWN || plan->source == NULL) {
 		return plan->weight / RECORD_CHARGE_BYTES;
 	}
 	for (uint32_t i = 0; i < plan->source->segment_count; i++) {

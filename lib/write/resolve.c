@@ -84,7 +84,7 @@ resolve_look_back(struct op *op, const struct lwckv_batch_op *entry, struct base
 static bool
 resolve_parse(const struct base *base, int64_t *number)
 {
-	char text[COUNTER_BYTES_MAX];
+	char text[COUNTER_BYTES_MAX] = "";
 
 	if (base->size == 0 || base->size > COUNTER_BYTES_MAX) {
 		return false;
