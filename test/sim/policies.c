@@ -4,6 +4,7 @@
 
 #include "sim/scenario.h"
 
+#define GROWTH_EVENTS 100U
 #define POLICY_KEYS 1500U
 #define POLICY_ROUNDS 6U
 
@@ -228,6 +229,50 @@ grow(uint64_t seed)
 	trial_end();
 }
 
+static uint32_t
+levels_in_use(void)
+{
+	struct lwckv_stats stats;
+
+	lwckv_get_stats(g_trial.store, &stats, sizeof(stats));
+	return stats.levels;
+}
+
+/* The first crash that leaves the new size comes right after the superblock that has it. */
+static void
+crash_ever_later_in_growth(uint64_t seed)
+{
+	g_trial.hidden_zones = 36;
+	trial_begin(seed, POLICY_KEYS);
+	g_trial.hidden_zones = 0;
+
+	uint64_t before = capacity();
+
+	scenario_work(1000);
+	trial_flush();
+
+	uint32_t levels = levels_in_use();
+
+	sim_drive_grow();
+	for (uint32_t event = 1; event < GROWTH_EVENTS && capacity() == before; event++) {
+		int outcome = 1;
+
+		world_plan(event % 2 ? PROCESS_CRASH : POWER_LOSS, event);
+		if (lwckv_grow_store(g_trial.driver.channel, grown, &outcome) != 0) {
+			outcome = -EBUSY;
+		}
+		while (outcome > 0 && !g_world.crashed) {
+			world_poll();
+		}
+		trial_recover(MISHAP_NONE, 0);
+	}
+	/* Tables that had left the last level would all be written again. */
+	REQUIRE(levels_in_use() == levels, "growth has given the tables another level");
+	scenario_work(1000);
+	trial_recover(MISHAP_NONE, 0);
+	trial_end();
+}
+
 void
 scenario_policies(uint64_t seed)
 {
@@ -237,6 +282,7 @@ scenario_policies(uint64_t seed)
 	outlive_records(seed);
 	if (!trial_is_alone() && seed & 4) {
 		grow(seed);
+		crash_ever_later_in_growth(seed);
 	}
 	sim_memory_release();
 }
