@@ -144,7 +144,7 @@ $(OUT)/bin/store_test: $(call objects,test/store/*.c test/common/*.c) $(ZBD) $(O
 	$(LINK) $^ -lcunit -lm $(LIBS)
 
 # The simulator stands in for libpmem, for SPDK beyond its utilities, and for the helper threads.
-SIM_ENGINE := $(filter-out %/offload.o %/reactor.o %/workers.o %/trace.o %/create.o,$(ENGINE))
+SIM_ENGINE := $(filter-out %/offload.o %/reactor.o %/workers.o %/trace.o %/create.o %/nvdimm.o,$(ENGINE))
 SIM_WRAPPED := mmap munmap mprotect madvise statx fstatfs posix_fallocate fsync spdk_uuid_generate
 SIM := $(call objects,test/sim/*.c test/common/*.c) $(SIM_ENGINE)
 SIM_LIBS := $(SIM_WRAPPED:%=-Wl,--wrap=%) -lcunit $(CODECS) -Wl,-Bstatic \

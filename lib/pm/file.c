@@ -324,6 +324,7 @@ pm_file_sync(struct pm_file *file)
 bool
 pm_file_settle(struct pm_file *file)
 {
+	pm_file_fence(file);
 	return pmem_deep_drain(file->base, file->bytes) == 0 && !file->faulted;
 }
 

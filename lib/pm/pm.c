@@ -160,7 +160,6 @@ pm_clear_shutdown_stamp(struct pm *pm)
 	struct pm_state_line line;
 
 	memcpy(&line, pm_at(pm, pm_state_offset(pm->state_turn)), sizeof(line));
-	pm_file_fence(&pm->file);
 	if (crc_holds(pm->salt, &line, sizeof(line)) && pm_file_settle(&pm->file)) {
 		line.turn++;
 		line.shutdown_stamp = 0;

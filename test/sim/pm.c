@@ -6,6 +6,7 @@
  */
 
 #include "sim/world.h"
+#include "pm/nvdimm.h"
 
 #include <libpmem.h>
 #include <linux/magic.h>
@@ -222,6 +223,13 @@ pmem_drain(void)
 		world_event();
 	}
 	sim_pm_persist_lines();
+}
+
+/* DAX is an NVDIMM that has had no unsafe shutdown. */
+struct nvdimm_survey
+nvdimm_survey(const struct stat *file)
+{
+	return (struct nvdimm_survey){.shutdown_stamp = 1};
 }
 
 int

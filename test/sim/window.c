@@ -59,6 +59,24 @@ crash_ever_earlier_in_recovery(uint64_t seed)
 	trial_end();
 }
 
+/* A close writes an NVDIMM's state again, and must not give damage a new checksum. */
+static void
+damage_the_state_before_a_close(uint64_t seed)
+{
+	scenario_begin_plainly(seed, 100, 100);
+	trial_work(20);
+	trial_await_jobs();
+
+	/* Its two copies take turns, in the pages after the superblocks. */
+	uint8_t *line = sim_pm_bytes() + (2 + g_trial.store->pm.state_turn % 2) * WORLD_PAGE_BYTES;
+
+	/* In the count of acknowledged records, which follows the line's head of 16 bytes. */
+	line[16 + offsetof(struct pm_state, mark.records) + 4] ^= 1;
+	REQUIRE(trial_close(false) == 0, "%s", lwckv_last_error());
+	trial_recover(MISHAP_NONE, 0);
+	trial_end();
+}
+
 static void
 lose_pmtables(void)
 {
@@ -403,6 +421,9 @@ scenario_windows(uint64_t seed)
 	crash_twice_after_unsynced_pmtables(seed);
 	crash_ever_earlier_in_recovery(seed);
 	peek_at_damage(seed);
+	if (seed & 2 && !trial_is_logged()) {
+		damage_the_state_before_a_close(seed);
+	}
 	if (seed % 64 == 2 && !trial_is_alone()) {
 		crash_among_joins(seed);
 	}
