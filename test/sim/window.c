@@ -302,8 +302,9 @@ scribble_on_a_get(uint64_t seed)
 		REQUIRE(lwckv_get(g_trial.driver.channel, key->bytes, key->len, &value, 1, NULL,
 				  flushed, &done) == 0,
 			"%s", lwckv_last_error());
-		for (; !done; memset(value.iov_base, 0, 100)) {
+		while (!done) {
 			world_poll();
+			memset(value.iov_base, 0, 100);
 		}
 		REQUIRE(i % 4 < 3 || trial_check_key(i / 4), "%s", lwckv_last_error());
 	}
