@@ -99,9 +99,10 @@ plan_records_max(const struct plan *plan)
 {
 	uint64_t records = 0;
 
-	if (plan->kind != JOB_PUSH_DOWN || plan->source == NULL) {
+	if (plan->kind != JOB_PUSH_DOWN) {
 		return plan->weight / RECORD_CHARGE_BYTES;
 	}
+	assert(plan->source != NULL);
 	for (uint32_t i = 0; i < plan->source->segment_count; i++) {
 		records += plan->source->segments[i]->info.records;
 	}

@@ -47,13 +47,14 @@ census_find_entries(const struct census *census, const struct pmtable *table, ui
 	return end - *first;
 }
 
-/* The same of the leaf, whose entries it lists. */
+/* The same of the leaf. It lists those entries, and says how many the leaf has in all. */
 static uint32_t
-census_list_leaf(struct census *census, const struct run *run)
+census_list_leaf(struct census *census, const struct run *run, uint32_t *all)
 {
-	uint32_t all = run->leaf != NULL ? leaf_list(run->leaf, census->entries) : 0, count = 0;
+	uint32_t count = 0;
 
-	for (const struct entry *entry = census->entries; entry < census->entries + all; entry++) {
+	*all = run->leaf != NULL ? leaf_list(run->leaf, census->entries) : 0;
+	for (const struct entry *entry = census->entries; entry < census->entries + *all; entry++) {
 		struct record record;
 
 		if (record_check(&census->store->chunks, entry_offset(entry), &record) != NULL &&
@@ -79,14 +80,14 @@ int
 census_size_runs(struct census *census)
 {
 	const struct run *run = census_next_run(census);
-	uint32_t first;
+	uint32_t first, in_leaf;
 
 	if (run == NULL) {
 		return STEP_NEXT;
 	}
 
-	uint64_t all = run->leaf != NULL ? leaf_list(run->leaf, census->entries) : 0;
-	uint64_t inside = census_list_leaf(census, run);
+	uint64_t inside = census_list_leaf(census, run, &in_leaf);
+	uint64_t all = in_leaf;
 
 	for (const struct pmtable *table = run->pmtables; table != NULL; table = table->next) {
 		all += table->facts.count;
@@ -123,7 +124,7 @@ census_draw_runs(struct census *census)
 	const struct run *run = census_next_run(census);
 	struct comb *comb = &census->comb;
 	struct record record;
-	uint32_t first, count;
+	uint32_t first, count, in_leaf;
 	uint64_t offset;
 
 	if (run == NULL) {
@@ -140,7 +141,7 @@ census_draw_runs(struct census *census)
 		}
 		comb_pass(comb, count);
 	}
-	for (count = census_list_leaf(census, run); comb->mark < count; comb_next(comb)) {
+	for (count = census_list_leaf(census, run, &in_leaf); comb->mark < count; comb_next(comb)) {
 		if (record_check(chunks, entry_offset(&census->entries[(uint32_t)comb->mark]),
 				 &record) != NULL) {
 			census_judge(census, &record);

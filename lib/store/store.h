@@ -164,10 +164,8 @@ struct quotas {
 	 * has keys that are not all of one tenant, so all later writes wait too. */
 	struct op_list held;
 	bool holds_all;
-	/* The prefix that the first waits for, and its quota. It is measured once so many writes
-	 * have ended. */
+	/* The prefix that the first waits for. It is measured once so many writes have ended. */
 	struct key_buf wanted;
-	uint64_t wanted_bytes;
 	uint64_t after_writes;
 	bool measuring;
 	uint64_t start_ticks;

@@ -228,12 +228,12 @@
  * the passes would read is counted. */
 #define CENSUS_BLOCKS 256U
 #define CENSUS_QUOTA_BLOCKS 1024U
+/* For each of those, so many records of the buffer are looked at. */
+#define CENSUS_BUFFER_FACTOR 16U
 /* Passes go on until the standard error is about a third of the error that is promised, or until
  * they have read this many blocks, which takes seconds. */
 #define CENSUS_ERROR_PERCENT 3U
 #define CENSUS_QUOTA_ERROR_PERCENT 2U
 #define CENSUS_BLOCKS_MAX 32768U
-/* For each of those, so many records of the buffer are looked at. */
-#define CENSUS_BUFFER_FACTOR 16U
 
 #endif

@@ -160,7 +160,6 @@ quota_judge_all(struct lwckv_store *store, const struct bill *bill)
 		}
 		if (verdict == STEP_BLOCKED && STAILQ_EMPTY(&quotas->held) && !quotas->measuring) {
 			key_copy(&quotas->wanted, prefix_key(bill->catalog, index));
-			quotas->wanted_bytes = bill->catalog->prefixes[index].quota_bytes;
 			quotas->after_writes = store->writers.joined;
 		}
 	}
@@ -227,6 +226,12 @@ quota_decide_again(struct lwckv_store *store)
 	}
 }
 
+static uint32_t
+quota_wanted_index(struct lwckv_store *store)
+{
+	return prefixes_below(store_catalog(store), key_of(&store->writers.quotas.wanted));
+}
+
 /* While reads fail, writes go on by the last count. */
 static void
 quota_measured(void *arg, int rc, const struct lwckv_result *result)
@@ -238,8 +243,7 @@ quota_measured(void *arg, int rc, const struct lwckv_result *result)
 				 spdk_get_ticks_hz() / 1000 * QUOTA_REST_MS_MIN);
 
 	if (!quotas->stale) {
-		struct usage *usage = &quotas->usages[prefixes_below(store_catalog(store),
-								     key_of(&quotas->wanted))];
+		struct usage *usage = &quotas->usages[quota_wanted_index(store)];
 
 		*usage = (struct usage){true, rc == 0 ? result->size : usage->bytes,
 					.doubtful = rc != 0, .rest_ticks = now + rest};
@@ -256,6 +260,10 @@ quota_poll(struct lwckv_store *store)
 	if (quotas->measuring || store->writers.left < quotas->after_writes) {
 		return;
 	}
+
+	uint64_t quota_bytes =
+		store_catalog(store)->prefixes[quota_wanted_index(store)].quota_bytes;
+
 	quotas->measuring = true;
 	quotas->stale = false;
 	quotas->start_ticks = spdk_get_ticks();
@@ -265,7 +273,7 @@ quota_poll(struct lwckv_store *store)
 					      .prefix_len = quotas->wanted.len},
 					     CENSUS_QUOTA_BLOCKS,
 					     CENSUS_QUOTA_ERROR_PERCENT,
-					     quotas->wanted_bytes}});
+					     quota_bytes}});
 }
 
 void

@@ -182,6 +182,24 @@ grown(void *outcome, int rc, const struct lwckv_result *result)
 	*(int *)outcome = g_world.crashed ? -EIO : rc;
 }
 
+/* Makes so many operations in each turn. Returns the growth's result, or 1 after a crash. */
+static int
+await_growth(uint32_t ops)
+{
+	/* Its callback may come only once the store is closed. */
+	static int outcome;
+
+	outcome = 1;
+	if (lwckv_grow_store(g_trial.driver.channel, grown, &outcome) != 0) {
+		return -EBUSY;
+	}
+	while (outcome > 0 && !g_world.crashed) {
+		trial_work(ops);
+		world_poll();
+	}
+	return outcome;
+}
+
 /* Operations go on meanwhile, and snapshots stay. */
 static void
 grow(uint64_t seed)
@@ -197,17 +215,10 @@ grow(uint64_t seed)
 	for (uint32_t round = 0; round < 4 * POLICY_ROUNDS && capacity() == before; round++) {
 		/* An open after a failed one skips versions, which the model could not foresee. */
 		bool works = world_dice(4) > 0;
-		int outcome = 1;
 
 		world_plan(works ? POWER_LOSS : ANY_ERROR, 1 + world_dice(40 + 40 * round));
-		if (lwckv_grow_store(g_trial.driver.channel, grown, &outcome) != 0) {
-			outcome = -EBUSY;
-		}
-		while (outcome > 0 && !g_world.crashed) {
-			trial_work(works ? 20 : 0);
-			world_poll();
-		}
 
+		int outcome = await_growth(works ? 20 : 0);
 		uint64_t after = outcome == 0 && !trial_disturbed() ? capacity() : 0;
 
 		g_trial.counts.growths += after > before;
@@ -238,7 +249,7 @@ levels_in_use(void)
 	return stats.levels;
 }
 
-/* The first crash that leaves the new size comes right after the superblock that has it. */
+/* Each try crashes one event later, so some fall right after the superblock of the new size. */
 static void
 crash_ever_later_in_growth(uint64_t seed)
 {
@@ -255,15 +266,8 @@ crash_ever_later_in_growth(uint64_t seed)
 
 	sim_drive_grow();
 	for (uint32_t event = 1; event < GROWTH_EVENTS && capacity() == before; event++) {
-		int outcome = 1;
-
 		world_plan(event % 2 ? PROCESS_CRASH : POWER_LOSS, event);
-		if (lwckv_grow_store(g_trial.driver.channel, grown, &outcome) != 0) {
-			outcome = -EBUSY;
-		}
-		while (outcome > 0 && !g_world.crashed) {
-			world_poll();
-		}
+		await_growth(0);
 		trial_recover(MISHAP_NONE, 0);
 	}
 	/* Tables that had left the last level would all be written again. */
