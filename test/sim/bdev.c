@@ -9,6 +9,8 @@
 #include "spdk/thread.h"
 
 #define IOS_MAX 1024U
+#define STALL_SPACING 300U
+#define STALL_POLLS_MAX 100U
 
 enum io_kind {
 	IO_READ,
@@ -47,14 +49,14 @@ struct sim_bdev {
 static struct {
 	struct sim_bdev bdevs[2];
 	uint64_t serial;
-	/* Of the append that is being completed. */
-	uint64_t landed_block;
+	/* Of the I/O that is being completed. */
+	struct spdk_bdev_io bdev_io;
 	uint64_t writes;
+	uint32_t stalled_polls;
 	uint32_t count;
 	struct io ios[IOS_MAX];
 	TAILQ_HEAD(, spdk_bdev_io_wait_entry) waiting;
 	spdk_bdev_wait_for_examine_cb examined;
-	struct spdk_bdev_io bdev_io;
 	void *examined_arg;
 } g;
 
@@ -176,6 +178,7 @@ static bool
 io_append(struct io *io)
 {
 	uint32_t zone = io->offset / WORLD_ZONE_BYTES;
+	uint32_t *landed_block = &g.bdev_io.internal.error.nvme.cdw0;
 	bool lost = io_loses_zone(io);
 
 	for (const struct io *other = g.ios; other < g.ios + g.count; other++) {
@@ -186,12 +189,12 @@ io_append(struct io *io)
 	if (!drive_place_append(&io->offset, io->bytes) || lost) {
 		return false;
 	}
-	g.landed_block =
+	*landed_block =
 		(io->offset - (uint64_t)drive_bdev_of(zone)->first_zone * WORLD_ZONE_BYTES) /
 		drive_model()->block_bytes;
 	if (world_strikes(STRAY_APPEND)) {
 		/* At the same place in the first zone, which this one hears nothing of. */
-		g.landed_block %= WORLD_ZONE_BYTES / drive_model()->block_bytes;
+		*landed_block %= WORLD_ZONE_BYTES / drive_model()->block_bytes;
 		return true;
 	}
 	return io_write(io);
@@ -230,6 +233,18 @@ io_run(struct io *io)
 	}
 }
 
+/* A job then fills its next buffer before the last is written. Only large segments have several. */
+static bool
+sim_drive_stalls(void)
+{
+	if (g.stalled_polls > 0) {
+		g.stalled_polls--;
+	} else if (WORLD_IS_LARGE && world_dice(STALL_SPACING) == 0) {
+		g.stalled_polls = world_dice(STALL_POLLS_MAX);
+	}
+	return g.stalled_polls > 0;
+}
+
 void
 sim_drive_poll(void)
 {
@@ -250,6 +265,9 @@ sim_drive_poll(void)
 		TAILQ_REMOVE(&g.waiting, entry, link);
 		entry->cb_fn(entry->cb_arg);
 	}
+	if (sim_drive_stalls()) {
+		return;
+	}
 	for (uint32_t ending = world_dice(4); ending > 0 && g.count > 0; ending--) {
 		uint32_t index = world_dice(g.count);
 
@@ -263,7 +281,6 @@ sim_drive_poll(void)
 		g.ios[index] = g.ios[--g.count];
 		bool done = !io_bdev(&io)->removed && io_run(&io);
 
-		g.bdev_io.internal.error.nvme.cdw0 = (uint32_t)g.landed_block;
 		io.cb(&g.bdev_io, done, io.cb_arg);
 	}
 }
@@ -444,7 +461,7 @@ PROPERTY(uint64_t, get_zone_size, BLOCKS(WORLD_ZONE_BYTES))
 PROPERTY(uint32_t, get_max_open_zones, 0)
 PROPERTY(uint32_t, get_max_active_zones, drive_model()->active_max)
 PROPERTY(uint32_t, get_max_zone_append_size, drive_model()->appends ? bdev->max_rw_size : 0)
-ANSWER(uint64_t, spdk_bdev_io_get_append_location, g.landed_block, struct spdk_bdev_io *bdev_io)
+ANSWER(uint64_t, spdk_bdev_io_get_append_location, bdev_io->internal.error.nvme.cdw0, struct spdk_bdev_io *bdev_io)
 ANSWER(struct spdk_bdev *, spdk_bdev_desc_get_bdev, (void *)desc, struct spdk_bdev_desc *desc)
 ANSWER(struct spdk_io_channel *, spdk_bdev_get_io_channel, (void *)desc, struct spdk_bdev_desc *desc)
 ANSWER(bool, spdk_bdev_io_type_supported, true, struct spdk_bdev *bdev, enum spdk_bdev_io_type io_type)

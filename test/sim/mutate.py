@@ -12,9 +12,11 @@ import tempfile
 from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
-SEEDS = "1", "48"
-# These begin with stores that have a log on a bdev.
-LOG_SEEDS = "9", "40"
+USUAL = "sim", "1", "48"
+# These seeds begin with stores that have a log on a bdev.
+WITH_LOG = "sim", "9", "40"
+# Only large segments make a merge wait for its own write.
+LARGE = "sim_large", "1", "12"
 # Several times what those seeds take.
 TIMEOUT_SECONDS = 1800
 
@@ -94,12 +96,19 @@ def places(tree):
                 yield name, path, text, text[: match.start()] + replacement + text[match.end() :]
 
 
-def simulate(tree, seeds):
+def run_for(path):
+    if path.parent.name == "log" and path.name != "in_pm.c":
+        return WITH_LOG
+    return LARGE if path.match("merge/output.c") else USUAL
+
+
+def simulate(tree, run):
     """Returns what the simulator found, or None."""
+    program, *seeds = run
     flags = "CFLAGS=-w '-DALWAYS(...)=1'"
-    build = ["make", "-s", "-f", "mk/build.mk", "OPTIMIZE=-O2", flags, "build/bin/sim"]
+    build = ["make", "-s", "-f", "mk/build.mk", "OPTIMIZE=-O2", flags, f"build/bin/{program}"]
     subprocess.run(build, cwd=tree, check=True, stdout=subprocess.DEVNULL)
-    command = [tree / "build/bin/sim", *seeds]
+    command = [tree / "build/bin" / program, *seeds]
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
     except subprocess.TimeoutExpired:
@@ -115,14 +124,13 @@ def main():
         tree = Path(name)
         for folder in "include", "lib", "mk", "test":
             shutil.copytree(TOP / folder, tree / folder)
-        if found := simulate(tree, SEEDS):
+        if found := simulate(tree, USUAL) or simulate(tree, LARGE):
             sys.exit(f"the simulator fails with nothing taken out: {found}")
         for place, path, original, mutated in list(places(tree)):
             if len(sys.argv) > 1 and not any(text in place for text in sys.argv[1:]):
                 continue
             path.write_text(mutated)
-            in_log = path.parent.name == "log" and path.name != "in_pm.c"
-            found = simulate(tree, LOG_SEEDS if in_log else SEEDS)
+            found = simulate(tree, run_for(path))
             path.write_text(original)
             missed += found is None
             print(f"{'caught' if found else 'MISSED'} {place}\n\t{found or ''}", flush=True)
