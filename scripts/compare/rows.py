@@ -210,7 +210,7 @@ QUICK_LOAD_MIB_MAX = 2 << 10
 def _is_quick(stage: Stage) -> bool:
     if stage.load:
         return stage.load.buffer_mib * stage.load.buffers <= QUICK_LOAD_MIB_MAX
-    return stage not in (plan.SYNCED, plan.TENFOLD, *plan.LOGGED)
+    return stage not in (plan.SYNCED, plan.TENFOLD)
 
 
 QUICK_ROWS = tuple(row for row in ROWS if _is_quick(row.stage))
