@@ -45,7 +45,7 @@ for i in 1 2 3; do
 	addresses+=("127.0.0.1:$((port + i - 1 + 10000))")
 	# In a session of its own, so that Ctrl-C stops the nodes first.
 	setsid "$top/build/bin/lwckv_tgt" -r "$data/daemon$i.sock" --lcores "0@($cores)" --no-huge -s 1024 --no-pci \
-		--disable-cpumask-locks --num-trace-entries 0 >"$data/daemon$i.log" 2>&1 9>&- &
+		--disable-cpumask-locks >"$data/daemon$i.log" 2>&1 9>&- &
 	daemons+=($!)
 	echo $! >"$data/daemon$i.pid"
 	"$node" serve --dir "$data/node$i" --daemon "$data/daemon$i.sock" --address "${addresses[-1]}" \

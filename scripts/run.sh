@@ -44,7 +44,7 @@ fi
 [[ -S $LWCKV_SOCKET || ! -e $LWCKV_SOCKET ]] || fail "$LWCKV_SOCKET exists, and is not a socket"
 rm -f "$LWCKV_SOCKET"
 "$top/build/bin/lwckv_tgt" -r "$LWCKV_SOCKET" --no-huge -s $memory_mb --no-pci \
-	--disable-cpumask-locks --num-trace-entries 0 >"$log" 2>&1 &
+	--disable-cpumask-locks >"$log" 2>&1 &
 daemon=$!
 trap '! kill $daemon 2>/dev/null || wait $daemon' EXIT
 trap 'echo "Closing the store"; exit 0' INT TERM

@@ -10,6 +10,10 @@
 #include "lwckv/lwckv.h"
 #include "app/rest.h"
 
+#define TGT_NOT_GIVEN UINT64_MAX
+/* For each core, as in any SPDK application. */
+#define TGT_TRACE_ENTRIES 32768U
+
 static void
 tgt_started(void *arg)
 {
@@ -59,12 +63,17 @@ main(int argc, char **argv)
 	spdk_app_opts_init(&opts, sizeof(opts));
 	opts.name = "lwckv_tgt";
 	opts.shutdown_cb = tgt_stop;
+	opts.num_entries = TGT_NOT_GIVEN;
 
 	spdk_app_parse_args_rvals_t parsed =
 		spdk_app_parse_args(argc, argv, &opts, NULL, NULL, NULL, NULL);
 
 	if (parsed != SPDK_APP_PARSE_ARGS_SUCCESS) {
 		return parsed == SPDK_APP_PARSE_ARGS_HELP ? 0 : 2;
+	}
+	/* A trace is a file in /dev/shm that a crash leaves behind, so there is none unasked. */
+	if (opts.num_entries == TGT_NOT_GIVEN) {
+		opts.num_entries = opts.tpoint_group_mask != NULL ? TGT_TRACE_ENTRIES : 0;
 	}
 	/* For the files that SPDK makes, such as its trace. */
 	umask(0077);

@@ -144,11 +144,16 @@ rest_look(void *arg)
 	return SPDK_POLLER_IDLE;
 }
 
+/* DPDK's headers are not among SPDK's. */
+const char *rte_eal_get_runtime_dir(void);
+
 void
 rest_start(struct rest_bell *bell)
 {
 	static struct rest_bell silent = {.fd = -1};
 
+	/* DPDK makes a folder for each process, even with nothing to put there. */
+	rmdir(rte_eal_get_runtime_dir());
 	g_rest.bell = bell ?: &silent;
 	if (!spdk_interrupt_mode_is_enabled()) {
 		sem_init(&g_rest.wake, 0, 0);

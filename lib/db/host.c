@@ -38,7 +38,6 @@ static struct {
 
 /* DPDK's headers are not among SPDK's. */
 int rte_openlog_stream(FILE *file);
-const char *rte_eal_get_runtime_dir(void);
 
 /* The linker puts these in place of what SPDK calls. */
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -117,8 +116,6 @@ host_started(void *arg)
 	if (g_host.options.core_mask == NULL) {
 		__wrap_spdk_unaffinitize_thread();
 	}
-	/* DPDK makes a folder for each process, even with nothing to put there. */
-	rmdir(rte_eal_get_runtime_dir());
 	g_host.running = calls_start(CPU_COUNT(&g_host.cores) > 1);
 	sem_post(&g_host.decided);
 }

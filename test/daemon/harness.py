@@ -43,8 +43,7 @@ class Daemon:
 
     def launch(self, *arguments):
         """Returns once the socket is there."""
-        flags = [*self.memory, "--disable-cpumask-locks"]
-        flags += ["--num-trace-entries", "0", "-r", self.socket]
+        flags = [*self.memory, "--disable-cpumask-locks", "-r", self.socket]
         with open(self.dir / "log", "ab") as log:
             self.process = subprocess.Popen([self.program, *flags, *arguments], stderr=log)
         deadline = time.monotonic() + 60

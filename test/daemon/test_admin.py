@@ -130,9 +130,16 @@ def test_the_65th_snapshot_and_staged_batch_are_refused_by_name(daemon):
         assert got_code == code and "64" in message and name in message
 
 
+def test_a_killed_daemon_leaves_no_files_in_memory(daemon):
+    pid = daemon.process.pid
+    daemon.kill()
+    runtime = "/var/run" if os.getuid() == 0 else os.environ.get("XDG_RUNTIME_DIR", "/tmp")
+    assert not [*Path("/dev/shm").glob(f"*.pid{pid}"), *Path(runtime).glob(f"dpdk/*_pid{pid}")]
+
+
 def test_tracepoints_follow_a_put(daemon):
     daemon.stop()
-    daemon.start("--num-trace-entries", "1024", "-e", "lwckv")
+    daemon.start("-e", "lwckv")
     store = daemon.create()
     trace = Path(daemon.call("trace_get_info")["tpoint_shm_path"])
     try:

@@ -96,7 +96,7 @@ class Service(Daemon):
     def start(self):
         words = shlex.split(Path(self.unit["EnvironmentFile"]).read_text(), comments=True)
         env = dict(word.split("=", 1) for word in words) | {"LWCKV_SOCKET": self.socket}
-        env["LWCKV_TGT_FLAGS"] += " --disable-cpumask-locks --num-trace-entries 0"
+        env["LWCKV_TGT_FLAGS"] += " --disable-cpumask-locks"
         command = string.Template(self.unit["ExecStart"]).substitute(env).split()
         with open(self.dir / "log", "ab") as log:
             self.process = subprocess.Popen(command, stderr=log, env=env, cwd="/", umask=0)
