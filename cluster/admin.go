@@ -104,7 +104,7 @@ func (a *admin) look() error {
 	}
 	lock.Unlock()
 	if asking.Wait(); len(a.reports) == 0 {
-		return a.silent[a.seeds[0]]
+		return fmt.Errorf("%w; --node takes any other node too, or several with commas", a.silent[a.seeds[0]])
 	}
 	a.seeds = slices.Sorted(maps.Keys(a.reports))
 	return nil
