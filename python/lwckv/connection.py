@@ -65,7 +65,7 @@ class Connection:
     def _silence(self) -> RpcError:
         return RpcError(
             -errno.ETIMEDOUT,
-            f"the daemon at {self.path} has not answered for {self.timeout:g} s (--timeout): "
+            f"the daemon at {self.path} has not answered within the timeout of {self.timeout:g} s: "
             "it is stopped, stuck or out of connections. A write may still take effect",
         )
 

@@ -30,6 +30,7 @@ Moment = float | datetime | None
 _FIRST_PAGE_RECORDS = 128
 _PAGE_RECORDS = 4096
 _TIME_MS_MAX = (1 << 47) - 1
+_YEAR_2001 = 978_307_200
 _NEVER = Lifetime("no_expiry", True)
 
 
@@ -64,6 +65,8 @@ def _lifetime(ttl: Duration, expires_at: Moment) -> Lifetime | None:
     elif expires_at is not None:
         name = "expires_at_ms"
         seconds = expires_at.timestamp() if isinstance(expires_at, datetime) else expires_at
+        if seconds < _YEAR_2001:
+            raise errors.InvalidArgument("expires_at is before 2001: a duration is given as ttl")
     else:
         return None
     if seconds == math.inf:

@@ -31,6 +31,7 @@ def test_put_get_delete(shared):
     assert b"no key 'bytes\\xff'" in shared.cli("get", b"bytes\xff", status=1).stderr
     assert b"keys are 1 to 4096" in shared.cli("put", "k" * 40000, "v", status=1).stderr
     assert b"no store 'none'" in shared.cli("--store", "none", "stats", status=1).stderr
+    assert b"goes before the command" in shared.cli("get", "k", "--store=x", status=2).stderr
     assert b"cannot reach" in shared.cli("-s", shared.dir / "none", "stats", status=1).stderr
 
 

@@ -138,6 +138,30 @@ def test_an_export_keeps_the_time_of_expiry(shared, tmp_path, kind):
         assert b"expires_at_ms" in shared.cli("import", "-", stdin=text, status=1).stderr
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_lasting_record_stays_so_through_an_export(shared, tmp_path, kind):
+    store = new_store(shared, f"lasting-{kind}")
+    store.write(b"t/older", b"v")
+    store.set_prefix(b"t/", {"default_ttl_ms": 60_000})
+    path = tmp_path / f"records.{kind}"
+    for key in "t/exempt", "t/more":
+        shared.cli("--store", store.name, "export", path)
+        shared.cli("--store", store.name, "import", path)
+        store.call("lwckv_put", key=key, value="v", no_expiry=True)
+    assert [row.expires for row in store.rows()] == [0, 0, 0]
+
+
+def test_an_increment_counts_its_deletes(daemon, tmp_path):
+    store = daemon.create()
+    for key in b"a", b"b", b"c":
+        store.write(key, b"v")
+    daemon.cli("export", "--backup", tmp_path / "full.jsonl")
+    store.write(b"a", None)
+    store.delete_range(b"b", b"c")
+    said = daemon.cli("export", "--since", tmp_path / "full.jsonl", "-").stderr
+    assert said == b"Exported 0 records and 2 deletes\n"
+
+
 def test_a_database_of_db_bench_is_imported_whole(fast_daemon, tmp_path):
     def run(*command):
         return subprocess.run(command, check=True, capture_output=True).stdout

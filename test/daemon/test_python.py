@@ -141,6 +141,8 @@ def test_each_error_has_its_exception(db):
         (lwckv.InvalidArgument, lambda: db.add(b"k", 1 << 63)),
         (lwckv.InvalidArgument, lambda: db.put(b"k", b"", ttl=0)),
         (lwckv.InvalidArgument, lambda: db.put(b"k", b"", ttl=math.nan)),
+        (lwckv.InvalidArgument, lambda: db.put(b"text", b"", expires_at=90)),
+        (lwckv.InvalidArgument, lambda: db.expire(b"text", expires_at=365 * 86400)),
         (lwckv.InvalidArgument, lambda: db.delete_range(prefix=b"")),
         (lwckv.TooLarge, lambda: db.get(b"k" * 4097)),
         (lwckv.TooLarge, lambda: db.put(b"k", bytes(16 * MIB + 1))),

@@ -206,9 +206,9 @@ def test_a_store_grows_while_it_serves(daemon):
 
 
 def test_units_as_people_type_them():
-    for text in "90", "90s", "1m30s", "1.5M", " 1 min 30 secs ", "90000ms", "90 Seconds":
+    for text in "90", "90s", "1m30s", "1.5m", "1M30S", " 1 min 30 secs ", "90000ms", "90 Seconds":
         assert units.duration_ms(text) == 90_000
-    for text in "", "0", "-5", "1,5h", "5 months", "s", "0.1ms":
+    for text in "", "0", "-5", "1,5h", "5 months", "6M", "1M 15D", "s", "0.1ms":
         with pytest.raises(ValueError):
             units.duration_ms(text)
     assert [units.size_bytes(text) for text in ("2k", "2 KiB", "2kB", "2")] == [2048, 2048, 2000, 2]

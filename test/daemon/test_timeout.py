@@ -19,7 +19,7 @@ def stopped(daemon):
 def test_a_stopped_daemon_is_named(shared):
     with stopped(shared):
         refusal = shared.cli("--timeout", "0.5", "get", "k", status=1).stderr
-        assert b"has not answered for 0.5 s (--timeout)" in refusal
+        assert b"has not answered within the timeout of 0.5 s" in refusal
         down = shared.cli("--timeout", "0.5", "stats", "--prometheus").stdout
         assert b'lwckv_up{store="default"} 0\n' in down
 
@@ -31,7 +31,7 @@ def test_a_full_backlog_is_named(shared):
         server.listen(0)
         first.connect(path)
         refusal = shared.cli("-s", path, "--timeout", "0.5", "stats", status=1).stderr
-    assert b"has not answered for 0.5 s" in refusal
+    assert b"has not answered within the timeout of 0.5 s" in refusal
 
 
 def test_a_write_may_wait_for_longer_than_the_timeout(daemon):

@@ -101,14 +101,15 @@ def _replacing(path: str, lost: LostRanges) -> Iterator[BinaryIO]:
     _sync_directory(os.path.dirname(path))
 
 
-def write(file: BinaryIO, kind: str, export: Export) -> int:
-    """Returns the number of records."""
+def write(file: BinaryIO, kind: str, export: Export) -> tuple[int, int]:
+    """Returns the numbers of records and of deletes."""
     if kind == "jsonl":
         names, format_marker, format_record = b"", jsonl.format_marker, jsonl.format_record
     else:
         names, format_marker = table.format_header(kind, export.expiring), table.format_marker
         format_record = functools.partial(table.format_record, kind, export.expiring)
     count, tally = 0, backup.Tally()
+    deletes = sum(backup.ERASE in fields for fields in export.markers)
 
     def write_markers(markers: Iterable[Json]) -> None:
         for fields in markers:
@@ -121,6 +122,7 @@ def write(file: BinaryIO, kind: str, export: Export) -> int:
     for key, value, expires in export.rows:
         if value is None:
             write_markers([backup.delete_marker(key)])
+            deletes += 1
             continue
         file.write(format_record(key, value, expires))
         count += 1
@@ -129,9 +131,9 @@ def write(file: BinaryIO, kind: str, export: Export) -> int:
     if export.markers:
         write_markers(backup.range_marker(backup.LOST, each) for each in export.lost())
         file.write(format_marker(tally.trailer()))
-    return count
+    return count, deletes
 
 
-def export_file(path: str, kind: str, export: Export) -> int:
+def export_file(path: str, kind: str, export: Export) -> tuple[int, int]:
     with _replacing(path, export.lost) as file:
         return write(file, kind, export)

@@ -11,7 +11,7 @@ from lwckv.encoding import to_base64
 from lwckv.store import EXPIRY
 
 from . import backup, text
-from .records import BadLine, Item, Marker, decoded
+from .records import BadLine, Item, Marker, decoded, expiry_field
 
 # JSON leaves these as they are, but terminals act on some and editors break lines at others.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -170,6 +170,6 @@ def format_record(key: bytes, value: bytes, expires: int) -> bytes:
     except UnicodeDecodeError:
         record = {"key": to_base64(key), "value": to_base64(value), "encoding": "base64"}
     if expires:
-        record[EXPIRY] = expires
+        record[EXPIRY] = expiry_field(expires)
     line = json.dumps(record, ensure_ascii=False)
     return _UNSAFE.sub(lambda match: f"\\u{ord(match.group()):04x}", line).encode() + b"\n"

@@ -8,6 +8,8 @@ from lwckv import batching
 from lwckv.connection import Reply
 from lwckv.store import EXPIRY, Store
 
+from .records import NEVER
+
 LANES = 8
 BATCHES_IN_FLIGHT = 32
 BYTES_IN_FLIGHT = 64 << 20
@@ -42,7 +44,8 @@ class Loader:
     def add(self, line: int, key: bytes, value: bytes, expires: int = 0) -> None:
         """The caller has checked the sizes."""
         staged = len(value) > batching.PIECE_BYTES
-        lifetime = {EXPIRY: expires} if expires else {"no_expiry": True} if self.exact else {}
+        lasts = expires == NEVER or (self.exact and not expires)
+        lifetime = {"no_expiry": True} if lasts else {EXPIRY: expires} if expires else {}
         ops = batching.ops_of(key, value, **lifetime)
         size = len(value) if staged else batching.op_bytes(ops[0])
         if (

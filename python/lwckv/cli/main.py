@@ -303,7 +303,12 @@ def make_parser() -> Parser:
 
 def main() -> int:
     terminal.set_up_streams()
-    args = make_parser().parse_args()
+    parser = make_parser()
+    args, unknown = parser.parse_known_args()
+    if unknown:
+        early = {"-s", "--socket", "--store", "--timeout"} & {w.partition("=")[0] for w in unknown}
+        advice = f"; {min(early)} goes before the command" if early else ""
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{advice}")
     # As with Ctrl-C, a snapshot is then released, a job cancelled, and half a file removed.
     for number in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) == signal.SIG_DFL:

@@ -12,7 +12,7 @@ from lwckv.store import EXPIRY
 
 from . import backup
 from .layout import Hints, Layout, body_rows, detect, filled, names_of, take_sample
-from .records import BadLine, Item, Marker, Notify, Record, decoded
+from .records import BadLine, Item, Marker, Notify, Record, decoded, expiry_field
 
 SEPARATORS = {"csv": ",", "tsv": "\t"}
 
@@ -136,6 +136,5 @@ def format_record(kind: str, expiring: bool, key: bytes, value: bytes, expires: 
         plus = any(b"\xf8" <= data[:1] <= b"\xfb" for data in (key, value))
         encoding = "hex" if plus else "base64"
         cells = [encode(key, encoding), encode(value, encoding)]
-    return (
-        SEPARATORS[kind].join([*cells, encoding, *[str(expires or "")] * expiring]).encode() + b"\n"
-    )
+    cells += [encoding, *[str(expiry_field(expires) or "")] * expiring]
+    return SEPARATORS[kind].join(cells).encode() + b"\n"

@@ -16,6 +16,8 @@ _SECONDS_BELOW = 10**11
 
 def duration_ms(text: str) -> int:
     """Such as 90s, 1h30m or 1.5d. A number alone is seconds."""
+    if re.fullmatch(rf"[^hHsS]*{_NUMBER}\s*M\s*(?:{_NUMBER}\s*[dDwW]\s*)*", text):
+        raise ValueError("M may mean months: write m for minutes, or count the days, as in 180d")
     spelled = text.strip().lower() + "s" * bool(re.fullmatch(_NUMBER, text.strip()))
     part, total = rf"{_NUMBER}\s*([a-z]+)\s*", Fraction()
     for number, unit in re.findall(part, spelled) if re.fullmatch(f"(?:{part})+", spelled) else ():

@@ -61,7 +61,7 @@ def stat(store: Store, args: Namespace) -> None:
 def du(store: Store, args: Namespace) -> None:
     bounds = zip(BOUNDS, bounds_of(args), strict=True)
     found = store.call("lwckv_estimate", encoding="hex", **{n: b.hex() for n, b in bounds if b})
-    text = f"{terminal.size(found['bytes'])} in {found['records']} records ({found['bytes']} bytes)"
+    text = f"About {terminal.size(found['bytes'])} in {found['records']} records"
     print(json.dumps(found) if args.json else text)
 
 

@@ -14,11 +14,13 @@ from lwckv.store import Row, Store
 
 from .. import backup, chain, changes, exporting, formats, importing, snapshot, terminal, tree
 from ..layout import Hints
+from ..records import NEVER
 from .arguments import Scan, given, show
 
 
-def _report(verb: str, count: int, skipped: terminal.Skipped) -> None:
-    rest = f", and skipped {skipped.count}" if skipped.count else ""
+def _report(verb: str, count: int, skipped: terminal.Skipped, deletes: int = 0) -> None:
+    rest = f" and {deletes} deletes" * bool(deletes)
+    rest += f", and skipped {skipped.count}" * bool(skipped.count)
     print(f"{verb} {count} records{rest}", file=sys.stderr)
     if skipped.with_data:
         raise ValueError(f"the data of {skipped.with_data} of those named above is not copied")
@@ -76,6 +78,12 @@ def _metered(rows: Iterable[Row], advance: Callable[[int], object]) -> Iterator[
     for row in rows:
         advance(len(row.key) + len(row.value or b""))
         yield row
+
+
+def _marked_lasting(rows: Iterable[Row], mortal: tuple[bytes, ...]) -> Iterator[Row]:
+    """Keeps an import from giving the lifetime of these prefixes to a record that had none."""
+    for row in rows:
+        yield row._replace(expires=NEVER) if not row.expires and row.key.startswith(mortal) else row
 
 
 def _as_files(rows: Iterable[Row]) -> Iterator[tuple[bytes, bytes]]:
@@ -138,11 +146,14 @@ def export(store: Store, args: Namespace) -> None:
             stack.enter_context(changes.bookmarked(store, view))
         rows = _metered(rows, stack.enter_context(terminal.progress(estimate, shown)))
         if kind == "dir":
-            count = tree.write(args.path, _as_files(rows), skipped)
+            count, deletes = tree.write(args.path, _as_files(rows), skipped), 0
         else:
-            content = exporting.Export(rows, markers, source.lost, "time_ms" in view)
-            count = exporting.export_file(args.path, kind or "jsonl", content)
+            policies = {} if args.backup else store.prefixes()
+            mortal = tuple(prefix for prefix in policies if "default_ttl_ms" in policies[prefix])
+            rows, expiring = _marked_lasting(rows, mortal), "time_ms" in view or bool(mortal)
+            content = exporting.Export(rows, markers, source.lost, expiring)
+            count, deletes = exporting.export_file(args.path, kind or "jsonl", content)
     sys.stdout.flush()
     source.name_lost()
-    _report("Exported", count, skipped)
+    _report("Exported", count, skipped, deletes)
     source.fail_if_lost()
