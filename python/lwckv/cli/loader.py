@@ -45,7 +45,9 @@ class Loader:
         """The caller has checked the sizes."""
         staged = len(value) > batching.PIECE_BYTES
         lasts = expires == NEVER or (self.exact and not expires)
-        lifetime = {"no_expiry": True} if lasts else {EXPIRY: expires} if expires else {}
+        lifetime: batching.Json = (
+            {"no_expiry": True} if lasts else {EXPIRY: expires} if expires else {}
+        )
         ops = batching.ops_of(key, value, **lifetime)
         size = len(value) if staged else batching.op_bytes(ops[0])
         if (
