@@ -11,6 +11,7 @@
 
 #define MEDIA_CHANGES 24U
 #define DAMAGE_TRIALS 6U
+#define WITNESS_TRIES 200U
 
 void
 scenario_move_log(void)
@@ -61,11 +62,13 @@ damage_log(bool last)
 					    DEVICE_BLOCK_UNREADABLE};
 	const struct wal *wal = &g_trial.store->wal;
 	enum mishap kind = kinds[world_dice(SPDK_COUNTOF(kinds))];
+	uint32_t tries = 0;
 
 	keep_a_log();
 	/* An idle store would flush deletes, and so empty its log. */
 	g_trial.driver.pattern = UNIFORM;
 	do {
+		REQUIRE(++tries < WITNESS_TRIES, "no later page ever vouches for the last write");
 		trial_work(1 + world_dice(300));
 		REQUIRE(trial_sync() == 0, "%s", lwckv_last_error());
 		rest(15);
