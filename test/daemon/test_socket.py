@@ -91,6 +91,9 @@ def test_a_thousand_killed_clients_cost_no_connection_and_no_memory(fast_daemon)
     daemon = fast_daemon
     store = fill(daemon)
     store.write(b"large", b"v" * MIB)
+    # Large values may all pass the buffer by, and then do not count as its first use.
+    for _ in range(1000):
+        store.write(b"small", b"v" * 1000)
     put = ("lwckv_put", {"name": "default", "key": "k", "value": "v"})
     work = [get("001"), get("large"), put, ("lwckv_scan", {"name": "default", "limit": 8})]
     before = descriptors(daemon), settled_memory_mib(daemon)
