@@ -254,7 +254,7 @@ func (h *host) start() {
 	if h.daemon == nil {
 		h.daemon = h.spawn(exec.Command(filepath.Join("../build", os.Getenv("LWCKV_VARIANT"), "bin/lwckv_tgt"), "-r", h.folder+".sock",
 			"--lcores", fmt.Sprintf("0@(0-%d)", runtime.NumCPU()-1), "--no-huge", "-s", "1024", "--no-pci",
-			"--disable-cpumask-locks", "--num-trace-entries", "0"), "-daemon.log")
+			"--disable-cpumask-locks"), "-daemon.log")
 	}
 	if h.node == nil {
 		// With so few entries kept, a replica that was away needs a snapshot.

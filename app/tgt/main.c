@@ -5,14 +5,13 @@
 #include "spdk/stdinc.h"
 #include "spdk/event.h"
 #include "spdk/util.h"
+#include "spdk/trace.h"
 #include "spdk/version.h"
 
 #include "lwckv/lwckv.h"
 #include "app/rest.h"
 
 #define TGT_NOT_GIVEN UINT64_MAX
-/* For each core, as in any SPDK application. */
-#define TGT_TRACE_ENTRIES 32768U
 
 static void
 tgt_started(void *arg)
@@ -73,7 +72,8 @@ main(int argc, char **argv)
 	}
 	/* A trace is a file in /dev/shm that a crash leaves behind, so there is none unasked. */
 	if (opts.num_entries == TGT_NOT_GIVEN) {
-		opts.num_entries = opts.tpoint_group_mask != NULL ? TGT_TRACE_ENTRIES : 0;
+		opts.num_entries =
+			opts.tpoint_group_mask != NULL ? SPDK_DEFAULT_NUM_TRACE_ENTRIES : 0;
 	}
 	/* For the files that SPDK makes, such as its trace. */
 	umask(0077);

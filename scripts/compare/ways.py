@@ -105,7 +105,7 @@ def _command(engine: str, folder: Path, port: int) -> list[object]:
     (folder / "conf").write_text(
         json.dumps({"subsystems": [{"subsystem": "lwckv", "config": config}]})
     )
-    flags = "--no-huge -s 512 --no-pci --disable-cpumask-locks --num-trace-entries 0"
+    flags = "--no-huge -s 512 --no-pci --disable-cpumask-locks"
     return [
         TOP / "build/bin/lwckv_tgt",
         *flags.split(),
